@@ -1,0 +1,57 @@
+# One Makefile for the whole tree. Each folder has a fragment that adds to the variables below.
+ACLOCAL_AMFLAGS = -I m4
+
+includes = -I$(srcdir)/framework -I$(srcdir)/kernels
+warnings = -Wall -Wextra -Werror=double-promotion
+if WERROR
+warnings += -Werror
+endif
+
+# The command and the library find the rest of an installation by these relative paths, so it can be moved.
+relative = $(shell realpath -ms --relative-to='$(1)' '$(2)')
+bin_to_lib := $(call relative,$(bindir),$(libdir))
+lib_to_data := $(call relative,$(libdir),$(datadir))
+lib_to_include := $(call relative,$(libdir),$(includedir))
+
+AM_CPPFLAGS = $(includes) -D_GNU_SOURCE -DCP_VERSION='"$(PACKAGE_VERSION)"' -DCP_LIB_FROM_BIN='"$(bin_to_lib)"' \
+    -DCP_DATA_FROM_LIB='"$(lib_to_data)"' $(HDF5_CFLAGS) $(INIH_CFLAGS) $(DEFLATE_CFLAGS) $(CUNIT_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(KERNEL_CFLAGS) $(warnings) $(CHECK_CFLAGS)
+
+# Most libraries here are plugins. They do not link the framework: whatever loads them exports its public functions.
+AM_LDFLAGS = -module -avoid-version -export-dynamic
+plugindir = $(pkglibdir)
+
+lib_LTLIBRARIES = libcalopipe.la
+libcalopipe_la_SOURCES =
+libcalopipe_la_LIBADD = $(HDF5_LIBS) $(INIH_LIBS) $(DEFLATE_LIBS)
+libcalopipe_la_LDFLAGS = -version-info 0:0:0
+
+# The project's own programs link the library's objects, and so reach its hidden functions.
+internals = $(libcalopipe_la_OBJECTS) $(libcalopipe_la_LIBADD)
+$(bin_PROGRAMS) $(noinst_PROGRAMS) $(check_PROGRAMS): $(libcalopipe_la_OBJECTS)
+
+sources = $(wildcard $(addprefix $(srcdir)/,$(1)))
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+plugin_LTLIBRARIES =
+cuda_plugins =
+pkgdata_DATA =
+pkginclude_HEADERS = $(call sources,framework/calopipe/*.h kernels/calopipe/*.h)
+noinst_HEADERS = $(filter-out $(pkginclude_HEADERS),$(call sources,*/*.h */*/*.h))
+dist_doc_DATA = $(call sources,README.md docs/*.md docs/*.png)
+EXTRA_DIST = $(call sources,bootstrap .clang-format .clang-tidy ruff.toml)
+CLEANFILES =
+
+include framework/Makefile.am
+include framework/core/Makefile.am
+include framework/job/Makefile.am
+include framework/io/Makefile.am
+include framework/backends/Makefile.am
+include framework/cli/Makefile.am
+include plugins/Makefile.am
+include configs/Makefile.am
+include tests/Makefile.am
+
+include make/cuda.am
+include make/tree.am

@@ -1,0 +1,1 @@
+libcalopipe_la_SOURCES += framework/core/error.c

@@ -1,0 +1,1 @@
+# The file layer: the only caller of HDF5.

@@ -1,0 +1,1 @@
+# Job files, parameters and plugin loading.

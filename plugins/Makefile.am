@@ -1,0 +1,2 @@
+# A plugin is built from plugins/NAME/NAME.c, or from the files in plugins_NAME_NAME_la_SOURCES.
+# One that has kernels is also listed in cuda_plugins, and nvcc then builds all of plugins/NAME/*.c.
