@@ -2,16 +2,6 @@
 #ifndef CP_CORE_ERROR_H
 #define CP_CORE_ERROR_H
 
-#include <calopipe/base.h>
-
-typedef struct cp_error {
-    int status; /* CP_OK until something fails */
-    char text[2048];
-} cp_error;
-
-CP_BEGIN_C
-/* Records one sentence, unless an earlier failure is there already, and returns the recorded status. */
-int cp_error_set(cp_error *error, int status, const char *format, ...) CP_PRINTF(3, 4);
-CP_END_C
+#include <calopipe/error.h>
 
 #endif
