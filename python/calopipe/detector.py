@@ -1,0 +1,165 @@
+"""Geometry and conditions files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calopipe import files, units
+from calopipe.errors import Error
+from calopipe.files import PathLike
+from calopipe.units import Array
+
+# A link's kind is its place in this list.
+KINDS = "phi- phi+ eta- eta+ corner layer-in layer-out subdet-in subdet-out calo-in calo-out".split()  # noqa: SIM905
+
+
+@dataclass
+class Geometry:
+    """A geometry file in memory: each of its groups, as dataset name to values."""
+
+    cells: dict[str, Array]
+    samplings: dict[str, list[str]]  # name and calorimeter
+    neighbours: dict[str, Array]  # offsets, cell and kind
+
+    @property
+    def hash(self) -> str:
+        """The `geometry_hash` of the files that belong to this geometry."""
+        return files.geometry_hash(self.cells["id"])
+
+    def index(self, ids: ArrayLike, where: str = "the input") -> Array:
+        """The geometry indices of cell ids."""
+        return find_ids(self.cells["id"], units.cast(ids, np.uint64, where), where)
+
+
+def find_ids(known: Array, ids: Array, where: str) -> Array:
+    """The place of each of `ids` in `known`."""
+    order = np.argsort(known, kind="stable")
+    rows: Array = order[np.searchsorted(known, ids, sorter=order).clip(max=len(known) - 1)]
+    if (unknown := ids[known[rows] != ids]).size:
+        raise Error(f"{where} has the cell id {unknown[0]}, which is not in the geometry")
+    return rows
+
+
+def direction(x: Array, y: Array, z: Array) -> tuple[Array, Array]:
+    """eta and phi. Along the beam axis eta is infinite, and at the origin it is 0."""
+    x, y, z = (np.asarray(values, np.float64) for values in (x, y, z))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(z == 0, 0.0, np.arcsinh(z / np.hypot(x, y))), np.arctan2(y, x)
+
+
+def read_geometry(path: PathLike) -> Geometry:
+    """Reads a geometry file."""
+    with files.open_file(path, "geometry") as file:
+        for name in ("cells/id", "cells/sampling", "samplings/name", "samplings/calorimeter", "neighbours/offsets"):
+            if name not in file:
+                raise Error(f"{path} has no dataset /{name}")
+        return Geometry(
+            {name: files.load(dataset) for name, dataset in file["cells"].items()},
+            {name: [files.text(value) for value in file["samplings"][name][:]] for name in ("name", "calorimeter")},
+            {name: files.load(dataset) for name, dataset in file["neighbours"].items()},
+        )
+
+
+def _checked_cells(given: Mapping[str, ArrayLike], samplings: int) -> dict[str, Array]:
+    types = units.TYPES | {"sampling": np.uint8}
+    cells = {name: units.cast(values, types.get(name), f"cells/{name}") for name, values in given.items()}
+    if absent := [name for name in ("id", "x", "y", "z") if name not in cells]:
+        raise Error(f"the cells need the columns id, x, y and z, and lack {', '.join(absent)}")
+    ids = cells["id"]
+    if ids.ndim != 1 or not ids.size:
+        raise Error("cells/id must be a list of at least one cell")
+    cells.setdefault("sampling", np.zeros(len(ids), np.uint8))
+    for name, values in cells.items():
+        if values.shape != ids.shape:
+            raise Error(f"cells/{name} has the shape {values.shape}; expected {len(ids)} rows, as in id")
+        if (bad := np.isnan(values) if name == "eta" else ~np.isfinite(values)).any():
+            raise Error(f"cell {ids[bad][0]} has {name} = {values[bad][0]}; expected a finite number")
+    unique, counts = np.unique(ids, return_counts=True)
+    if len(unique) < len(ids):
+        raise Error(f"the cell id {unique[counts > 1][0]} is there more than once")
+    if cells["sampling"].max() >= samplings:
+        raise Error(f"cells/sampling has {cells['sampling'].max()}, but only {samplings} samplings are named")
+    for name, values in zip(("eta", "phi"), direction(cells["x"], cells["y"], cells["z"]), strict=True):
+        cells.setdefault(name, values.astype(np.float32))
+    return cells
+
+
+def _checked_links(given: Mapping[str, ArrayLike], cells: int) -> dict[str, Array]:
+    types = {"offsets": np.uint32, "cell": np.uint32, "kind": np.uint8}
+    if set(given) != set(types):
+        raise Error(f"the neighbours have {', '.join(given)}; expected offsets, cell and kind")
+    links = {name: units.cast(given[name], dtype, f"neighbours/{name}") for name, dtype in types.items()}
+    offsets = links["offsets"].astype(np.int64)
+    if offsets.shape != (cells + 1,) or offsets[0] != 0 or (np.diff(offsets) < 0).any():
+        raise Error(f"neighbours/offsets must have {cells + 1} rows, start at 0 and never fall")
+    for name, limit in (("cell", cells), ("kind", len(KINDS))):
+        if links[name].shape != (offsets[-1],) or (links[name] >= limit).any():
+            raise Error(f"neighbours/{name} must have {offsets[-1]} rows, each below {limit}")
+    return links
+
+
+def write_geometry(
+    path: PathLike,
+    cells: Mapping[str, ArrayLike],
+    samplings: Mapping[str, Sequence[str]] | Sequence[str],
+    neighbours: Mapping[str, ArrayLike],
+) -> None:
+    """Writes a geometry file.
+
+    `cells` needs id, x, y and z; sampling is 0 and eta and phi follow from the position unless they are given.
+    `samplings` is a list of names, or has the lists "name" and "calorimeter". `neighbours` has offsets, cell and kind.
+    """
+    named = samplings if isinstance(samplings, Mapping) else {"name": samplings}
+    names = list(named["name"])
+    calorimeters = list(named.get("calorimeter", ["CALO"] * len(names)))
+    if len(set(names)) != len(names) or len(calorimeters) != len(names):
+        raise Error("every sampling needs a name of its own, and one calorimeter")
+    groups = {"cells": _checked_cells(cells, len(names))}
+    groups["neighbours"] = _checked_links(neighbours, len(groups["cells"]["id"]))
+    with files.create(path, "geometry") as file:
+        for group, columns in groups.items():
+            for name, values in columns.items():
+                files.store(file.require_group(group), name, values)
+        for name, strings in (("name", names), ("calorimeter", calorimeters)):
+            file.create_dataset(f"samplings/{name}", data=[str(s) for s in strings], dtype=h5py.string_dtype())
+
+
+def write_conditions(
+    path: PathLike,
+    *,
+    first_run: ArrayLike = 0,
+    last_run: ArrayLike | None = None,
+    geometry: PathLike | None = None,
+    **tables: ArrayLike,
+) -> None:
+    """Writes a conditions file, as in `write_conditions("c.h5", noise=sigma)`.
+
+    With one number as `first_run`, a table has the shape [cells] or [cells, k]. With a list of m, it has the shape
+    [m, cells] or [m, cells, k]. With `geometry`, the tables are checked against it and the file carries its hash.
+    """
+    first = units.cast(first_run, np.uint32, "first_run")
+    columns = {name: units.cast(values, units.TYPES.get(name), name) for name, values in tables.items()}
+    if first.ndim == 0:
+        columns = {name: values[np.newaxis] for name, values in columns.items()}
+    intervals = {"first_run": first.reshape(-1)}
+    if not first.size or (np.diff(intervals["first_run"].astype(np.int64)) <= 0).any():
+        raise Error("first_run must ascend")
+    if last_run is not None:
+        intervals["last_run"] = units.cast(last_run, np.uint32, "last_run").reshape(-1)
+        if intervals["last_run"].size != first.size or (intervals["last_run"] < intervals["first_run"]).any():
+            raise Error("last_run needs one run for each first_run, and none before it")
+    detector = read_geometry(geometry) if geometry else None
+    cells = detector.cells["id"].shape if detector else next((v.shape[1:2] for v in columns.values()), ())
+    for name, values in columns.items():
+        if values.ndim not in (2, 3) or values.shape[:2] != (first.size, *cells):
+            expected = "[intervals, cells] = " + str([first.size, *cells])
+            raise Error(f"{name} has the shape {list(values.shape)}; expected {expected}, and at most one more axis")
+    with files.create(path, "conditions") as file:
+        for group, members in (("intervals", intervals), ("cells", columns)):
+            for name, values in members.items():
+                files.store(file.require_group(group), name, values)
+        if detector:
+            file.attrs["geometry_hash"] = detector.hash

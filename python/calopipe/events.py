@@ -1,0 +1,195 @@
+"""Event files, read and written a batch at a time."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calopipe import files, units
+from calopipe.detector import read_geometry
+from calopipe.errors import Error, missing
+from calopipe.files import PathLike
+from calopipe.units import Array
+
+_CHUNK_ROWS = 1 << 15
+_RESERVED = {"events", "provenance", "results", "skipped"}
+
+
+@dataclass
+class Collection:
+    """One collection over a batch: each event's number of rows, the columns end to end, and per-event scalars."""
+
+    counts: Array
+    columns: dict[str, Array]
+    scalars: dict[str, Array] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)  # by column, where it is not the standard one of its name
+
+
+@dataclass
+class Batch:
+    """Consecutive events. `events` has `run`, `event` and any other values of which each event has one."""
+
+    events: dict[str, Array]
+    collections: dict[str, Collection]
+
+    def __len__(self) -> int:
+        return len(self.events["event"])
+
+
+def _datasets(batch: Batch, where: PathLike) -> dict[str, Array]:
+    """The batch as dataset path to values, checked and in the types of the format. Offsets are still counts."""
+    found: dict[str, Array] = {}
+
+    def add(group: str, columns: Mapping[str, Array], rows: int, types: Mapping[str, Any]) -> None:
+        for name, values in columns.items():
+            if "/" in name or name in ("", ".", "offsets", "scalars"):
+                raise Error(f'{where}: "{name}" cannot be the name of a column')
+            array = units.cast(values, types.get(name), f"{where}: {group}/{name}")
+            if array.ndim not in (1, 2) or len(array) != rows:
+                raise Error(f"{where}: {group}/{name} has the shape {array.shape}; expected {rows} rows")
+            found[f"{group}/{name}"] = array
+
+    add("events", batch.events, len(batch), {name: units.TYPES[name] for name in ("run", "event")})
+    for name, collection in batch.collections.items():
+        if name in _RESERVED or not name or "/" in name:
+            raise Error(f'{where}: "{name}" cannot be the name of a collection')
+        if len(collection.counts) != len(batch):
+            raise Error(f"{where}: {name} has {len(collection.counts)} events; expected {len(batch)}")
+        found[f"{name}/offsets"] = collection.counts.astype(np.uint64)
+        add(name, collection.columns, int(collection.counts.sum()), units.TYPES)
+        add(f"{name}/scalars", collection.scalars, len(batch), {})
+    return found
+
+
+def _start_dataset(file: Any, path: str, first: Array, batch: Batch) -> Any:
+    shape = first.shape[1:]
+    chunk = max(1, _CHUNK_ROWS // int(np.prod(shape)))
+    packing = {"chunks": (chunk, *shape), "compression": "gzip", "compression_opts": 1, "shuffle": True}
+    dataset = file.create_dataset(path, (0, *shape), first.dtype, maxshape=(None, *shape), **packing)
+    group, name = path.split("/", 1)
+    if name == "offsets":
+        _append(dataset, np.zeros(1, np.uint64))
+    elif group != "events" and (unit := batch.collections[group].units.get(name, units.UNITS.get(name))):
+        dataset.attrs["unit"] = unit
+    return dataset
+
+
+def _append(dataset: Any, values: Array) -> None:
+    if len(values):
+        dataset.resize(len(dataset) + len(values), axis=0)
+        dataset[-len(values) :] = values
+
+
+def write_batches(path: PathLike, batches: Iterable[Batch], attributes: Mapping[str, str] | None = None) -> None:
+    """Writes an event file from batches that all have the columns of the first."""
+    with files.create(path, "events") as file:
+        datasets: dict[str, Any] = {}
+        for batch in batches:
+            columns = _datasets(batch, path)
+            datasets = datasets or {name: _start_dataset(file, name, columns[name], batch) for name in columns}
+            if different := sorted(set(columns) ^ set(datasets)):
+                raise Error(f"{path}: only some of the inputs have {', '.join(different)}; convert them separately")
+            for name, values in columns.items():
+                dataset = datasets[name]
+                if values.shape[1:] != dataset.shape[1:]:
+                    raise Error(f"{path}: the inputs differ in the number of components of {name}")
+                if name.endswith("/offsets"):
+                    values = dataset[-1] + np.cumsum(values)
+                _append(dataset, units.cast(values, dataset.dtype, f"{path}: {name}"))
+        file.attrs.update(attributes or {})
+
+
+def _collection(name: str, given: Mapping[str, Any]) -> Collection:
+    columns = {k: units.cast(v, units.TYPES.get(k), f"{name}/{k}") for k, v in given.items() if k != "scalars"}
+    scalars = {key: np.asarray(values) for key, values in given.get("scalars", {}).items()}
+    if "offsets" in columns:
+        offsets = units.cast(columns.pop("offsets"), np.int64, f"{name}/offsets")
+        if offsets.ndim != 1 or not offsets.size or offsets[0] != 0 or (np.diff(offsets) < 0).any():
+            raise Error(f"{name}/offsets must start at 0 and never fall")
+        return Collection(np.diff(offsets), columns, scalars)
+    shapes = {values.shape[:2] for values in columns.values()}
+    if len(shapes) != 1 or len(shape := shapes.pop()) != 2:
+        raise Error(f'{name} needs "offsets", or columns that all have the shape [events, rows]')
+    flat = {key: values.reshape(shape[0] * shape[1], *values.shape[2:]) for key, values in columns.items()}
+    return Collection(np.full(shape[0], shape[1]), flat, scalars)
+
+
+def write_events(
+    path: PathLike,
+    *,
+    run: ArrayLike = 0,
+    event: ArrayLike | None = None,
+    per_event: Mapping[str, ArrayLike] | None = None,
+    geometry: PathLike | None = None,
+    **collections: Mapping[str, Any],
+) -> None:
+    """Writes an event file, as in `write_events("a.h5", hits={"offsets": o, "id": i, "energy": e})`.
+
+    A collection maps names to columns. It has "offsets" [events + 1], or else every column has the shape
+    [events, rows], as in full readout. Under "scalars" it may map names to values of which each event has one.
+    `event` counts from 0 unless it is given. `per_event` holds weights and the like. With `geometry`, the file
+    carries that geometry's hash.
+    """
+    tables = {name: _collection(name, given) for name, given in collections.items()}
+    if event is None:
+        event = np.arange(len(next(iter(tables.values())).counts) if tables else 0)
+    numbers = np.atleast_1d(units.cast(event, np.uint64, "event"))
+    runs = units.cast(run, np.uint32, "run")
+    events = {"run": runs if runs.ndim else np.full(len(numbers), runs), "event": numbers}
+    events |= {name: np.asarray(values) for name, values in (per_event or {}).items()}
+    write_batches(path, [Batch(events, tables)], {"geometry_hash": read_geometry(geometry).hash} if geometry else {})
+
+
+def _numeric(group: Any) -> dict[str, Any]:
+    return {name: item for name, item in group.items() if isinstance(item, h5py.Dataset) and item.dtype.kind in "biuf"}
+
+
+def collection_names(file: Any) -> list[str]:
+    """The collections of an open event file."""
+    return [name for name, group in file.items() if isinstance(group, h5py.Group) and "offsets" in group]
+
+
+def event_count(file: Any) -> int:
+    """The number of events in an open event file."""
+    for name in ("events/run", "events/event"):
+        if name not in file:
+            raise Error(f"{file.filename} has no dataset /{name}")
+    return len(file["events/event"])
+
+
+def _per_event(group: Any, start: int, stop: int) -> dict[str, Array]:
+    for dataset in _numeric(group).values():
+        if dataset.shape[:1] != (event_count(group.file),):
+            raise Error(f"{group.file.filename}: {dataset.name} has the shape {dataset.shape}; expected a row an event")
+    return {name: files.load(dataset, slice(start, stop)) for name, dataset in _numeric(group).items()}
+
+
+def read_collection(file: Any, name: str, start: int, stop: int) -> Collection:
+    """Events `start` to `stop` - 1 of one collection of an open event file."""
+    if name not in file or name not in collection_names(file):
+        raise missing(file.filename, "collection", name, collection_names(file))
+    datasets = _numeric(file[name])
+    stored = datasets.pop("offsets")
+    offsets = stored[start : stop + 1].astype(np.int64)
+    if len(stored) != event_count(file) + 1 or offsets[0] < 0 or (np.diff(offsets) < 0).any():
+        raise Error(f"{file.filename}: /{name}/offsets must have one row more than there are events, and never fall")
+    rows = max(int(stored[-1]), int(offsets[-1]))
+    for dataset in datasets.values():
+        if dataset.shape[:1] != (rows,):
+            raise Error(f"{file.filename}: {dataset.name} has the shape {dataset.shape}, but the offsets reach {rows}")
+    return Collection(
+        np.diff(offsets),
+        {key: files.load(dataset, slice(offsets[0], offsets[-1])) for key, dataset in datasets.items()},
+        _per_event(file[name].get("scalars", {}), start, stop),
+        {key: unit for key, dataset in datasets.items() if (unit := files.unit_of(dataset))},
+    )
+
+
+def read_batch(file: Any, names: Mapping[str, str], start: int, stop: int) -> Batch:
+    """Events `start` to `stop` - 1 of an open event file. `names` gives each collection's stored name."""
+    events = _per_event(file["events"], start, stop)
+    identity = {name: events[name] for name in ("run", "event")}
+    return Batch(identity | events, {name: read_collection(file, names[name], start, stop) for name in names})

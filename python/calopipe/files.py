@@ -1,0 +1,116 @@
+"""Opening and creating calopipe's HDF5 files."""
+
+import os
+import secrets
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calopipe import units
+from calopipe.errors import Error
+from calopipe.units import Array
+
+PathLike = str | os.PathLike[str]
+VERSION = 1
+_CHUNK_CACHE = 1 << 20  # bytes for each open dataset
+
+
+def geometry_hash(ids: ArrayLike) -> str:
+    """The attribute `geometry_hash` of the files that belong to a geometry with these cell ids."""
+    array = np.ascontiguousarray(ids, "<u8")
+    return f"{len(array)}-{zlib.crc32(array.tobytes()):08x}"
+
+
+def text(value: Any) -> str:
+    """An HDF5 string of fixed or variable length."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Gives a new file to write, which takes the name `path` only if the block ends without an exception."""
+    final = Path(path)
+    if not final.parent.is_dir():
+        raise Error(f"{final}: the folder {final.parent} does not exist")
+    if final.exists() and not final.is_file():
+        raise Error(f"{final} exists and is no ordinary file")
+    part = final.with_name(f".{final.name}.{secrets.token_hex(4)}.part")
+    part.touch(exist_ok=False)
+    try:
+        yield part
+        with part.open("rb") as written:
+            os.fsync(written.fileno())
+        part.replace(final)
+    finally:
+        part.unlink(missing_ok=True)
+
+
+@contextmanager
+def create(path: PathLike, kind: str) -> Iterator[Any]:
+    """A new file of `kind` (events, geometry or conditions), which appears when it is complete."""
+    options = {"libver": ("earliest", "v108"), "locking": False, "rdcc_nbytes": _CHUNK_CACHE}
+    with replacing(path) as part, h5py.File(part, "w", **options) as file:
+        file.attrs["calopipe_format"] = kind
+        file.attrs["calopipe_version"] = np.int32(VERSION)
+        yield file
+
+
+def _refuse_other_files(group: Any, path: PathLike, seen: set[Any]) -> None:
+    seen.add(group.id)
+    for name in group:
+        outside = isinstance(group.get(name, getlink=True), h5py.ExternalLink)
+        item = group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
+        if outside or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
+            raise Error(f"{path}: {group.name.rstrip('/')}/{name} is stored in another file; copy it into this one")
+        if isinstance(item, h5py.Group) and item.id not in seen:
+            _refuse_other_files(item, path, seen)
+
+
+@contextmanager
+def open_file(path: PathLike, kind: str) -> Iterator[Any]:
+    """An existing file of `kind`, as an h5py.File."""
+    Path(path).stat()
+    try:
+        file = h5py.File(path, "r", locking=False)
+    except OSError as error:
+        raise Error(f"{path} is no complete HDF5 file: {error}") from None
+    with file:
+        found = text(file.attrs.get("calopipe_format", "absent"))
+        if found != kind:
+            raise Error(f'{path}: the attribute calopipe_format is "{found}"; expected "{kind}"')
+        version = int(file.attrs.get("calopipe_version", VERSION))
+        if version > VERSION:
+            raise Error(f"{path} has format version {version}, and this release reads version {VERSION}")
+        _refuse_other_files(file, path, set())
+        yield file
+
+
+def unit_of(dataset: Any) -> str:
+    """The unit in which `load` gives a dataset; empty if it has none."""
+    unit = text(dataset.attrs.get("unit", ""))
+    known = units.lookup(unit)
+    return known[0] if known else unit
+
+
+def load(dataset: Any, rows: slice = slice(None)) -> Array:
+    """Rows of a numeric dataset, in calopipe's units and the machine's byte order."""
+    values: Array = dataset[rows]
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    known = units.lookup(text(dataset.attrs.get("unit", "")))
+    if known is None or known[1] == 1:
+        return values
+    return units.scaled(values, known[1]).astype(values.dtype if values.dtype == np.float32 else np.float64)
+
+
+def store(group: Any, name: str, values: Array) -> None:
+    """Writes a whole column, compressed, with its standard unit."""
+    packing = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if values.size else {}
+    dataset = group.create_dataset(name, data=values, **packing)
+    if name in units.UNITS:
+        dataset.attrs["unit"] = units.UNITS[name]

@@ -1,0 +1,72 @@
+"""Running a job with the calopipe program."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from calopipe.errors import Error, JobError
+from calopipe.files import PathLike
+
+
+def _value(value: object) -> str:
+    """A Python value as a job file spells it. A path or a list item is one word, whatever it holds."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, list | tuple):
+        return " ".join(_word(_value(item) if isinstance(item, bool) else str(item)) for item in value)
+    return _word(os.fspath(value)) if isinstance(value, os.PathLike) else str(value)
+
+
+def _word(word: str) -> str:
+    if word and not any(letter.isspace() or letter in "\"',;#" for letter in word):
+        return word
+    if '"' in word and "'" in word:
+        raise Error(f"a job cannot take {word}, which has both kinds of quotation mark")
+    return f"'{word}'" if '"' in word else f'"{word}"'
+
+
+def run(
+    job: PathLike,
+    *overrides: str | Mapping[str, object],
+    backend: str | None = None,
+    threads: int | None = None,
+    batch: int | None = None,
+    events: int | None = None,
+    skip: int | None = None,
+    only: tuple[int, int] | None = None,
+    shard: tuple[int, int] | None = None,
+    scan: Mapping[str, Sequence[object]] | None = None,
+    program: PathLike = "calopipe",
+) -> dict[str, Any]:
+    """Runs a job and returns its report. A job that fails raises JobError with the program's message.
+
+    An override is "section.key=value" or a mapping from "section.key" to a value. The keywords are the options of
+    `calopipe run`; `only` is (run, event) and `shard` is (i, n). The job's warnings go to stderr.
+    """
+    found = shutil.which(program)
+    if found is None:
+        raise Error(f'the program "{program}" was not found; put it on the PATH, or give its path as program=')
+    command = [found, "run", os.fspath(job)]
+    for given in overrides:
+        command += [given] if isinstance(given, str) else [f"{key}={_value(value)}" for key, value in given.items()]
+    options = {"backend": backend, "threads": threads, "batch": batch, "events": events, "skip": skip}
+    options["only"] = "{}:{}".format(*only) if only else None
+    options["shard"] = "{}/{}".format(*shard) if shard else None
+    for name, value in options.items():
+        command += [] if value is None else [f"--{name}", str(value)]
+    for key, values in (scan or {}).items():
+        command += ["--scan", f"{key}={','.join(map(_value, values))}"]
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        done = subprocess.run([*command, "--report", str(report)], capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise JobError(done.stderr.strip() or f"{program} ended with status {done.returncode}", done.returncode)
+        sys.stderr.writelines(line for line in done.stderr.splitlines(keepends=True) if "warning" in line.lower())
+        result: dict[str, Any] = json.loads(report.read_bytes().decode(errors="replace"))
+        return result

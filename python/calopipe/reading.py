@@ -1,0 +1,109 @@
+"""Event files as awkward arrays."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from calopipe import events, files, results
+from calopipe.errors import Error, missing
+from calopipe.events import Batch, Collection
+from calopipe.files import PathLike
+from calopipe.results import PointChoice
+from calopipe.units import Array
+
+MEMBERS = "_members"
+
+
+def _records(columns: dict[str, Any], rows: int) -> Any:
+    contents = [ak.to_layout(values, regulararray=True) for values in columns.values()]
+    return ak.Array(ak.contents.RecordArray(contents, list(columns), length=rows))
+
+
+def _lists(records: Any, counts: Array) -> Any:
+    offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+    return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), records.layout))
+
+
+def owners(name: str, clusters: Collection, members: Collection) -> Array:
+    """For each member, its cluster's row within the batch."""
+    local = members.columns["cluster"].astype(np.int64)
+    if ((local < 0) | (local >= np.repeat(clusters.counts, members.counts))).any():
+        raise Error(f"{name}{MEMBERS}/cluster names a row that its event does not have in {name}")
+    rows: Array = local + np.repeat(np.cumsum(clusters.counts) - clusters.counts, members.counts)
+    return rows
+
+
+def _members(name: str, clusters: Collection, members: Collection) -> Any:
+    owner = owners(name, clusters, members)
+    order = np.argsort(owner, kind="stable")
+    columns = {key: values[order] for key, values in members.columns.items() if key != "cluster"}
+    return _lists(_records(columns, len(owner)), np.bincount(owner, minlength=int(clusters.counts.sum())))
+
+
+def to_awkward(batch: Batch) -> Any:
+    """A record for each event. A collection is a list of records, and a cluster has its `members`."""
+    fields: dict[str, Any] = dict(batch.events)
+    tables = batch.collections
+    nested = {name + MEMBERS for name in tables} & {name for name in tables if "cluster" in tables[name].columns}
+    for name, table in tables.items():
+        if name not in nested:
+            columns: dict[str, Any] = dict(table.columns)
+            if name + MEMBERS in nested:
+                columns["members"] = _members(name, table, tables[name + MEMBERS])
+            fields[name] = _lists(_records(columns, int(table.counts.sum())), table.counts)
+        if table.scalars:
+            fields[f"{name}_scalars"] = _records(table.scalars, len(batch))
+    return _records(fields, len(batch))
+
+
+def chosen(file: Any, collections: str | Sequence[str] | None, point: PointChoice = None) -> dict[str, str]:
+    """The named collections of an open file with their members, or all of them, as name to stored name."""
+    present = results.names_at(file, events.collection_names(file), point)
+    if collections is None:
+        return present
+    names = collections.split() if isinstance(collections, str) else list(collections)
+    for name in names:
+        if any(stored.startswith(f"{name}@") for stored in present) and name not in present:
+            raise Error(f'{file.filename} holds a scan, with "{name}" once for each point; choose a point')
+        if name not in present:
+            raise missing(file.filename, "collection", name, present)
+    return {key: present[key] for name in names for key in (name, name + MEMBERS) if key in present}
+
+
+def _steps(
+    path: PathLike, collections: str | Sequence[str] | None, point: PointChoice, span: slice, step: int | None
+) -> Iterator[Any]:
+    with files.open_file(path, "events") as file:
+        names = chosen(file, collections, point)
+        start, stop, _ = span.indices(events.event_count(file))
+        stop = max(start, stop)
+        for first in range(start, stop, step) if step else [start]:
+            yield to_awkward(events.read_batch(file, names, first, min(first + step, stop) if step else stop))
+
+
+def read(
+    path: PathLike,
+    collections: str | Sequence[str] | None = None,
+    *,
+    point: PointChoice = None,
+    start: int = 0,
+    stop: int | None = None,
+    step: int | None = None,
+) -> Any:
+    """Events `start` to `stop` - 1 of a file as an awkward array, or with `step` an iterator over arrays that long.
+
+    An event has `run`, `event` and a list for each collection: `events.clusters.members.weight` is
+    [event][cluster][member]. A collection's scalars are in the field NAME_scalars. The name of a histogram, in place
+    of `collections`, gives that Histogram. `point` picks a point of a scan, by number or as {"section.key": value}.
+    """
+    if isinstance(collections, str) and collections in (histograms := results.read_histograms(path, point)):
+        return histograms[collections]
+    if step is not None and step < 1:
+        raise Error(f"step is {step}; expected at least 1")
+    steps = _steps(path, collections, point, slice(start, stop), step)
+    if step:
+        return steps
+    [whole] = steps
+    return whole

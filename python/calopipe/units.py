@@ -1,0 +1,85 @@
+"""Units, and the types and units of the columns that the file formats define."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from calopipe.errors import Error
+
+Array = NDArray[Any]
+
+# For each of calopipe's units, the size of the others of its dimension.
+SIZES: dict[str, dict[str, float]] = {
+    "MeV": {"eV": 1e-6, "keV": 1e-3, "MeV": 1, "GeV": 1e3, "TeV": 1e6},
+    "mm": {"um": 1e-3, "µm": 1e-3, "mm": 1, "cm": 10, "m": 1e3},
+    "mm^3": {"mm^3": 1, "mm3": 1, "mm³": 1, "cm^3": 1e3, "cm3": 1e3, "cm³": 1e3, "m^3": 1e9, "m3": 1e9, "m³": 1e9},
+    "ns": {"ps": 1e-3, "ns": 1, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9},
+    "rad": {"mrad": 1e-3, "rad": 1, "deg": math.pi / 180, "°": math.pi / 180},
+}
+
+UNITS = {
+    **dict.fromkeys(["energy", "et", "px", "py", "pz", "noise"], "MeV"),
+    **dict.fromkeys(["x", "y", "z", "r", "dx", "dy", "dz", "dr"], "mm"),
+    **dict.fromkeys(["phi", "dphi"], "rad"),
+    "time": "ns",
+    "volume": "mm^3",
+}
+
+TYPES: dict[str, DTypeLike] = {
+    **dict.fromkeys([*UNITS, "eta", "deta", "axis_x", "axis_y", "axis_z"], np.float32),
+    **dict.fromkeys(["run", "seed_cell", "cell", "cluster"], np.uint32),
+    **dict.fromkeys(["event", "id"], np.uint64),
+    **dict.fromkeys(["gain", "flags"], np.uint8),
+    "quality": np.uint16,
+    "pdg": np.int32,
+}
+
+
+def lookup(unit: str) -> tuple[str, float] | None:
+    """calopipe's unit of the same dimension and the factor to it. Letter case is free, but meV is not MeV."""
+    for ours, sizes in SIZES.items():
+        for name, size in sizes.items():
+            if name.casefold() == unit.strip().casefold() and unit.strip() != "meV":
+                return ours, size
+    return None
+
+
+def factor(unit: str, ours: str, where: str) -> float:
+    """The factor from `unit` to `ours`."""
+    found = lookup(unit)
+    if found is None or found[0] != ours:
+        raise Error(f'{where} has the unit "{unit}"; expected one of {", ".join(SIZES[ours])}')
+    return found[1]
+
+
+def scaled(values: ArrayLike, size: float) -> Array:
+    """Multiplies in float64, so that storing the result rounds once."""
+    return np.asarray(values) if size == 1 else np.asarray(values, np.float64) * size
+
+
+def cast(values: ArrayLike, dtype: DTypeLike | None, where: str) -> Array:
+    """The numbers as `dtype`, or in their own type. An integer never changes its value on the way."""
+    array = np.asarray(values)
+    if isinstance(values, list | tuple) and array.dtype.kind == "f" and all(isinstance(v, int) for v in values):
+        array = np.array(values, np.uint64 if min(values, default=0) >= 0 else float)  # NumPy rounds those over 2^63
+    if array.dtype.kind not in "biuf":
+        raise Error(f"{where} must hold numbers, not {array.dtype}")
+    if array.dtype.kind == "b":
+        array = array.astype(np.uint8)
+    target = np.dtype(array.dtype if dtype is None else dtype)
+    if target.kind in "iu" and array.size:
+        if array.dtype.kind == "f":
+            exact = (array == np.rint(array)) & (np.abs(array) < 2.0 ** (np.finfo(array.dtype).nmant + 1))
+            if not exact.all():
+                raise Error(f"{where} has {array[~exact][0]}, which is no exact integer; store it as an integer type")
+        limits = np.iinfo(target.name)
+        for value in (int(array.min()), int(array.max())):
+            if not limits.min <= value <= limits.max:
+                raise Error(f"{where} has {value}; expected {limits.min} to {limits.max}")
+    try:
+        with np.errstate(over="raise"):
+            return array.astype(target, copy=False)
+    except FloatingPointError:
+        raise Error(f"{where} has a value that is too large for {target}") from None

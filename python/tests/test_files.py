@@ -1,0 +1,125 @@
+"""calopipe.read and the three writers."""
+
+import h5py
+import numpy as np
+import pytest
+
+import calopipe
+
+BIG = 2**64 - 3
+CELLS = {"id": [7, BIG], "x": [0, 100], "y": [0, 0], "z": [500, 0]}
+LINKS = {"offsets": [0, 1, 2], "cell": [1, 0], "kind": [1, 0]}
+
+
+@pytest.fixture
+def clusters(tmp_path):
+    calopipe.write_events(
+        tmp_path / "c.h5",
+        run=4,
+        event=[1, BIG, 3],
+        per_event={"weight": [0.5, 1, 2]},
+        clusters={
+            "offsets": [0, 2, 2, 3],
+            "energy": [9, 8, 7],
+            "layers": [[1, 2], [3, 4], [5, 6]],
+            "scalars": {"rounds": [3, 0, 1]},
+        },
+        clusters_members={"offsets": [0, 3, 3, 4], "cluster": [0, 0, 1, 0], "cell": [5, 6, 6, 1], "weight": [1] * 4},
+    )
+    return tmp_path / "c.h5"
+
+
+def test_members_are_nested_in_their_clusters(clusters):
+    events = calopipe.read(clusters)
+    assert events.event.tolist() == [1, BIG, 3]
+    assert events.run.tolist() == [4, 4, 4]
+    assert events.weight.tolist() == [0.5, 1, 2]
+    assert events.clusters.members.cell.tolist() == [[[5, 6], [6]], [], [[1]]]
+    assert events.clusters.layers.tolist() == [[[1, 2], [3, 4]], [], [[5, 6]]]
+    assert events.clusters_scalars.rounds.tolist() == [3, 0, 1]
+
+
+def test_steps_and_ranges_equal_the_whole(clusters):
+    whole = calopipe.read(clusters).tolist()
+    assert [part.tolist() for part in calopipe.read(clusters, "clusters", step=2)] == [whole[:2], whole[2:]]
+    assert calopipe.read(clusters, start=1, stop=2).tolist() == whole[1:2]
+    assert calopipe.read(clusters, start=5).tolist() == []
+
+
+def test_a_missing_collection_lists_the_others(clusters):
+    with pytest.raises(calopipe.Error, match=r'did you mean "clusters".*it has clusters, clusters_members'):
+        calopipe.read(clusters, "cluster")
+
+
+def test_units_and_byte_order_are_converted(tmp_path):
+    calopipe.write_events(tmp_path / "a.h5", hits={"energy": np.zeros((2, 1))})
+    with h5py.File(tmp_path / "a.h5", "a") as file:
+        del file["hits/energy"]
+        file["hits/energy"] = np.array([1.5, 2], ">f8")
+        file["hits/energy"].attrs["unit"] = "GeV"
+    assert calopipe.read(tmp_path / "a.h5").hits.energy.tolist() == [[1500], [2000]]
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        ("clusters/offsets", [0, 2, 1, 3], "never fall"),
+        ("clusters/energy", [1.0], "offsets reach 3"),
+        ("clusters_members/cluster", [0, 0, 2, 0], "names a row"),
+        ("clusters/energy", h5py.ExternalLink("other.h5", "/x"), "another file"),
+    ],
+)
+def test_damaged_files_are_refused(clusters, path, value, message):
+    with h5py.File(clusters, "a") as file:
+        del file[path]
+        file[path] = value
+    with pytest.raises(calopipe.Error, match=message):
+        calopipe.read(clusters)
+
+
+def test_a_newer_version_is_refused(clusters):
+    with h5py.File(clusters, "a") as file:
+        file.attrs["calopipe_version"] = 2
+    with pytest.raises(calopipe.Error, match="version 2"):
+        calopipe.read(clusters)
+
+
+@pytest.mark.parametrize(
+    ("hits", "message"),
+    [
+        ({"offsets": [0, 1], "id": np.array([2.0**60])}, "no exact integer"),
+        ({"offsets": [0, 1], "id": [-1]}, "has -1"),
+        ({"offsets": [0, 1], "gain": [300]}, "0 to 255"),
+        ({"offsets": [0, 1], "energy": [1e60]}, "too large"),
+        ({"offsets": [0, 2], "energy": [1]}, "expected 2 rows"),
+        ({"energy": [1]}, "offsets"),
+    ],
+)
+def test_a_failed_write_keeps_the_older_file(clusters, hits, message):
+    before = clusters.read_bytes()
+    with pytest.raises(calopipe.Error, match=message):
+        calopipe.write_events(clusters, hits=hits)
+    assert clusters.read_bytes() == before
+    assert list(clusters.parent.iterdir()) == [clusters]
+
+
+def test_geometry_and_conditions(tmp_path):
+    calopipe.write_geometry(tmp_path / "g.h5", CELLS, ["front"], LINKS)
+    geometry = calopipe.read_geometry(tmp_path / "g.h5")
+    assert geometry.cells["eta"].tolist() == [np.inf, 0]
+    assert geometry.index([BIG, 7]).tolist() == [1, 0]
+    calopipe.write_conditions(tmp_path / "c.h5", geometry=tmp_path / "g.h5", first_run=[0, 9], noise=[[1, 2], [3, 4]])
+    with h5py.File(tmp_path / "c.h5") as file:
+        assert file.attrs["geometry_hash"] == geometry.hash
+        assert file["cells/noise"][:].tolist() == [[1, 2], [3, 4]]
+    with pytest.raises(calopipe.Error, match=r"\[1, 3\].*\[1, 2\]"):
+        calopipe.write_conditions(tmp_path / "c.h5", geometry=tmp_path / "g.h5", noise=[1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("cells", "links", "message"),
+    [({"id": [7, 7]}, {}, "more than once"), ({"x": [0, np.nan]}, {}, "finite"), ({}, {"cell": [1, 2]}, "below 2")],
+)
+def test_a_bad_geometry_is_refused(tmp_path, cells, links, message):
+    with pytest.raises(calopipe.Error, match=message):
+        calopipe.write_geometry(tmp_path / "g.h5", CELLS | cells, ["front"], LINKS | links)
