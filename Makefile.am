@@ -40,7 +40,8 @@ pkgdata_DATA =
 pkginclude_HEADERS = $(call sources,framework/calopipe/*.h kernels/calopipe/*.h)
 noinst_HEADERS = $(filter-out $(pkginclude_HEADERS),$(call sources,*/*.h */*/*.h))
 dist_doc_DATA = $(call sources,README.md docs/*.md docs/*.png)
-EXTRA_DIST = $(call sources,bootstrap .clang-format .clang-tidy ruff.toml)
+EXTRA_DIST = $(call sources,bootstrap .clang-format .clang-tidy ruff.toml kernels/*.py)
+EXTRA_DIST += $(call sources,python/*.toml python/*.md python/*/*.py python/*/*/*.py python/*/py.typed)
 CLEANFILES =
 
 include framework/Makefile.am
@@ -55,3 +56,4 @@ include tests/Makefile.am
 
 include make/cuda.am
 include make/tree.am
+include make/checks.am

@@ -12,7 +12,9 @@ AC_PROG_CC
 AC_PROG_LN_S
 LT_INIT([disable-static])
 
-PKG_CHECK_MODULES([HDF5], [hdf5 >= 1.10.5])
+PKG_CHECK_MODULES([HDF5], [hdf5 >= 1.10.5], [],
+    [AC_CHECK_LIB([hdf5], [H5Dget_num_chunks], [HDF5_LIBS=-lhdf5],
+        [AC_MSG_ERROR([HDF5 1.10.5 or later was not found; see docs/install.md])])])
 PKG_CHECK_MODULES([INIH], [inih])
 PKG_CHECK_MODULES([DEFLATE], [libdeflate], [],
     [AC_CHECK_LIB([deflate], [libdeflate_alloc_decompressor], [DEFLATE_LIBS=-ldeflate],
