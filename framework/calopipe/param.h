@@ -92,4 +92,18 @@ typedef struct cp_param {
 #define CP_PARAMS_END \
     { NULL, CP_PARAM_END, 0, NULL, NULL, 0, 0, NULL }
 
+/* A number that a user wrote, in the unit that was asked for. */
+typedef struct cp_quantity {
+    double value;
+    uint64_t magnitude; /* if `whole`, the exact absolute value */
+    bool whole;         /* an integer below 2^64 in size */
+    bool has_unit;
+} cp_quantity;
+
+CP_BEGIN_C
+/* For modules with a syntax of their own: reads a finite number, and its unit if it has one that converts to `unit`,
+ * from the start of `text`. Returns the text that follows, or NULL if there is no such number. Any thread. */
+CP_API const char *cp_parse_quantity(const char *text, const char *unit, cp_quantity *quantity);
+CP_END_C
+
 #endif

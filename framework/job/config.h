@@ -11,7 +11,7 @@
 #include <calopipe/module.h>
 
 enum {
-    CP_MAX_JOB_BYTES = 16 << 20, /* of all files and variables together */
+    CP_MAX_JOB_BYTES = 64 << 20, /* of all files and variables together */
     CP_MAX_JOB_FILES = 256,
     CP_MAX_INCLUDE_DEPTH = 16,
     CP_MAX_SECTIONS = 10000,
@@ -21,11 +21,12 @@ enum {
 
 typedef struct cp_setting {
     const char *key;
-    const char *value;    /* variables are expanded, and quotes are still there; see cp_config_text */
+    const char *value;    /* variables are expanded, and quotes are still there; NULL for a default */
+    const char *unset;    /* a variable in the value that the environment lacks: an error once the value is used */
     const char *place;    /* "job.ini:14" or "command line" */
     const char *folder;   /* absolute; where its relative paths start */
     const char *resolved; /* the value as the resolved job writes it, if that differs */
-    uint32_t file;        /* counts the files read, from 1 */
+    uint32_t file;        /* counts the files read, from 1; 0 for the command line */
     struct cp_setting *next;
 } cp_setting;
 
@@ -51,9 +52,12 @@ typedef struct cp_config_section {
 typedef struct cp_config {
     const char *name;            /* the job file, as the user named it */
     cp_config_section *sections; /* [job], which is always there, and then the modules in file order */
+    const char *folder;          /* the working folder */
     struct cp_block *blocks;
 } cp_config;
 
+/* A job with nothing but an empty [job]. NULL on failure. */
+cp_config *cp_config_new(const char *name, cp_error *error);
 /* Reads a job file, which may be a "calopipe:" path, and what it includes. `*config` is NULL after a failure. */
 int cp_config_read(const char *path, cp_config **config, cp_error *error);
 /* The same from memory. `name` is for messages, and relative paths start in the working folder. */
@@ -63,10 +67,15 @@ void cp_config_free(cp_config *config);
 
 /* Applies SECTION.KEY=VALUE from the command line. The section must exist. The last override of a key wins. */
 int cp_config_override(cp_config *config, const char *assignment, cp_error *error);
+/* Splits such an assignment, and returns its section. NULL on failure. */
+cp_config_section *cp_config_target(cp_config *config, const char *assignment, const char **key, const char **value,
+                                    cp_error *error);
 /* Adds or replaces a setting, from copies of `key` and `value`. A NULL `like` places it on the command line; otherwise
- * it gets that setting's place and folder. */
+ * it gets that setting's place, folder and file. */
 int cp_config_set(cp_config *config, cp_config_section *section, const char *key, const char *value,
                   const cp_setting *like, cp_error *error);
+/* The key's entry, which is added without a value if there is none. NULL on failure. */
+cp_setting *cp_config_entry(cp_config *config, cp_config_section *section, const char *key, cp_error *error);
 /* Adds an empty section after `after`, or at the end for NULL. Returns NULL on failure. */
 cp_config_section *cp_config_add(cp_config *config, cp_config_section *after, const char *name, const char *place,
                                  cp_error *error);
@@ -78,7 +87,7 @@ int cp_config_link(cp_config *config, cp_config_section *section, cp_role role, 
 /* Look-ups ignore letter case, and give NULL for what is not there. */
 cp_config_section *cp_config_find(const cp_config *config, const char *name);
 cp_setting *cp_config_get(const cp_config_section *section, const char *key);
-/* A key's value without its quotes. NULL if the key is not set, or if memory ran out. */
+/* A key's value without its quotes. NULL if the key is not set or empty, and on failure. */
 const char *cp_config_text(cp_config *config, const cp_config_section *section, const char *key, cp_error *error);
 
 /* Records "PLACE: [section] " and the sentence, and returns CP_BAD_JOB. The place is that of `key`, or the section's

@@ -1,0 +1,84 @@
+#include "job/lines.h"
+
+#include "job/text.h"
+
+#include <string.h>
+
+size_t cp_name_length(const char *text) {
+    return strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-@");
+}
+
+static void trim_end(const char *start, char *end) {
+    while (end > start && strchr(CP_BLANKS, end[-1]))
+        end--;
+    *end = '\0';
+}
+
+/* Drops the comment, and turns the no-break spaces of pasted text into blanks. Quoted words stay as they are. */
+static void clean(char *line) {
+    char *to = line;
+    for (const char *at = line; *at;) {
+        const char *before = to == line ? " " : to - 1;
+        const char *quoted = strchr(CP_BLANKS "=:,", *before) ? cp_skip_quoted(at) : NULL;
+        if (quoted) {
+            while (at < quoted)
+                *to++ = *at++;
+        } else if (strchr(";#", *at) && (strchr(CP_BLANKS, *before) || (*before == ']' && *line == '['))) {
+            break;
+        } else if (strncmp(at, "\xC2\xA0", 2) == 0) {
+            *to++ = ' ';
+            at += 2;
+        } else {
+            *to++ = *at++;
+        }
+    }
+    trim_end(line, to);
+}
+
+static void advance(cp_lines *lines) {
+    lines->ahead = NULL;
+    while (lines->rest && !lines->ahead) {
+        char *line = lines->rest, *end = line + strcspn(line, "\r\n");
+        lines->rest = *end ? end + 1 + (end[0] == '\r' && end[1] == '\n') : NULL;
+        lines->number++;
+        *end = '\0';
+        if (strncmp(line, "\xEF\xBB\xBF", 3) == 0) /* on any line, since files get concatenated */
+            line += 3;
+        clean(line);
+        const size_t indent = strspn(line, CP_BLANKS);
+        lines->indented = indent > 0;
+        lines->ahead = line[indent] ? line + indent : NULL;
+    }
+}
+
+/* Tells "key = ..." and "[name]" from the rest of a list, such as "size == 2" or "calopipe:demo.h5". */
+static bool starts_statement(const char *line) {
+    const char *after = line + cp_name_length(line);
+    after += strspn(after, CP_BLANKS);
+    return *line == '[' || (after[0] == '=' && after[1] != '=') || (after[0] == ':' && strchr(CP_BLANKS, after[1]));
+}
+
+cp_lines cp_lines_start(char *text) {
+    cp_lines lines = {.rest = text};
+    advance(&lines);
+    return lines;
+}
+
+char *cp_lines_next(cp_lines *lines, uint32_t *number) {
+    char *statement = lines->ahead;
+    if (!statement)
+        return NULL;
+    *number = lines->number;
+    char *end = statement + strlen(statement);
+    for (advance(lines); lines->ahead && *statement != '['; advance(lines)) {
+        const bool backslash = end[-1] == '\\';
+        if (!backslash && (!lines->indented || starts_statement(lines->ahead)))
+            break;
+        end -= backslash;
+        *end++ = ' ';
+        const size_t length = strlen(lines->ahead);
+        memmove(end, lines->ahead, length + 1);
+        end += length;
+    }
+    return statement;
+}

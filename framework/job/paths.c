@@ -1,0 +1,109 @@
+#include "job/paths.h"
+
+#include "job/install.h"
+#include "job/text.h"
+
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Moves what `*path` starts from into `*folder`, which is "" for an absolute path. */
+static void split_base(const char **folder, const char **path) {
+    static const char installed[] = "calopipe:";
+    const char *home = getenv("HOME");
+    if (strncmp(*path, installed, strlen(installed)) == 0) {
+        *folder = cp_install_folder(CP_INSTALL_DATA);
+        *path += strlen(installed);
+    } else if (strncmp(*path, "~/", 2) == 0 && home) {
+        *folder = home;
+        *path += 2;
+    } else if (**path == '/') {
+        *folder = "";
+        *path += 1;
+    }
+    while (strncmp(*path, "./", 2) == 0)
+        *path += 2;
+    if (strcmp(*folder, "/") == 0)
+        *folder = "";
+}
+
+const char *cp_absolute_path(cp_config *config, const char *folder, const char *path, cp_error *error) {
+    if (!*path || strcmp(path, "-") == 0)
+        return path;
+    split_base(&folder, &path);
+    return cp_config_print(config, error, "%s/%s", folder, path);
+}
+
+const char *cp_parent_folder(cp_config *config, const char *path, cp_error *error) {
+    const char *slash = strrchr(path, '/');
+    return cp_config_print(config, error, "%.*s", slash ? (int)(slash - path) : 0, path);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void cp_sort_names(const char **names, size_t count) {
+    qsort(names, count, sizeof(char *), compare_names);
+}
+
+static bool exists(const char *path) {
+    return path && *path && (strcmp(path, "-") == 0 || access(path, F_OK) == 0);
+}
+
+static void write_literal(FILE *out, const char *text) {
+    for (; *text; text++)
+        fprintf(out, "%s%c", strchr("*?[\\", *text) ? "\\" : "", *text);
+}
+
+/* The pattern for glob. Only what the user wrote may be special, and not even that if a file has this very name. */
+static const char *make_pattern(cp_config *config, const char *folder, const char *word, bool literal,
+                                cp_error *error) {
+    cp_writer writer;
+    if (cp_writer_open(&writer, error))
+        return NULL;
+    if (strcmp(word, "-") != 0) {
+        split_base(&folder, &word);
+        write_literal(writer.out, folder);
+        fputc('/', writer.out);
+    }
+    if (literal)
+        write_literal(writer.out, word);
+    else
+        fputs(word, writer.out);
+    return cp_writer_close(&writer, config, error);
+}
+
+static int add_matches(cp_config *config, const cp_config_section *section, const cp_setting *setting, const char *word,
+                       glob_t *found, cp_error *error) {
+    const char *path = cp_absolute_path(config, setting->folder, word, error);
+    const char *pattern = make_pattern(config, setting->folder, word, exists(path), error);
+    if (!path || !pattern)
+        return error->status;
+    const size_t before = found->gl_pathc;
+    const int flags = GLOB_NOSORT | (before ? GLOB_APPEND : 0) | (strcmp(word, "-") == 0 ? GLOB_NOCHECK : 0);
+    if (!*word || glob(pattern, flags, NULL, found) != 0)
+        return cp_config_fail(section, setting->key, error, "%s: no file matches \"%.1000s\"%s", setting->key, path,
+                              strchr(word, ',') ? "; separate names with spaces" : "");
+    cp_sort_names((const char **)found->gl_pathv + before, found->gl_pathc - before);
+    return CP_OK;
+}
+
+int cp_expand_paths(cp_config *config, const cp_config_section *section, const cp_setting *setting, cp_words *paths,
+                    cp_error *error) {
+    /* A shell takes the quotes off one name with spaces, so the whole value is tried as a name first. */
+    cp_words words = {&setting->value, 1};
+    if (!exists(cp_absolute_path(config, setting->folder, setting->value, error)) &&
+        cp_split_words(config, section, setting, CP_BLANKS, &words, error))
+        return error->status;
+    glob_t found = {0};
+    for (uint32_t i = 0; i < words.count && !error->status; i++)
+        add_matches(config, section, setting, words.word[i], &found, error);
+    const char **path = cp_config_alloc(config, found.gl_pathc + 1, sizeof(char *), error);
+    for (size_t i = 0; path && i < found.gl_pathc; i++)
+        path[i] = cp_config_print(config, error, "%s", found.gl_pathv[i]);
+    *paths = (cp_words){path, (uint32_t)found.gl_pathc};
+    globfree(&found);
+    return error->status;
+}
