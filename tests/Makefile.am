@@ -24,3 +24,5 @@ EXTRA_DIST += tests/jobs/run $(test_plugin_sources) \
 test-programs: all $(check_PROGRAMS) $(check_SCRIPTS)
 .PHONY: test-programs
 
+check_PROGRAMS += tests/unit/job_files
+check_PROGRAMS += tests/unit/job_params

@@ -1,31 +1,34 @@
 #include "job/install.h"
 
 #include <dlfcn.h>
+#include <libgen.h>
 #include <limits.h>
+#include <link.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-
-#ifndef CP_DATA_FROM_LIB
-#define CP_DATA_FROM_LIB "../share/calopipe"
-#endif
 
 static char folders[CP_INSTALL_PARTS][PATH_MAX];
 
-static void locate(cp_install_part part, const char *from_library) {
+static void locate(cp_install_part part, const char *base, const char *relative) {
     char path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", folders[CP_INSTALL_LIBRARY], from_library);
+    snprintf(path, sizeof path, "%s/%s", base, relative);
     if (!realpath(path, folders[part]))
         snprintf(folders[part], PATH_MAX, "%.*s", PATH_MAX - 1, path);
 }
 
-/* Runs on loading, because the library's path may be relative to a working folder that the program then leaves. */
+/* Runs on loading, because the library's path may be relative to a working folder that the program then leaves.
+ * The library's own link is not followed: in the build tree it leads into libtool's folder. */
 __attribute__((constructor)) static void find_folders(void) {
-    Dl_info library;
-    if (dladdr(folders, &library) && realpath(library.dli_fname, folders[CP_INSTALL_LIBRARY]))
-        *strrchr(folders[CP_INSTALL_LIBRARY], '/') = '\0';
-    locate(CP_INSTALL_PLUGINS, "calopipe");
-    locate(CP_INSTALL_DATA, CP_DATA_FROM_LIB);
+    char file[PATH_MAX] = "";
+    Dl_info symbol;
+    struct link_map *object = NULL;
+    const bool in_library = dladdr1(folders, &symbol, (void **)&object, RTLD_DL_LINKMAP) && *object->l_name;
+    if (in_library || !realpath("/proc/self/exe", file))
+        snprintf(file, sizeof file, "%s", in_library ? object->l_name : ".");
+    locate(CP_INSTALL_LIBRARY, dirname(file), in_library ? "." : CP_LIB_FROM_BIN);
+    locate(CP_INSTALL_PLUGINS, folders[CP_INSTALL_LIBRARY], "calopipe");
+    locate(CP_INSTALL_DATA, folders[CP_INSTALL_LIBRARY], CP_DATA_FROM_LIB "/calopipe");
 }
 
 const char *cp_install_folder(cp_install_part part) {
