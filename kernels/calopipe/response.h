@@ -1,0 +1,51 @@
+/* What modules that model the readout share: their hits, a number for each sampling, and the noise of a cell. */
+#ifndef CALOPIPE_RESPONSE_H
+#define CALOPIPE_RESPONSE_H
+
+#include <calopipe/math.h>
+#include <calopipe/module.h>
+
+/* Hits with nothing but an energy. */
+#define CP_READOUT_COLUMNS(X)                                                                \
+    X(uint64_t, id, 1, CP_OPTIONAL, "", "the detector's identifier; absent in full readout") \
+    X(float, energy, 1, 0, "MeV", "may be negative")
+CP_TABLE(cp_readout, CP_READOUT_COLUMNS)
+
+/* In `configure`: checks that the parameter `key` has one number, or one for each name in the parameter `samplings`. */
+static inline int cp_check_by_sampling(cp_context *context, const char *key, cp_numbers numbers,
+                                       const cp_samplings *samplings) {
+    if (numbers.count == 1 || numbers.count == samplings->entries)
+        return CP_OK;
+    return cp_fail_key(context, key, "%s has %u numbers; give one, or one for each of the %u names in samplings", key,
+                       numbers.count, samplings->entries);
+}
+
+/* The number that such a parameter gives a sampling, or 1 for a sampling that is not named. */
+static inline double cp_by_sampling(cp_numbers numbers, const cp_samplings *samplings, uint32_t sampling) {
+    if (!cp_has_sampling(samplings, sampling))
+        return 1;
+    return numbers.value[numbers.count == 1 ? 0 : samplings->entry[sampling]];
+}
+
+/* In `configure`: checks that the job has the noise that the parameter `noise` asks for. */
+static inline int cp_check_noise(cp_context *context) {
+    if (cp_has_conditions(context, "noise"))
+        return CP_OK;
+    return cp_fail_key(context, "noise",
+                       "noise needs job.conditions with the table /cells/noise; or set noise = false");
+}
+
+/* In `prepare`: each cell's noise at gain 0, and 0 where that is not finite and positive. NULL on failure. */
+static inline const float *cp_readout_noise(cp_context *context) {
+    cp_conditions table;
+    if (cp_get_conditions(context, "noise", CP_F32, &table) != CP_OK)
+        return NULL;
+    float *noise = (float *)cp_alloc(context, table.rows, sizeof *noise);
+    for (size_t cell = 0; noise && cell < table.rows; cell++) {
+        const float sigma = ((const float *)table.data)[cell * table.width];
+        noise[cell] = sigma > 0 && cp_finitef(sigma) ? sigma : 0;
+    }
+    return noise;
+}
+
+#endif

@@ -1,0 +1,229 @@
+/* Turns simulated deposits into readout. Deposits are summed in fixed point and the noise is counter-based, so the
+ * result depends neither on the order of the rows nor on the threads. */
+#include <calopipe/random.h>
+#include <calopipe/response.h>
+#include <calopipe/scan.h>
+#include <stdlib.h>
+
+#define STEPS_PER_MEV 0x1p28
+#define MOST_ENERGY 1e9f         /* MeV in one deposit */
+#define MOST_TOTAL (1ull << 34)  /* MeV in an event, so that no cell's sum overflows */
+#define NOISE_STREAM 0xD161712Eu /* apart from those of `simulate` */
+
+#define CHANNEL_COLUMNS(X)                                             \
+    X(uint64_t, sum, 1, 0, "", "of the deposits, in two's complement") \
+    X(float, energy, 1, 0, "MeV", "with noise")                        \
+    X(uint8_t, keep, 1, 0, "", "passes the thresholds")                \
+    X(uint32_t, kept, 1, 0, "", "the cells that pass, ascending")      \
+    X(uint64_t, total, 1, CP_SCALAR, "MeV", "of the deposits' magnitudes, each rounded down")
+CP_TABLE(channels, CHANNEL_COLUMNS)
+
+enum { UNKNOWN_ID, BAD_ENERGY, NOT_FULL, TOO_MUCH };
+
+typedef struct id_entry {
+    uint64_t id;
+    uint32_t cell;
+} id_entry;
+
+typedef struct digitize {
+    int64_t seed;
+    cp_samplings samplings;
+    cp_numbers sampling_fraction;
+    bool noise, absolute;
+    float threshold, noise_threshold;
+    cp_table deposits, hits, channels;
+    bool full; /* every cell is read out */
+    uint32_t cells;
+    const id_entry *by_id;
+    const uint64_t *id;
+    const uint8_t *sampling;
+    const double *scale; /* by sampling: MeV for each step of a sum */
+    const float *sigma;  /* by cell, or NULL */
+} digitize;
+
+static const cp_param params[] = {
+    CP_INT(digitize, seed, "1", "", 0, UINT32_MAX, "of the noise"),
+    CP_SAMPLINGS(digitize, samplings, "all", "the names to which sampling_fraction refers; other samplings get 1"),
+    CP_NUMBERS(digitize, sampling_fraction, "1", "", 1e-9, 1e9, "deposits are divided by it; one, or one a name"),
+    CP_BOOL(digitize, noise, "true", "add the noise of the conditions to every cell"),
+    CP_FLOAT(digitize, threshold, "0", "MeV", 0, CP_HUGE, "keep cells above this energy"),
+    CP_FLOAT(digitize, noise_threshold, "0", "", 0, CP_HUGE, "and above this times their noise"),
+    CP_BOOL(digitize, absolute, "true", "the thresholds apply to |energy|"),
+    CP_PARAMS_END,
+};
+
+static const cp_port ports[] = {
+    CP_INPUT(digitize, deposits, cp_readout, "energy deposits; a cell may have any number"),
+    CP_PRODUCT(digitize, hits, "", cp_readout, "in geometry order; full readout if there is noise and no threshold"),
+    CP_SCRATCH(digitize, channels, channels),
+    CP_PORTS_END,
+};
+
+static const char *const errors[] = {
+    "a deposit has the cell id {}, which is not in the geometry",
+    "the deposit in row {} has an energy that is not a number or is beyond 1000 TeV",
+    "the deposits have no column id, so they need a row for each cell of the geometry, but they have {}",
+    "the deposits add up to {} MeV, which is more than can be summed",
+    NULL,
+};
+
+CP_DEVICE uint32_t cell_of(const digitize *self, uint64_t id) {
+    uint32_t low = 0;
+    for (uint32_t span = self->cells; span > 1; span -= span / 2)
+        low += self->by_id[low + span / 2].id <= id ? span / 2 : 0;
+    return self->by_id[low].id == id ? self->by_id[low].cell : CP_NONE;
+}
+
+CP_KERNEL(clear, digitize) {
+    const channels all = channels_write(event, self->channels);
+    CP_FOR (team, cell, self->cells)
+        all.sum[cell] = 0;
+}
+
+/* One thread for each deposit. */
+CP_KERNEL(sum_deposits, digitize) {
+    const cp_readout_const deposits = cp_readout_read(event, self->deposits);
+    const channels all = channels_write(event, self->channels);
+    if (!deposits.id && deposits.rows && deposits.rows != self->cells) {
+        cp_raise(event, NOT_FULL, deposits.rows);
+        return;
+    }
+    uint64_t total = 0;
+    CP_FOR (team, row, deposits.rows) {
+        const uint32_t cell = deposits.id ? cell_of(self, deposits.id[row]) : row;
+        const float energy = deposits.energy[row];
+        if (deposits.id && cell == CP_NONE) {
+            cp_raise(event, UNKNOWN_ID, deposits.id[row]);
+        } else if (!(cp_absf(energy) <= MOST_ENERGY)) {
+            cp_raise(event, BAD_ENERGY, row);
+        } else {
+            const double steps = (double)energy * STEPS_PER_MEV;
+            cp_atomic_add64(&all.sum[cell], (uint64_t)(int64_t)(steps + cp_copysign(0.5, steps)));
+            total += (uint64_t)cp_absf(energy);
+        }
+    }
+    if (total)
+        cp_atomic_add64(all.total, total);
+}
+
+/* One thread for four cells, which share a block of random numbers. Full readout is complete afterwards. */
+CP_KERNEL(read_out, digitize) {
+    const channels all = channels_write(event, self->channels);
+    const cp_random random = {(uint32_t)self->seed, NOISE_STREAM, cp_event_run(event), cp_event_number(event)};
+    if (cp_once(team) && *all.total > MOST_TOTAL)
+        cp_raise(event, TOO_MUCH, *all.total);
+    if (self->full && !cp_set_rows(event, self->hits, self->cells))
+        return;
+    float *energies = self->full ? cp_readout_write(event, self->hits).energy : all.energy;
+    CP_FOR (team, group, (self->cells + 3) / 4) {
+        float normal[4] = {0, 0, 0, 0};
+        if (self->sigma)
+            cp_four_normals(random, group, normal);
+        CP_UNROLL
+        for (uint32_t k = 0; k < 4; k++) {
+            const uint32_t cell = 4 * group + k;
+            if (cell >= self->cells)
+                break;
+            const float sigma = self->sigma ? self->sigma[cell] : 0;
+            const float signal = (float)((double)(int64_t)all.sum[cell] * self->scale[self->sampling[cell]]);
+            const float energy = signal + sigma * normal[k], size = self->absolute ? cp_absf(energy) : energy;
+            energies[cell] = energy;
+            all.keep[cell] = size > cp_maxf(self->threshold, self->noise_threshold * sigma);
+        }
+    }
+}
+
+/* One team writes the cells that pass, in geometry order. */
+CP_TEAM_KERNEL(suppress, digitize) {
+    const channels all = channels_write(event, self->channels);
+    const cp_readout hits = cp_readout_write(event, self->hits);
+    const uint32_t rows = cp_compact(team, all.keep, all.kept, self->cells);
+    if (!cp_set_rows(event, self->hits, rows))
+        return;
+    CP_FOR (team, row, rows) {
+        if (hits.id)
+            hits.id[row] = self->id[all.kept[row]];
+        hits.energy[row] = all.energy[all.kept[row]];
+    }
+}
+
+static int configure(void *state, cp_context *context) {
+    digitize *self = (digitize *)state;
+    const cp_geometry *geometry = cp_get_geometry(context);
+    if (!geometry || cp_check_by_sampling(context, "sampling_fraction", self->sampling_fraction, &self->samplings) ||
+        (self->noise && cp_check_noise(context)))
+        return CP_BAD_JOB;
+    if (!self->noise && self->noise_threshold > 0)
+        return cp_fail_key(context, "noise_threshold", "noise_threshold needs noise = true; threshold is in MeV");
+    self->cells = geometry->cells;
+    self->full = self->noise && self->threshold == 0 && self->noise_threshold == 0;
+    if (self->full)
+        cp_drop_column(context, self->hits, CP_COLUMN(cp_readout, id));
+    return CP_OK;
+}
+
+static int compare_ids(const void *first, const void *second) {
+    const uint64_t a = ((const id_entry *)first)->id, b = ((const id_entry *)second)->id;
+    return (a > b) - (a < b);
+}
+
+static int setup(void *state, cp_context *context) {
+    digitize *self = (digitize *)state;
+    const cp_geometry *geometry = cp_get_geometry(context);
+    id_entry *by_id = (id_entry *)cp_alloc(context, self->cells, sizeof *by_id);
+    double *scale = (double *)cp_alloc(context, geometry->samplings, sizeof *scale);
+    if (!by_id || !scale)
+        return CP_ERROR;
+    for (uint32_t cell = 0; cell < self->cells; cell++) {
+        by_id[cell].id = geometry->id[cell];
+        by_id[cell].cell = cell;
+    }
+    qsort(by_id, self->cells, sizeof *by_id, compare_ids);
+    for (uint32_t s = 0; s < geometry->samplings; s++)
+        scale[s] = 1 / (STEPS_PER_MEV * cp_by_sampling(self->sampling_fraction, &self->samplings, s));
+    self->by_id = (const id_entry *)cp_upload(context, by_id, self->cells * sizeof *by_id);
+    self->scale = (const double *)cp_upload(context, scale, geometry->samplings * sizeof *scale);
+    self->id = (const uint64_t *)cp_upload(context, geometry->id, self->cells * sizeof *geometry->id);
+    self->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, self->cells);
+    return CP_OK;
+}
+
+static int prepare(void *state, cp_context *context) {
+    digitize *self = (digitize *)state;
+    if (self->noise)
+        self->sigma = (const float *)cp_upload(context, cp_readout_noise(context), self->cells * sizeof(float));
+    return self->noise && !self->sigma ? CP_ERROR : CP_OK;
+}
+
+static int size(const void *state, cp_context *context) {
+    const digitize *self = (const digitize *)state;
+    const uint32_t deposits = cp_capacity(context, self->deposits);
+    cp_reserve(context, self->channels, self->cells);
+    cp_reserve(context, self->hits, self->noise || deposits > self->cells ? self->cells : deposits);
+    return CP_OK;
+}
+
+static int produce(const void *state, cp_context *context) {
+    const digitize *self = (const digitize *)state;
+    CP_LAUNCH(context, clear, self, self->cells);
+    CP_LAUNCH(context, sum_deposits, self, cp_capacity(context, self->deposits));
+    CP_LAUNCH(context, read_out, self, self->cells / 4 + 1);
+    if (!self->full)
+        CP_LAUNCH(context, suppress, self, self->cells);
+    return CP_OK;
+}
+
+CP_MODULE = {
+    CP_MODULE_HEAD,
+    .name = "digitize",
+    .help = "Turns simulated deposits into hits: sums them by cell, applies sampling fractions, noise and thresholds",
+    .state_size = sizeof(digitize),
+    .params = params,
+    .ports = ports,
+    .errors = errors,
+    .configure = configure,
+    .setup = setup,
+    .prepare = prepare,
+    .size = size,
+    .produce = produce,
+};
