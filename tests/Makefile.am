@@ -27,3 +27,4 @@ test-programs: all $(check_PROGRAMS) $(check_SCRIPTS)
 check_PROGRAMS += tests/unit/job_files
 check_PROGRAMS += tests/unit/job_params
 check_PROGRAMS += tests/unit/random
+check_PROGRAMS += tests/unit/transpose
