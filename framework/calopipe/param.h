@@ -104,6 +104,10 @@ CP_BEGIN_C
 /* For modules with a syntax of their own: reads a finite number, and its unit if it has one that converts to `unit`,
  * from the start of `text`. Returns the text that follows, or NULL if there is no such number. Any thread. */
 CP_API const char *cp_parse_quantity(const char *text, const char *unit, cp_quantity *quantity);
+
+struct cp_schema;
+/* For a message about a column that `schema` lacks: writes `; did you mean "NAME"?`, or else the choices. Any thread. */
+CP_API void cp_suggest_column(const struct cp_schema *schema, const char *name, char *text, size_t size);
 CP_END_C
 
 #endif

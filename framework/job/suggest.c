@@ -1,5 +1,7 @@
 #include "job/suggest.h"
 
+#include <calopipe/param.h>
+#include <calopipe/table.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
@@ -56,4 +58,11 @@ const char *cp_suggestion_text(cp_suggestion *suggestion) {
     else
         snprintf(suggestion->text, sizeof suggestion->text, "; the choices are %s", suggestion->all);
     return suggestion->text;
+}
+
+void cp_suggest_column(const cp_schema *schema, const char *name, char *text, size_t size) {
+    cp_suggestion nearest = {.wanted = name};
+    for (uint32_t i = 0; i < schema->count; i++)
+        cp_suggest(&nearest, schema->columns[i].name);
+    snprintf(text, size, "%s", cp_suggestion_text(&nearest));
 }
