@@ -11,3 +11,5 @@ libcalopipe_la_SOURCES += framework/job/resolved.c
 libcalopipe_la_SOURCES += framework/job/suggest.c
 libcalopipe_la_SOURCES += framework/job/text.c
 libcalopipe_la_SOURCES += framework/job/units.c
+libcalopipe_la_SOURCES += framework/job/scan.c
+libcalopipe_la_SOURCES += framework/job/scan_axes.c

@@ -60,19 +60,19 @@ static void write_literal(FILE *out, const char *text) {
 /* The pattern for glob. Only what the user wrote may be special, and not even that if a file has this very name. */
 static const char *make_pattern(cp_config *config, const char *folder, const char *word, bool literal,
                                 cp_error *error) {
-    cp_writer writer;
-    if (cp_writer_open(&writer, error))
+    cp_memo memo;
+    if (cp_memo_open(&memo, error))
         return NULL;
     if (strcmp(word, "-") != 0) {
         split_base(&folder, &word);
-        write_literal(writer.out, folder);
-        fputc('/', writer.out);
+        write_literal(memo.out, folder);
+        fputc('/', memo.out);
     }
     if (literal)
-        write_literal(writer.out, word);
+        write_literal(memo.out, word);
     else
-        fputs(word, writer.out);
-    return cp_writer_close(&writer, config, error);
+        fputs(word, memo.out);
+    return cp_memo_close(&memo, config, error);
 }
 
 static int add_matches(cp_config *config, const cp_config_section *section, const cp_setting *setting, const char *word,

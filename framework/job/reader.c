@@ -63,21 +63,21 @@ static const char *write_variable(job_file *file, FILE *out, const char *name) {
 }
 
 static const char *expand_variables(job_file *file, const char *value) {
-    cp_writer writer;
+    cp_memo memo;
     file->here.unset = NULL;
-    if (cp_writer_open(&writer, file->all->error))
+    if (cp_memo_open(&memo, file->all->error))
         return NULL;
     while (*value) {
         if (strncmp(value, "$${", 3) == 0) {
-            fputs("${", writer.out);
+            fputs("${", memo.out);
             value += 3;
         } else if (strncmp(value, "${", 2) == 0) {
-            value = write_variable(file, writer.out, value + 2);
+            value = write_variable(file, memo.out, value + 2);
         } else {
-            fputc(*value++, writer.out);
+            fputc(*value++, memo.out);
         }
     }
-    return cp_writer_close(&writer, file->all->config, file->all->error);
+    return cp_memo_close(&memo, file->all->config, file->all->error);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by CP_MAX_INCLUDE_DEPTH */

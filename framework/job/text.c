@@ -86,23 +86,23 @@ static void write_quoted(FILE *out, const char *text, const char *special) {
 }
 
 const char *cp_quote(cp_config *config, const char *text, cp_error *error) {
-    cp_writer writer;
-    if (cp_writer_open(&writer, error))
+    cp_memo memo;
+    if (cp_memo_open(&memo, error))
         return NULL;
     if (*text)
-        write_quoted(writer.out, text, NEEDS_QUOTES);
-    return cp_writer_close(&writer, config, error);
+        write_quoted(memo.out, text, NEEDS_QUOTES);
+    return cp_memo_close(&memo, config, error);
 }
 
 const char *cp_join_words(cp_config *config, cp_words words, cp_error *error) {
-    cp_writer writer;
-    if (cp_writer_open(&writer, error))
+    cp_memo memo;
+    if (cp_memo_open(&memo, error))
         return NULL;
     for (uint32_t i = 0; i < words.count; i++) {
-        fputs(i ? " " : "", writer.out);
-        write_quoted(writer.out, words.word[i], CP_BLANKS "," NEEDS_QUOTES);
+        fputs(i ? " " : "", memo.out);
+        write_quoted(memo.out, words.word[i], CP_BLANKS "," NEEDS_QUOTES);
     }
-    return cp_writer_close(&writer, config, error);
+    return cp_memo_close(&memo, config, error);
 }
 
 int cp_read_bool(cp_config *config, const cp_config_section *section, const cp_setting *setting, bool *value,
@@ -118,16 +118,16 @@ int cp_read_bool(cp_config *config, const cp_config_section *section, const cp_s
                           setting->value);
 }
 
-int cp_writer_open(cp_writer *writer, cp_error *error) {
-    writer->out = open_memstream(&writer->text, &writer->length);
-    return writer->out ? CP_OK : cp_error_set(error, CP_ERROR, "out of memory");
+int cp_memo_open(cp_memo *memo, cp_error *error) {
+    memo->out = open_memstream(&memo->text, &memo->length);
+    return memo->out ? CP_OK : cp_error_set(error, CP_ERROR, "out of memory");
 }
 
-char *cp_writer_close(cp_writer *writer, cp_config *config, cp_error *error) {
-    const bool failed = ferror(writer->out);
-    if (fclose(writer->out) != 0 || failed)
+char *cp_memo_close(cp_memo *memo, cp_config *config, cp_error *error) {
+    const bool failed = ferror(memo->out);
+    if (fclose(memo->out) != 0 || failed)
         cp_error_set(error, CP_ERROR, "out of memory");
-    char *text = error->status ? NULL : cp_config_print(config, error, "%s", writer->text);
-    free(writer->text);
+    char *text = error->status ? NULL : cp_config_print(config, error, "%s", memo->text);
+    free(memo->text);
     return text;
 }

@@ -24,14 +24,14 @@ int cp_read_bool(cp_config *config, const cp_config_section *section, const cp_s
                  cp_error *error);
 
 /* Text that is put together with stdio. */
-typedef struct cp_writer {
+typedef struct cp_memo {
     FILE *out;
     char *text;
     size_t length;
-} cp_writer;
+} cp_memo;
 
-int cp_writer_open(cp_writer *writer, cp_error *error);
+int cp_memo_open(cp_memo *memo, cp_error *error);
 /* Closes the stream, and returns the text as the config's. NULL if this or anything before it failed. */
-char *cp_writer_close(cp_writer *writer, cp_config *config, cp_error *error);
+char *cp_memo_close(cp_memo *memo, cp_config *config, cp_error *error);
 
 #endif
