@@ -1,0 +1,31 @@
+/* The inside of a file that is being written. */
+#ifndef CP_IO_DRAFT_H
+#define CP_IO_DRAFT_H
+
+#include "io/library.h"
+
+struct cp_draft {
+    char *path, *temporary;
+    cp_draft_options options;
+    cp_disk disk;
+    hid_t id, links; /* `links` makes the groups on the way to a name */
+    cp_growing *growing;
+    struct cp_queued_chunk *queue;
+    uint64_t queued, queue_room;
+};
+
+/* Records that the file cannot be written, and why. */
+int cp_draft_fail(const cp_draft *draft, int failure, cp_error *error);
+/* With HDF5's lock: fails if a write has, or if `result` of the last HDF5 call, which concerned `name`, is negative. */
+int cp_draft_check(const cp_draft *draft, hid_t result, const char *name, cp_error *error);
+/* With HDF5's lock: sets an attribute to text, or does nothing if that is "". */
+void cp_draft_label(const cp_draft *draft, hid_t object, const char *key, const char *text, cp_error *error);
+/* With HDF5's lock: a new dataset, contiguous and written from `data` if `creation` is H5P_DEFAULT, else without an end
+ * to its rows. Negative on failure. */
+hid_t cp_draft_dataset(const cp_draft *draft, const char *name, hid_t type, uint32_t rank, const hsize_t *shape,
+                       hid_t creation, const void *data, cp_error *error);
+
+/* Writes what the growing datasets still hold, unless `error` has a failure, and frees them. */
+void cp_finish_growing(cp_draft *draft, cp_error *error);
+
+#endif

@@ -1,0 +1,135 @@
+/* Turns the tables of all the files into the module's products. */
+#include "input.h"
+
+#include <calopipe/clusters.h>
+
+#include <string.h>
+
+static const char *keep(cp_context *context, const char *text) {
+    char *copy = cp_alloc(context, strlen(text) + 1, 1);
+    return copy ? memcpy(copy, text, strlen(text) + 1) : "";
+}
+
+static bool has(const cp_file_table *table, const char *column) {
+    return cp_find_file_column(table, column, 0) != NULL;
+}
+
+static table_kind classify(const cp_file_table *table) {
+    if (has(table, "cluster") && has(table, "cell") && strcmp(table->name, table->collection) != 0)
+        return MEMBERS;
+    if (has(table, "seed_cell"))
+        return CLUSTERS;
+    if (has(table, "cell") && has(table, "energy") && strcmp(table->name, "hits") != 0)
+        return CELLS;
+    const bool measured =
+        has(table, "id") && (has(table, "energy") || has(table, "adc")) && strcmp(table->name, "particles") != 0;
+    return measured || strcasestr(table->name, "hits") ? HITS : OTHER_TABLE;
+}
+
+static cp_column *find_column(const cp_column *columns, uint32_t count, const cp_column *like) {
+    for (uint32_t i = 0; i < count; i++)
+        if (strcmp(columns[i].name, like->name) == 0 && !((columns[i].flags ^ like->flags) & CP_SCALAR))
+            return (cp_column *)&columns[i];
+    return NULL;
+}
+
+const cp_column *known_column(const input_table *table, const cp_column *column) {
+    const cp_schema schemas[] = {{NULL, 0}, cp_hits_schema, cp_cells_schema, cp_clusters_schema, cp_members_schema};
+    return find_column(schemas[table->kind].columns, schemas[table->kind].count, column);
+}
+
+/* How a column that is not a standard one is given to the job. */
+static cp_column other_column(cp_context *context, const input_table *table, cp_column column) {
+    const char *standard = cp_standard_unit(column.unit);
+    const bool converted =
+        *standard && column.type >= CP_F32 && !strchr(column.unit, '/') && strcmp(table->name, "events") != 0;
+    column.name = keep(context, column.name);
+    column.unit = converted ? standard : keep(context, column.unit);
+    if (column.flags & (CP_CELL_INDEX | CP_ROW_INDEX))
+        column.type = CP_U32;
+    return column;
+}
+
+/* A type that holds the values of two different ones. */
+static cp_type common_type(cp_type a, cp_type b) {
+    if (a >= CP_F32 || b >= CP_F32)
+        return CP_F64;
+    return a == CP_U64 || b == CP_U64 ? CP_U64 : CP_I64;
+}
+
+static int add_column(cp_context *context, input_table *table, const cp_event_file *file,
+                      const cp_file_column *stored) {
+    const cp_column *known = known_column(table, &stored->column);
+    if (!known && !stored->dataset->numbers)
+        return CP_OK;
+    cp_column *column = find_column(table->columns, table->count, &stored->column);
+    if (!column) {
+        if ((table->count & (table->count - 1)) == 0) { /* the room doubles */
+            cp_column *longer = cp_alloc(context, 2 * table->count + 1, sizeof *longer);
+            if (!longer)
+                return CP_ERROR;
+            table->columns = table->count ? memcpy(longer, table->columns, table->count * sizeof *longer) : longer;
+        }
+        column = &table->columns[table->count++];
+        *column = known ? *known : other_column(context, table, stored->column);
+        column->flags |= CP_OPTIONAL; /* so that it is read only if something uses it */
+    }
+    if (stored->column.width != column->width)
+        return cp_fail(context, "%s: /%s has %u numbers in a row; expected %u%s", cp_file_path(file->file),
+                       stored->dataset->name, stored->column.width, column->width,
+                       known ? "" : ", as in the files before it");
+    if (!known && stored->column.type != column->type && !(column->flags & (CP_CELL_INDEX | CP_ROW_INDEX)))
+        column->type = common_type(column->type, stored->column.type);
+    return CP_OK;
+}
+
+static bool is_wanted(const input_state *input, const cp_file_table *table) {
+    bool wanted = !input->collections.count || !table->offsets;
+    for (uint32_t i = 0; i < input->collections.count; i++)
+        wanted = wanted || strcmp(input->collections.word[i], table->collection) == 0;
+    return wanted;
+}
+
+int add_tables(input_state *input, cp_context *context, const cp_event_file *file) {
+    for (const cp_file_table *stored = file->tables; stored < file->tables + file->count; stored++) {
+        if (!is_wanted(input, stored))
+            continue;
+        input_table **link = &input->tables;
+        while (*link && strcmp((*link)->name, stored->name) != 0)
+            link = &(*link)->next;
+        if (!*link) {
+            if (!(*link = cp_alloc(context, 1, sizeof **link)))
+                return CP_ERROR;
+            **link =
+                (input_table){keep(context, stored->name), keep(context, stored->collection), .kind = classify(stored)};
+            input->table_count++;
+        }
+        (*link)->rows += stored->offsets ? stored->offsets[file->events] : 0;
+        for (uint32_t i = 0; i < stored->count; i++)
+            if (add_column(context, *link, file, &stored->columns[i]))
+                return CP_ERROR;
+    }
+    return CP_OK;
+}
+
+int declare_tables(input_state *input, cp_context *context) {
+    for (uint32_t i = 0; i < input->collections.count; i++) {
+        const input_table *table = input->tables;
+        while (table && strcmp(table->collection, input->collections.word[i]) != 0)
+            table = table->next;
+        if (!table)
+            return cp_fail_key(context, "collections",
+                               "names \"%s\", which no input file has; `calopipe show %s` lists what is there",
+                               input->collections.word[i], input->files.word[0]);
+    }
+    for (input_table *table = input->tables; table; table = table->next) {
+        const cp_schema schema = {table->columns, table->count};
+        const cp_port port = {CP_ROLE_PRODUCT,   0,       NULL, table->name + strlen(table->collection),
+                              table->collection, &schema, 0,    "from the files"};
+        if (cp_declare(context, &port, &table->table))
+            return CP_ERROR;
+    }
+    if (input->geometry_hash)
+        cp_set_attribute(context, input->tables->table, "geometry_hash", input->geometry_hash);
+    return CP_OK;
+}

@@ -1,0 +1,213 @@
+/* A source that reads event files. */
+#include "input.h"
+
+#include <string.h>
+
+static const cp_param params[] = {
+    CP_PATHS(input_state, files, NULL, "event files, or patterns for them, read in this order"),
+    CP_WORDS(input_state, collections, "", "the collections to offer to the job; empty for all that the files have"),
+    CP_PARAMS_END};
+
+static int report(cp_context *context, const cp_error *error) {
+    return error->status ? cp_fail(context, "%s", error->text) : CP_OK;
+}
+
+/* Without a geometry to check against, the files must at least agree with each other. */
+static int check_hash(input_state *input, cp_context *context, cp_file *file) {
+    cp_error error = {0};
+    const char *hash = cp_file_attribute(file, "", "geometry_hash", &error);
+    if (cp_has_geometry(context)) {
+        const cp_geometry *geometry = cp_get_geometry(context);
+        if (!geometry)
+            return CP_ERROR;
+        input->cells = geometry->cells;
+        cp_file_check_hash(file, geometry, &error);
+    } else if (hash && input->geometry_hash && strcmp(hash, input->geometry_hash) != 0) {
+        cp_file_fail(file, &error, "its geometry_hash is %s, and that of the files before it %s", hash,
+                     input->geometry_hash);
+    } else if (hash && !input->geometry_hash) {
+        char *copy = cp_alloc(context, strlen(hash) + 1, 1);
+        input->geometry_hash = copy ? memcpy(copy, hash, strlen(hash) + 1) : NULL;
+    }
+    return report(context, &error);
+}
+
+static int configure(void *state, cp_context *context) {
+    input_state *input = state;
+    if (!input->files.count)
+        return cp_fail_key(context, "files", "names no file to read");
+    if (!(input->list = list_files(context, input->files)))
+        return CP_ERROR;
+    for (source_file *file = input->list->files; file < input->list->files + input->list->count; file++) {
+        cp_error error = {0};
+        const cp_event_file *open = acquire_file(input->list, file, &error);
+        if (!open)
+            return report(context, &error);
+        file->first = input->events;
+        file->events = open->events;
+        input->events += open->events;
+        const bool failed = check_hash(input, context, open->file) || add_tables(input, context, open);
+        release_file(input->list, file);
+        if (failed)
+            return CP_ERROR;
+        if (cp_stopping(context))
+            return cp_fail(context, "was stopped while it opened its files");
+    }
+    return declare_tables(input, context);
+}
+
+static int size(const void *state, cp_context *context) {
+    const input_state *input = state;
+    for (const input_table *table = input->tables; table && input->events; table = table->next)
+        cp_reserve(context, table->table, (table->rows + input->events - 1) / input->events);
+    return CP_OK;
+}
+
+static int count(void *state, CP_UNUSED cp_context *context, uint64_t *events) {
+    *events = ((const input_state *)state)->events;
+    return CP_OK;
+}
+
+/* The dataset that holds a column in this file, or NULL. */
+static const cp_dataset *dataset_of(const input_table *table, const cp_column *column, const cp_file_table *stored) {
+    const cp_file_column *found = cp_find_file_column(stored, column->name, column->flags);
+    return found && (found->dataset->numbers || known_column(table, column)) ? found->dataset : NULL;
+}
+
+typedef enum presence { UNUSED, PRESENT, ABSENT } presence;
+
+/* One call of `claim`. */
+typedef struct offer {
+    const input_state *input;
+    cp_context *context;
+    uint64_t position;
+    bool started;
+    presence *columns;        /* of all tables, as the batch's first file has them */
+    const uint64_t **offsets; /* of each table in the current file */
+    uint32_t *rows;
+} offer;
+
+/* Whether the file has the same used columns as the batch. Its first file settles them. */
+static bool fits_batch(offer *batch, const cp_event_file *file, cp_error *error) {
+    presence *expected = batch->columns;
+    const uint64_t **offsets = batch->offsets;
+    for (const input_table *table = batch->input->tables; table; table = table->next) {
+        const cp_file_table *stored = cp_find_file_table(file, table->name);
+        *offsets++ = stored ? stored->offsets : NULL;
+        for (uint32_t i = 0; i < table->count; i++, expected++) {
+            if (batch->started ? *expected == UNUSED : !cp_has_column(batch->context, table->table, i))
+                continue;
+            const cp_column *column = &table->columns[i];
+            const cp_dataset *dataset = dataset_of(table, column, stored);
+            if (!stored)
+                cp_file_fail(file->file, error,
+                             "there is no collection /%s, which other input files have and the job uses", table->name);
+            if (dataset)
+                cp_dataset_read(dataset, 0, 0, column->type, column->unit, NULL, error);
+            if (batch->started && *expected != (dataset ? PRESENT : ABSENT))
+                return false;
+            if (!batch->started && !dataset && !error->status)
+                cp_claim_absent(batch->context, table->table, i);
+            *expected = dataset ? PRESENT : ABSENT;
+        }
+    }
+    batch->started = true;
+    return !error->status;
+}
+
+/* Whether the batch took all the rest of the file. */
+static bool offer_events(offer *batch, const source_file *source, const cp_event_file *file) {
+    for (uint64_t i = batch->position - source->first; i < file->events; i++, batch->position++) {
+        for (uint32_t t = 0; t < batch->input->table_count; t++)
+            batch->rows[t] = batch->offsets[t] ? (uint32_t)(batch->offsets[t][i + 1] - batch->offsets[t][i]) : 0;
+        if (!cp_claim_event(batch->context, file->run[i], file->number[i], batch->rows))
+            return false;
+    }
+    return true;
+}
+
+static int claim(void *state, cp_context *context, uint64_t position) {
+    const input_state *input = state;
+    size_t columns = 1;
+    for (const input_table *table = input->tables; table; table = table->next)
+        columns += table->count;
+    offer batch = {input,
+                   context,
+                   position,
+                   false,
+                   cp_temporary(context, columns, sizeof *batch.columns),
+                   cp_temporary(context, input->table_count, sizeof *batch.offsets),
+                   cp_temporary(context, input->table_count, sizeof *batch.rows)};
+    cp_error error = {0};
+    for (bool more = batch.columns && batch.offsets && batch.rows; more && batch.position < input->events;) {
+        source_file *source = find_file(input->list, batch.position);
+        const cp_event_file *file = acquire_file(input->list, source, &error);
+        if (!file)
+            break;
+        more = fits_batch(&batch, file, &error) && offer_events(&batch, source, file);
+        release_file(input->list, source);
+    }
+    return report(context, &error);
+}
+
+/* Reads `count` events of the batch from `first` on, which are the file's from `index` on, straight into their place.
+ */
+static void read_events(const input_state *input, cp_context *context, const cp_event_file *file, uint64_t index,
+                        uint32_t first, uint32_t count, cp_error *error) {
+    const cp_event event = cp_host_event(context, first);
+    for (const input_table *table = input->tables; table; table = table->next) {
+        const cp_file_table *stored = cp_find_file_table(file, table->name);
+        for (uint32_t i = 0; i < table->count; i++) {
+            const cp_column *column = &table->columns[i];
+            const cp_dataset *dataset =
+                cp_has_column(context, table->table, i) ? dataset_of(table, column, stored) : NULL;
+            if (!dataset)
+                continue;
+            const bool scalar = column->flags & CP_SCALAR,
+                       ids = table->kind == HITS && !scalar && strcmp(column->name, "id") == 0;
+            const uint64_t row = scalar ? index : stored->offsets[index];
+            cp_dataset_read(dataset, row, scalar ? count : stored->offsets[index + count] - row,
+                            ids ? cp_id_type(dataset) : column->type, column->unit,
+                            cp_column_data(event, table->table, i), error);
+        }
+        for (uint32_t i = 0; i < count && !error->status; i++)
+            check_rows(input, table, cp_host_event(context, first + i), file, index + i, error);
+    }
+}
+
+static int fill(const void *state, cp_context *context, uint32_t first, uint32_t count) {
+    const input_state *input = state;
+    cp_error error = {0};
+    for (uint32_t next = first, run; next < first + count && !error.status; next += run) {
+        const uint64_t position = cp_event_position(cp_host_event(context, next));
+        source_file *source = find_file(input->list, position);
+        run = 1;
+        while (next + run < first + count && position + run < source->first + source->events &&
+               cp_event_position(cp_host_event(context, next + run)) == position + run)
+            run++;
+        const cp_event_file *file = acquire_file(input->list, source, &error);
+        if (file) {
+            read_events(input, context, file, position - source->first, next, run, &error);
+            release_file(input->list, source);
+        }
+    }
+    return report(context, &error);
+}
+
+static int finish(void *state, CP_UNUSED cp_context *context, CP_UNUSED bool complete) {
+    close_files(((input_state *)state)->list);
+    return CP_OK;
+}
+
+CP_MODULE = {CP_MODULE_HEAD,
+             .name = "hdf5_input",
+             .help = "Reads event files. Each collection in them becomes a product, and only the columns that the job "
+                     "uses are read.",
+             .state_size = sizeof(input_state),
+             .params = params,
+             .configure = configure,
+             .size = size,
+             .count = count,
+             .claim = claim,
+             .fill = fill,
+             .finish = finish};
