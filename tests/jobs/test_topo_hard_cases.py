@@ -1,0 +1,157 @@
+"""Events at the edges of the topo-cluster chain. Each is also held against the reference."""
+
+import numpy as np
+import pytest
+from harness import barrel, read_events
+from topo_checks import MOMENTS, check_chain
+
+NOISE = 100
+FRONT = {"moments.barrel_front_samplings": "EM1", "moments.em_samplings": "EM1"}
+
+
+@pytest.fixture
+def chain(run_job):
+    """chain(geometry, events, settings, *arguments), where an event maps cells to energies."""
+
+    def call(geometry, events, settings=None, *arguments):
+        tables = {"noise": np.full((1, len(geometry["cells"]["x"])), NOISE, "f4")}
+        hits = [{"id": list(event), "energy": list(event.values())} for event in events]
+        return check_chain(run_job, geometry, tables, hits, FRONT | (settings or {}), *arguments)
+
+    return call
+
+
+def sizes(collection):
+    return [np.bincount(event["cluster"]).tolist() for event in read_events("out.h5", collection + "_members")]
+
+
+def snake(count):
+    """A helix of cells, each linked to the one before and the one after."""
+    step = np.arange(count)
+    cells = {"x": 1500 * np.cos(step / 70), "y": 1500 * np.sin(step / 70), "z": step / 2 - 900.0}
+    return {"cells": cells, "links": [(i, i + 1, 1) for i in step[:-1]] + [(i, i - 1, 0) for i in step[1:]]}
+
+
+@pytest.mark.parametrize("batch", [1, 2, 64])
+def test_empty_events_keep_nothing_of_their_neighbours(chain, batch):
+    busy, quiet = {cell: 150.0 * (cell % 7) for cell in range(64)}, dict.fromkeys(range(64), 399.0)
+    results = chain(barrel(), [{}, {}, busy, {}, quiet, quiet, busy, {}], None, "--batch", batch)
+    assert [len(columns["energy"]) > 0 for columns in results] == [0, 0, 1, 0, 0, 0, 1, 0]
+
+
+def test_a_file_of_no_events(chain):
+    chain(barrel(), [])
+    assert read_events("out.h5", "clusters") == []
+
+
+def test_every_cell_is_its_own_cluster(chain):
+    chain(barrel(30, 40) | {"links": []}, [{3: 900.0}, dict.fromkeys(range(1200), 900.0), {5: 900.0}], None)
+    assert sizes("clusters") == [[1], [1] * 1200, [1]]
+
+
+def test_equal_seeds_everywhere_give_one_cluster_without_a_maximum(chain):
+    [result] = chain(barrel(16, 16, 3), [dict.fromkeys(range(768), 900.0)])
+    assert sizes("clusters") == [[768]]
+    assert result["seed_cell"] == [767]
+
+
+def test_the_most_maxima_and_shared_cells(chain):
+    peaks = {cell: 900.0 if cell % 2 == 0 and cell // 32 % 2 == 0 else 250.0 for cell in range(1024)}
+    chain(barrel(32, 32), [peaks])
+    assert sizes("grown") == [[1024]]
+    assert len(sizes("clusters")[0]) == 256
+    assert sum(sizes("clusters")[0]) == 256 + 2 * 768
+
+
+def test_cells_exactly_on_the_thresholds_fail_them(chain):
+    above = {cut: float(np.nextafter(np.float32(cut), np.inf, dtype="f4")) for cut in (200, 400)}
+    chain(
+        snake(5),
+        [{0: 400.0}, {0: above[400], 1: 0.0}, {0: 900.0, 1: 200.0, 2: 50.0}, {0: 900.0, 1: above[200], 2: 50.0}],
+    )
+    assert sizes("grown") == [[], [1], [2], [3]]
+
+
+def test_a_maximum_may_lie_exactly_on_the_energy_cut(chain):
+    events = [{0: 500.0, 1: 300.0, 2: second} for second in (500.0, 499.99)]
+    chain(snake(3), events, {"clusters.min_neighbours": 1})
+    assert sizes("clusters") == [[2, 2], [3]]
+
+
+@pytest.mark.parametrize("length", [700, pytest.param(5000, marks=pytest.mark.slow)])
+def test_a_snake_grows_from_one_end_and_splits_between_both(chain, length):
+    body = dict.fromkeys(range(length + 1), 250.0)
+    events = [body | {0: 900.0}, body | {0: 900.0, length: 800.0}, body | {0: 900.0, 2: 800.0}]
+    chain(snake(length + 1), events, {"clusters.min_neighbours": 1})
+    assert sizes("grown") == [[length + 1]] * 3
+    assert [sorted(event) for event in sizes("clusters")] == [[length + 1], [length // 2 + 1] * 2, [2, length]]
+
+
+@pytest.mark.parametrize(
+    "middles", [(8, 16, 32, 64, 128, 256), pytest.param((512, 1024, 2048, 4096, 6000), marks=pytest.mark.slow)]
+)
+def test_cluster_sizes_around_those_at_which_kernels_change_method(chain, middles):
+    rng, events = np.random.default_rng(5), []
+    counts = [middle + step for middle in middles for step in (-1, 0, 1)]
+    side = int(np.sqrt(max(counts) / 2)) + 1
+    for count in counts:
+        cells = (np.arange(count) % 2) * side * side + np.arange(count) // 2
+        energies = rng.uniform(210, 390, count)
+        energies[count // 2] = 2000
+        one_peak = dict(zip(cells.tolist(), energies, strict=True))
+        events += [one_peak, one_peak | {int(cell): rng.uniform(900, 1900) for cell in rng.choice(cells, 4)}]
+    chain(barrel(side, side, 2), events, {"clusters.min_neighbours": 1})
+    assert sizes("grown")[::2] == sizes("clusters")[::2] == [[count] for count in counts]
+
+
+def test_a_shower_is_the_same_in_every_phi_bin(chain):
+    shower = {
+        (0, 3, 0): 5000,
+        (0, 3, -1): 900,
+        (0, 3, 1): 300,
+        (0, 4, 0): 700,
+        (1, 3, 0): 1500,
+        (1, 2, 1): 450,
+        (1, 3, 1): 250,
+    }
+    events = [
+        {
+            (layer * 8 + row) * 32 + (column + turn) % 32: float(energy)
+            for (layer, row, column), energy in shower.items()
+        }
+        for turn in range(32)
+    ]
+    results = chain(barrel(8, 32, 2), events)
+    assert sizes("clusters") == [[7]] * 32
+    for turn, result in enumerate(results):
+        for name in ("phi", "first_phi"):
+            assert abs(result[name][0]) <= np.float32(np.pi)
+            assert np.angle(np.exp(1j * (result[name] - results[0][name] - turn * np.pi / 16))) == pytest.approx(
+                0, abs=1e-5
+            )
+        for name in ("energy", "et", "eta", "second_r", "second_lambda", "center_lambda", "delta_phi", "isolation"):
+            assert result[name] == pytest.approx(results[0][name], rel=1e-4, abs=1e-4)
+
+
+def test_energies_that_cancel_or_are_negative(chain):
+    cancelling, negative = chain(barrel(), [{9: 900.0, 10: -900.0}, {9: -900.0, 10: -300.0}], {"grown.et_cut": -1})
+    assert (cancelling["energy"], cancelling["et"], cancelling["eng_pos"], cancelling["significance"]) == (0, 0, 900, 0)
+    assert negative["energy"] == -1200
+    assert not any(negative[name].any() for name in MOMENTS if name != "ncell_sampling")
+
+
+def test_a_cluster_whose_weights_are_all_zero(run_job):
+    # A masked cell passes a seed threshold of 0 whatever its energy.
+    events = [{"id": [9], "energy": [0.0], "time": [3.0], "flags": [3]}]
+    settings = {"grown.seed_threshold": 0, "grown.et_cut": -1}
+    [result] = check_chain(run_job, barrel(), {"noise": np.full((1, 64), 100.0)}, events, settings)
+    assert [result[name].tolist() for name in ("energy", "eta", "phi", "time")] == [[0]] * 4
+
+
+def test_a_point_a_line_and_a_plane_have_no_axis(chain):
+    corners = np.array([(0, 0, 0), (30, 10, 5), (60, 20, 10), (0, 40, 0), (30, 50, 5), (10, 10, 70)])
+    corners += (1500, 200, 300)
+    links = [(a, b, 4) for a in range(6) for b in range(6) if a != b]
+    geometry = {"cells": dict(zip("xyz", corners.T, strict=True)), "links": links}
+    results = chain(geometry, [{cell: 900.0 - 50 * cell for cell in range(count)} for count in (1, 2, 3, 5, 6)])
+    assert [bool(result["delta_alpha"][0]) for result in results] == [False, False, False, False, True]
