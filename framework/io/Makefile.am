@@ -14,3 +14,4 @@ libcalopipe_la_SOURCES += framework/io/provenance.c
 libcalopipe_la_SOURCES += framework/io/rows.c
 libcalopipe_la_SOURCES += framework/io/tasks.c
 libcalopipe_la_SOURCES += framework/io/text.c
+libcalopipe_la_SOURCES += framework/io/partial.c
