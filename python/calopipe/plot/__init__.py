@@ -1,0 +1,1 @@
+"""Pictures of events, geometries, spectra and resolutions."""

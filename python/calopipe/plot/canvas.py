@@ -1,0 +1,53 @@
+"""Figures, and saving them. Nothing here needs a display."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure, FigureBase
+
+from calopipe import files
+from calopipe.errors import UsageError
+
+FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
+
+
+def plain(text: object) -> str:
+    """A user's text, which matplotlib will not take for a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def labelled(name: str, unit: str) -> str:
+    """An axis label."""
+    return plain(f"{name} [{unit}]" if unit else name)
+
+
+def panels(figure: FigureBase, count: int, columns: int, **options: Any) -> list[Any]:
+    """So many axes, in rows."""
+    columns = min(columns, count)
+    grid = list(np.ravel(figure.subplots(-(-count // columns), columns, squeeze=False, **options)))
+    for spare in grid[count:]:
+        spare.remove()
+    return grid[:count]
+
+
+def sheet(count: int, columns: int = 3) -> tuple[Figure, list[Any]]:
+    """A figure of so many equal panels."""
+    columns = 2 if count == 4 and columns == 3 else min(columns, count)
+    figure = Figure(figsize=(max(4.4 * columns, 6), 3.4 * -(-count // columns) + 0.4), layout="constrained")
+    return figure, panels(figure, count, columns)
+
+
+def picture_format(path: str) -> str:
+    """The format that a picture's name asks for."""
+    suffix = Path(path).suffix.lower().removeprefix(".")
+    if suffix not in FORMATS:
+        raise UsageError(f"{path}: a picture's name must end in one of .{', .'.join(FORMATS)}")
+    return suffix
+
+
+def save(figure: Figure, path: str, dpi: float = 110) -> None:
+    """Writes the picture, which appears when it is complete."""
+    with files.replacing(path) as part:
+        figure.savefig(part, format=picture_format(path), dpi=dpi)
+    print(f"wrote {path}")

@@ -1,0 +1,192 @@
+"""calopipe-plot: chooses a picture from the command line and from what the file holds."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from calopipe import events, files, results
+from calopipe.detector import read_geometry
+from calopipe.errors import Error, UsageError, exit_status, missing
+from calopipe.plot import canvas, event, geometry, resolution, spectra
+from calopipe.plot.view import View
+from calopipe.results import Histogram, PointChoice
+from calopipe.study import tables, truth
+from calopipe.study.resolution import measure
+from calopipe.study.tables import Table
+
+PROGRAM = "calopipe-plot"
+
+
+def _points(options: argparse.Namespace) -> dict[str, PointChoice]:
+    """The scan points to draw, by their labels. An ordinary file has one, without a label."""
+    if options.point is not None:
+        return {"": options.point}
+    points = results.read_points(options.file)
+    return {", ".join(map("=".join, point.settings.items())): point.number for point in points} or {"": None}
+
+
+def _collection(file: Any, options: argparse.Namespace) -> str:
+    """The collection that was asked for, or else the likeliest."""
+    names = [results.without_point(name)[0] for name in events.collection_names(file)]
+    likely = [options.collection] if options.collection else []
+    likely += [name for name in ("clusters", *names) if f"{name}_members" in names]
+    likely += [name for name in ("clusters", "cells", "hits", *names) if name in names]
+    if not likely:
+        raise Error(f"{file.filename} has no collection to draw")
+    return str(likely[0])
+
+
+def _curves(file: Any, options: argparse.Namespace) -> dict[str, Table]:
+    found = {label: tables.open_table(file, _collection(file, options), at) for label, at in _points(options).items()}
+    return found if len({table.name for table in found.values()}) > 1 else {"": next(iter(found.values()))}
+
+
+def _position(file: Any, options: argparse.Namespace) -> int:
+    count = events.event_count(file)
+    if options.only:
+        run, number = options.only
+        places = np.flatnonzero((file["events/run"][:] == run) & (file["events/event"][:] == number))
+        if not places.size:
+            raise Error(f"{file.filename} has no event {run}:{number}")
+        return int(places[0])
+    if not 0 <= (options.event or 0) < count:
+        raise Error(f"{file.filename} has {count} events, counted from 0, so none at position {options.event or 0}")
+    return int(options.event or 0)
+
+
+def _event(file: Any, options: argparse.Namespace) -> Figure:
+    if not options.geometry:
+        raise UsageError("drawing an event needs --geometry")
+    view = View(read_geometry(options.geometry), options.view)
+    tables.check_geometry(file, view.geometry)
+    position = _position(file, options)
+    table = tables.open_table(file, _collection(file, options), options.point)
+    if table.members:
+        offered = (Table(file, name) for name in ("cells", "hits") if f"{name}/energy" in file)
+        painting = event.paint_clusters(table, position, view, options.cluster, next(offered, None))
+    elif {"eta", "px", "seed_cell"} & set(table.columns) and not {"id", "cell"} & set(table.columns):
+        raise Error(f"{table} has no members, so there are no cells to draw; try --spectra")
+    else:
+        painting = event.paint_hits(table, position, view)
+    return event.draw(view, painting, f"Run {file['events/run'][position]}, event {file['events/event'][position]}")
+
+
+def _geometry(path: str, options: argparse.Namespace) -> Figure:
+    view = View(read_geometry(path), options.view)
+    if options.cell_id is not None:
+        cell = int(view.geometry.index([options.cell_id], "--cell-id")[0])
+    elif options.cell is not None:
+        cell = options.cell
+    else:  # a typical one
+        links = np.diff(view.geometry.neighbours["offsets"].astype(np.int64))
+        typical = np.flatnonzero(links == np.quantile(links, 0.75, method="nearest"))
+        cell = int(typical[np.argmin(np.linalg.norm(view.centre[typical], axis=1))])
+    if not 0 <= cell < len(view.centre):
+        raise Error(f"--cell is {cell}, but {path} has {len(view.centre)} cells; --cell-id takes an id")
+    if not view.visible[cell]:
+        raise Error(f"cell {cell} is on the beam axis, where eta is infinite; use --view x-y")
+    return geometry.draw(view, cell, Path(path).name)
+
+
+def _histograms(options: argparse.Namespace) -> Figure:
+    stored = results.read_histograms(options.file)
+    sections: dict[str, dict[str, Histogram]] = {}
+    for label, point in _points(options).items():
+        for name, histogram in results.read_histograms(options.file, point).items():
+            sections.setdefault(name, {})["" if name in stored else label] = histogram
+    for name in options.histograms or []:
+        if name not in sections:
+            raise missing(options.file, "histogram", name, sections)
+    if not sections:
+        raise Error(f"{options.file} has no histograms; the module histogram makes them")
+    return spectra.draw_histograms({name: sections[name] for name in options.histograms or sections}, options.file)
+
+
+def _resolution(file: Any, options: argparse.Namespace) -> Figure:
+    measured = {}
+    for label, clusters in _curves(file, options).items():
+        columns = options.resolution or ["energy", *({"calibrated_energy"} & set(clusters.columns))]
+        point = results.without_point(clusters.name)[1] if options.point is None else options.point
+        particles = tables.open_table(file, options.particles, point)
+        sample = truth.match([(clusters, particles)], columns, truth.cone_of(options), options.pdg)
+        for name, values in sample.clusters.items():
+            if values.ndim != 1:
+                raise Error(f"{clusters}: {name} is a vector; expected one energy for each cluster")
+            measured[f"{name} at {label}" if label else name] = measure(sample.energy, sample.found, values, options.bins)
+    for name, curves in measured.items():
+        print(f"{name}: {resolution.formula(curves)}")
+    if options.json:
+        tables.write_json(options.json, {name: resolution.report(curves) for name, curves in measured.items()})
+    return resolution.draw(measured, options.file)
+
+
+def _draw(options: argparse.Namespace) -> Figure:
+    if not options.file:
+        return _geometry(options.geometry, options)
+    with files.open_file(options.file, "events") as file:
+        if options.resolution is not None:
+            return _resolution(file, options)
+        if options.histograms is None and options.spectra is None:
+            if options.geometry or (options.event, options.only, options.cluster) != (None, None, None):
+                return _event(file, options)
+            options.histograms = [] if results.read_histograms(options.file) and not options.collection else None
+        if options.histograms is not None:
+            return _histograms(options)
+        return spectra.draw_spectra(_curves(file, options), options.spectra, f"{options.file}: {_collection(file, options)}")
+
+
+def _run(options: argparse.Namespace) -> None:
+    of_file = (options.event, options.only, options.spectra, options.histograms, options.resolution)
+    if not options.file and (not options.geometry or any(choice is not None for choice in of_file)):
+        raise UsageError("name an event file; or --geometry alone, to draw that")
+    if options.file and (options.cell, options.cell_id) != (None, None):
+        raise UsageError("--cell and --cell-id draw the file given with --geometry, and take no other")
+    if options.json and options.resolution is None:
+        raise UsageError("--json goes with --resolution")
+    canvas.picture_format(options.output)
+    tables.refuse_overwriting([options.output, options.json], [options.file, options.geometry])
+    canvas.save(_draw(options), options.output, options.dpi)
+
+
+def identity(text: str) -> tuple[int, int]:
+    """For argparse: RUN:EVENT."""
+    run, number = text.split(":")
+    return int(run), int(number)
+
+
+def _parser() -> argparse.ArgumentParser:
+    about = "Draws an event (FILE and --geometry), a geometry (--geometry alone), or a file's distributions."
+    parser = argparse.ArgumentParser(prog=PROGRAM, description=about)
+    add = parser.add_argument
+    add("file", nargs="?", metavar="FILE", help="an event file")
+    add("-o", "--output", required=True, metavar="PICTURE", help="a .png, .pdf, .svg or .jpg file")
+    add("--geometry", type=tables.data_path, help="a geometry file, such as calopipe:demo-geometry.h5")
+    add("--collection", metavar="NAME", help="what to draw (default: clusters, or else cells or hits)")
+    add("--point", type=tables.scan_point, help="one point of a scan: a number, or KEY=VALUE,... (default: all)")
+    add("--dpi", type=tables.count, default=110, help="dots per inch (default: %(default)s)")
+    add = parser.add_argument_group("what to draw").add_mutually_exclusive_group().add_argument
+    add("--event", type=int, metavar="POSITION", help="the event at this position (default: 0, the first)")
+    add("--only", type=identity, metavar="RUN:EVENT", help="the event with these numbers")
+    add("--cell", type=int, metavar="INDEX", help="the neighbours of the cell with this index")
+    add("--cell-id", type=lambda text: int(text, 0), metavar="ID", help="the neighbours of the cell with this id")
+    add("--spectra", nargs="*", metavar="COLUMN", help="distributions of these columns (default: the kinematics)")
+    add("--histograms", nargs="*", metavar="NAME", help="the job's histograms (default: all)")
+    add("--resolution", nargs="*", metavar="COLUMN", help="of these energies (default: energy calibrated_energy)")
+    add = parser.add_argument_group("events and geometries").add_argument
+    add("--view", choices=["eta-phi", "x-y"], help="the plane (default: x-y for a planar detector)")
+    add("--cluster", type=int, metavar="ROW", help="the cluster of the close-ups (default: the leading one)")
+    group = parser.add_argument_group("resolutions")
+    group.add_argument("--bins", type=tables.count, default=8, help="in true energy (default: %(default)s)")
+    group.add_argument("--json", metavar="FILE", help="also write the points and the fit")
+    truth.add_sample_options(group)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The command."""
+    options = _parser().parse_args(arguments)
+    return exit_status(PROGRAM, lambda: _run(options))

@@ -1,0 +1,84 @@
+"""Cells as rectangles, in the eta-phi plane or in the x-y plane."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from scipy.spatial import KDTree
+
+from calopipe.detector import Geometry
+from calopipe.study.tables import wrap
+from calopipe.units import Array
+
+_CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
+
+
+class View:
+    """A geometry's cells in a plane. A detector on the beam axis, or of flat layers, is seen in x and y by default."""
+
+    def __init__(self, geometry: Geometry, plane: str | None = None) -> None:
+        self.geometry = geometry
+        cells = geometry.cells
+        self.sampling = cells["sampling"]
+        layers = [np.flatnonzero(self.sampling == number) for number in np.unique(self.sampling)]
+        flat = not np.isfinite(cells["eta"]).all() or all(np.ptp(cells["z"][rows]) < 1e-3 for rows in layers)
+        self.axes = (plane or ("x-y" if flat else "eta-phi")).split("-")
+        self.round = self.axes[1] == "phi"
+        self.centre = np.stack([cells[axis] for axis in self.axes], axis=1).astype(float)
+        self.visible = np.isfinite(self.centre).all(axis=1)
+        self.size = np.stack([cells.get(f"d{axis}", np.zeros(len(self.centre))) for axis in self.axes], axis=1)
+        for rows in layers:
+            self._guess_sizes(rows[self.visible[rows]])
+
+    def _guess_sizes(self, rows: Array) -> None:
+        """A cell without widths is a square as wide as is usual between the cells of its sampling."""
+        bare = rows[(self.size[rows] <= 0).any(axis=1)]
+        if bare.size:
+            points = np.unique(self.centre[rows], axis=0)
+            gaps = KDTree(points).query(points, 2)[0][:, 1]
+            self.size[bare] = np.median(gaps) if len(points) > 1 else 0.01 if self.round else 10
+
+    def around(self, cells: Array, middle: Array) -> Array:
+        """The cells' centres, with phi within half a turn of `middle`, so that the seam does not cut a close-up."""
+        centres: Array = self.centre[cells]
+        if self.round:
+            centres[:, 1] = middle[1] + wrap(centres[:, 1] - middle[1])
+        return centres
+
+    def within(self, cells: Array, middle: Array, reach: Array) -> Array:
+        """Flags the cells that show in a close-up."""
+        inside: Array = (np.abs(self.around(cells, middle) - middle) < reach + self.size[cells] / 2).all(axis=1)
+        return inside
+
+    def draw(self, axes: Any, cells: Array, colours: Any, middle: Array | None = None, **style: Any) -> None:
+        """Draws the cells in their order, in one colour or in one for each."""
+        shown = self.visible[cells]
+        colours = colours if isinstance(colours, str) else colours[shown]
+        centres = self.centre[cells[shown]] if middle is None else self.around(cells[shown], middle)
+        corners = centres[:, None] + self.size[cells[shown], None] * _CORNERS
+        style = {"edgecolors": "face", "linewidths": 0.2} | style
+        axes.add_collection(PolyCollection(corners, facecolors=colours, rasterized=len(corners) > 5000, **style))
+
+    def frame(self, axes: Any, middle: Array | None = None, reach: Array | None = None) -> None:
+        """Labels the axes, and makes them show the whole detector or a close-up."""
+        if middle is None or reach is None:
+            low = (self.centre - self.size / 2)[self.visible].min(axis=0, initial=np.inf)
+            high = (self.centre + self.size / 2)[self.visible].max(axis=0, initial=-np.inf)
+        else:
+            low, high = middle - reach, middle + reach
+        if self.visible.any():
+            axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+        labels = (r"$\eta$", r"$\phi$ [rad]") if self.round else ("x [mm]", "y [mm]")
+        axes.set(xlabel=labels[0], ylabel=labels[1])
+
+    def draw_side(self, axes: Any, cells: Array, colours: Any, size: float) -> None:
+        """Draws the cells' centres along the beam: against the radius, which is signed by y, or against y."""
+        x, y, z = (self.geometry.cells[axis][cells] for axis in "xyz")
+        height = np.copysign(np.hypot(x, y), y) if self.round else y
+        axes.scatter(z, height, s=size, color=colours, marker="s", linewidths=0, rasterized=True)
+        axes.set(xlabel="z [mm]", ylabel="r, signed by y [mm]" if self.round else "y [mm]")
+
+    def outline(self) -> Array:
+        """Enough of the cells to show the detector's shape."""
+        count = len(self.centre)
+        return np.random.default_rng(0).permutation(count)[:40_000]

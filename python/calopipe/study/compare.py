@@ -1,0 +1,171 @@
+"""calopipe-compare: how two clusterings of the same events differ."""
+
+import argparse
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from calopipe import files
+from calopipe.detector import read_geometry
+from calopipe.errors import Error, UsageError, exit_status
+from calopipe.study import comparison, tables, truth
+from calopipe.study.comparison import COUNTS, Comparison, Residual, Settings
+from calopipe.study.tables import Table
+
+PROGRAM = "calopipe-compare"
+OUTSIDE_TOLERANCE = 3
+_KINEMATICS = ("energy", "et", "eta", "phi")
+_MEANINGS = {
+    "matched": "pairs, one to one",
+    "lost": "of A have no partner",
+    "extra": "of B have no partner",
+    "split": "of A are several in B",
+    "merged": "of B are several in A",
+}
+
+
+@dataclass
+class Tolerance:
+    """The most that a count may be, or that a column may differ in any matched pair."""
+
+    name: str
+    limit: float
+    relative: bool = False
+
+
+def tolerance(text: str) -> Tolerance:
+    """For argparse: NAME=LIMIT or NAME=LIMIT%."""
+    name, limit = (part.strip() for part in text.split("="))
+    value = float(limit.removesuffix("%"))
+    if not 0 <= value < math.inf or name == "matched":
+        raise ValueError(text)
+    return Tolerance(name, value / 100, relative=True) if limit.endswith("%") else Tolerance(name, value)
+
+
+def _open(stack: ExitStack, text: str, default: Sequence[str]) -> Table:
+    """FILE:NAME, or FILE for the first of the default names that it has."""
+    path, _, name = (text, "", "") if Path(text).exists() or ":" not in text else text.rpartition(":")
+    file = stack.enter_context(files.open_file(path, "events"))
+    return tables.open_table(file, name or next((known for known in default if known in file), default[0]))
+
+
+def _cells(stack: ExitStack, options: argparse.Namespace, sides: Sequence[Table]) -> Table | None:
+    """The cells' energies: those that the command line names, or else any that the two files offer."""
+    if options.cells:
+        return _open(stack, options.cells, ["cells", "hits"])
+    offered = [Table(side.file, name) for name in ("cells", "hits") for side in sides if name in side.file]
+    return next((t for t in offered if "energy" in t.columns and (options.geometry or "id" not in t.columns)), None)
+
+
+def _settings(stack: ExitStack, options: argparse.Namespace, a: Table, b: Table) -> Settings:
+    common = [name for name in a.columns if name in b.columns]
+    columns = common if options.columns == ["all"] else options.columns or [n for n in _KINEMATICS if n in common]
+    columns = list(dict.fromkeys([*columns, *(limit.name for limit in options.tolerance if limit.name not in COUNTS)]))
+    settings = Settings(columns, min_shared=options.min_shared, min_energy=options.min_energy)
+    if not 0 <= options.min_shared < 1:
+        raise UsageError(f"--min-shared is {options.min_shared}; expected at least 0 and less than 1")
+    if options.geometry:
+        settings.geometry = read_geometry(options.geometry)
+        for side in (a, b):
+            tables.check_geometry(side.file, settings.geometry)
+    bare = [side for side in (a, b) if not side.members]
+    if options.by == "distance" or (bare and not options.by):
+        settings.cone = truth.cone_of(options)
+    elif bare:
+        raise Error(f"{bare[0]} has no members, so it can only be matched with --by distance")
+    elif options.by != "cells":
+        settings.cells = _cells(stack, options, (a, b))
+        if settings.cells:
+            settings.cells.require(["energy"])
+        elif options.by:
+            raise Error("neither file has the cells' energies; name a file that does with --cells")
+    return settings
+
+
+def _figures(residual: Residual) -> dict[str, Any]:
+    entries = max(residual.entries, 1)
+    return {
+        "mean": residual.total / entries,
+        "rms": math.sqrt(residual.squares / entries),
+        "largest": residual.largest,
+        "largest_relative": residual.largest_relative,
+        "not_finite": residual.broken,
+    }
+
+
+def _failures(result: Comparison, given: Sequence[Tolerance]) -> list[str]:
+    """A count without a tolerance of its own must be 0."""
+    failures = []
+    for limit in ({name: Tolerance(name, 0) for name in COUNTS[1:]} | {limit.name: limit for limit in given}).values():
+        if limit.name in COUNTS:
+            found = result.counts[limit.name] / (max(result.rows[0], 1) if limit.relative else 1)
+        else:
+            residual = result.residuals[limit.name]
+            found = math.inf if residual.broken else residual.largest_relative if limit.relative else residual.largest
+        scale, sign = (100, "%") if limit.relative else (1, "")
+        if found > limit.limit:
+            failures.append(f"{limit.name}: {found * scale:.6g}{sign} is above {limit.limit * scale:.6g}{sign}")
+    return failures
+
+
+def _print(report: dict[str, Any]) -> None:
+    for side in "ab":
+        print(f"{side.upper()}  {report[side]['name']}: {report[side]['rows']} rows in {report['events']} events")
+    ways = {"distance": "distance", "energy": "shared energy", "cells": "shared cells (--cells weighs them by energy)"}
+    print(f"Matched by {ways[report['by']]}\n")
+    for name in COUNTS:
+        print(f"{name:<8}{report[name]:>10}  {_MEANINGS[name]}")
+    print(f"\n{'B - A':<20}{'mean':>12}{'rms':>12}{'largest':>12}{'relative':>12}{'not finite':>12}")
+    for name, figures in report["residuals"].items():
+        print(f"{name:<20}" + "".join(f"{value:>12.4g}" for value in figures.values()))
+    if "failures" in report:
+        print("", *(f"FAILED {text}" for text in report["failures"]), sep="\n", end="\n" if report["failures"] else "")
+        print("Outside the tolerances" if report["failures"] else "Within the tolerances")
+
+
+def _run(options: argparse.Namespace) -> int:
+    with ExitStack() as stack:
+        a, b = _open(stack, options.a, ["clusters"]), _open(stack, options.b, ["clusters"])
+        settings = _settings(stack, options, a, b)
+        inputs = [table.file.filename for table in (a, b, settings.cells) if table]
+        tables.refuse_overwriting([options.json, options.output], [*inputs, options.geometry])
+        result = comparison.compare(a, b, settings)
+        names = str(a), str(b)
+        units = {name: files.unit_of(a.file[a.name][name]) for name in settings.columns}
+    report: dict[str, Any] = {side: {"name": names[i], "rows": result.rows[i]} for i, side in enumerate("ab")}
+    report |= {"events": result.events, "by": "distance" if settings.cone else "energy" if settings.cells else "cells"}
+    report |= result.counts | {"residuals": {name: _figures(residual) for name, residual in result.residuals.items()}}
+    if options.tolerance:
+        report["failures"] = _failures(result, options.tolerance)
+    _print(report)
+    if options.json:
+        tables.write_json(options.json, report)
+    if options.output:
+        from calopipe.plot import canvas, spectra  # matplotlib takes a second to load
+
+        canvas.save(spectra.draw_comparison(result, names, units), options.output)
+    return OUTSIDE_TOLERANCE if report.get("failures") else 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The command."""
+    parser = argparse.ArgumentParser(prog=PROGRAM, description="Compares two clusterings of the same events.")
+    add = parser.add_argument
+    add("a", metavar="A.h5[:NAME]", help="the reference: clusters (the default name) or particles")
+    add("b", metavar="B.h5[:NAME]", help="what is compared with it")
+    add("--by", choices=["energy", "cells", "distance"], help="how to match (default: the first that the files allow)")
+    add("--cells", metavar="FILE[:NAME]", help="the cells or hits of the same events, if A and B do not hold them")
+    add("--geometry", type=tables.data_path, help="needed for hits that name their cells by id")
+    add("--min-shared", type=float, default=0.5, metavar="SHARE", help="of a cluster, to match (default: %(default)s)")
+    truth.add_cone_options(parser)
+    add("--min-energy", type=float, metavar="MEV", help="count only rows with at least this energy")
+    add("--columns", nargs="+", metavar="NAME", help="whose residuals to give, or all (default: energy et eta phi)")
+    text = f"a limit on a count or a column, such as lost=2 or energy=0.1%%; status {OUTSIDE_TOLERANCE} beyond it"
+    add("--tolerance", type=tolerance, nargs="+", action="extend", default=[], metavar="NAME=LIMIT", help=text)
+    add("--json", metavar="FILE", help="also write the report as JSON")
+    add("-o", "--output", metavar="PICTURE", help="draw overlays and residuals")
+    options = parser.parse_args(arguments)
+    return exit_status(PROGRAM, lambda: _run(options))
