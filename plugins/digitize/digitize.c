@@ -18,6 +18,9 @@
     X(uint64_t, total, 1, CP_SCALAR, "MeV", "of the deposits' magnitudes, each rounded down")
 CP_TABLE(channels, CHANNEL_COLUMNS)
 
+/* Four cells share a block of random numbers. The CPU takes many blocks at once, in vector registers. */
+enum { CHUNK = CP_SERIAL ? 64 : 4 };
+
 enum { UNKNOWN_ID, BAD_ENERGY, NOT_FULL, TOO_MUCH };
 
 typedef struct id_entry {
@@ -106,7 +109,11 @@ CP_KERNEL(sum_deposits, digitize) {
         cp_atomic_add64(all.total, total);
 }
 
-/* One thread for four cells, which share a block of random numbers. Full readout is complete afterwards. */
+CP_DEVICE bool passes(const digitize *self, float energy, float sigma) {
+    return (self->absolute ? cp_absf(energy) : energy) > cp_maxf(self->threshold, self->noise_threshold * sigma);
+}
+
+/* One thread for each chunk of cells. Full readout is complete afterwards. */
 CP_KERNEL(read_out, digitize) {
     const channels all = channels_write(event, self->channels);
     const cp_random random = {(uint32_t)self->seed, NOISE_STREAM, cp_event_run(event), cp_event_number(event)};
@@ -115,20 +122,22 @@ CP_KERNEL(read_out, digitize) {
     if (self->full && !cp_set_rows(event, self->hits, self->cells))
         return;
     float *energies = self->full ? cp_readout_write(event, self->hits).energy : all.energy;
-    CP_FOR (team, group, (self->cells + 3) / 4) {
-        float normal[4] = {0, 0, 0, 0};
+    CP_FOR (team, chunk, (self->cells + CHUNK - 1) / CHUNK) {
+        float normal[CHUNK] = {0};
         if (self->sigma)
-            cp_four_normals(random, group, normal);
+            for (size_t i = 0; i < CHUNK / 4; i++)
+                cp_four_normals(random, chunk * (CHUNK / 4) + (uint32_t)i, normal + 4 * i);
         CP_UNROLL
-        for (uint32_t k = 0; k < 4; k++) {
-            const uint32_t cell = 4 * group + k;
+        for (uint32_t k = 0; k < CHUNK; k++) {
+            const uint32_t cell = chunk * CHUNK + k;
             if (cell >= self->cells)
                 break;
-            const float sigma = self->sigma ? self->sigma[cell] : 0;
-            const float signal = (float)((double)(int64_t)all.sum[cell] * self->scale[self->sampling[cell]]);
-            const float energy = signal + sigma * normal[k], size = self->absolute ? cp_absf(energy) : energy;
+            const int64_t sum = (int64_t)all.sum[cell];
+            const float signal = sum ? (float)((double)sum * self->scale[self->sampling[cell]]) : 0;
+            const float sigma = self->sigma ? self->sigma[cell] : 0, energy = signal + sigma * normal[k];
             energies[cell] = energy;
-            all.keep[cell] = size > cp_maxf(self->threshold, self->noise_threshold * sigma);
+            if (!self->full)
+                all.keep[cell] = passes(self, energy, sigma);
         }
     }
 }
@@ -207,7 +216,7 @@ static int produce(const void *state, cp_context *context) {
     const digitize *self = (const digitize *)state;
     CP_LAUNCH(context, clear, self, self->cells);
     CP_LAUNCH(context, sum_deposits, self, cp_capacity(context, self->deposits));
-    CP_LAUNCH(context, read_out, self, self->cells / 4 + 1);
+    CP_LAUNCH(context, read_out, self, self->cells / CHUNK + 1);
     if (!self->full)
         CP_LAUNCH(context, suppress, self, self->cells);
     return CP_OK;

@@ -1,10 +1,11 @@
 """Figures, and saving them. Nothing here needs a display."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure, FigureBase
+from matplotlib.figure import Figure, FigureBase, SubFigure
 
 from calopipe import files
 from calopipe.errors import UsageError
@@ -36,6 +37,13 @@ def sheet(count: int, columns: int = 3) -> tuple[Figure, list[Any]]:
     columns = 2 if count == 4 and columns == 3 else min(columns, count)
     figure = Figure(figsize=(max(4.4 * columns, 6), 3.4 * -(-count // columns) + 0.4), layout="constrained")
     return figure, panels(figure, count, columns)
+
+
+def halves(heights: Sequence[float]) -> tuple[Figure, SubFigure, SubFigure]:
+    """A wide figure, with an upper and a lower part of these heights in inches."""
+    figure = Figure(figsize=(12, sum(heights)), layout="constrained")
+    grid = figure.add_gridspec(2, 1, height_ratios=heights)
+    return figure, figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
 
 
 def picture_format(path: str) -> str:

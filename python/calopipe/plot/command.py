@@ -116,7 +116,9 @@ def _resolution(file: Any, options: argparse.Namespace) -> Figure:
         for name, values in sample.clusters.items():
             if values.ndim != 1:
                 raise Error(f"{clusters}: {name} is a vector; expected one energy for each cluster")
-            measured[f"{name} at {label}" if label else name] = measure(sample.energy, sample.found, values, options.bins)
+            measured[f"{name} at {label}" if label else name] = measure(
+                sample.energy, sample.found, values, options.bins
+            )
     for name, curves in measured.items():
         print(f"{name}: {resolution.formula(curves)}")
     if options.json:
@@ -136,7 +138,9 @@ def _draw(options: argparse.Namespace) -> Figure:
             options.histograms = [] if results.read_histograms(options.file) and not options.collection else None
         if options.histograms is not None:
             return _histograms(options)
-        return spectra.draw_spectra(_curves(file, options), options.spectra, f"{options.file}: {_collection(file, options)}")
+        return spectra.draw_spectra(
+            _curves(file, options), options.spectra, f"{options.file}: {_collection(file, options)}"
+        )
 
 
 def _run(options: argparse.Namespace) -> None:

@@ -109,8 +109,7 @@ def draw(view: View, painting: Painting, title: str) -> Figure:
     window = _window(view, focus) if focus.size else None
     layers = np.unique(view.sampling[painting.cells[view.within(painting.cells, *window)]] if window else [])
     heights = [4.8, 0.01 + 2.1 * -(-len(layers) // _LAYER_COLUMNS) + 0.6 * bool(window)]
-    figure = Figure(figsize=(12, sum(heights)), layout="constrained")
-    top, bottom = np.ravel(figure.subfigures(2, 1, height_ratios=heights))
+    figure, top, bottom = canvas.halves(heights)
     front, side = top.subplots(1, 2, width_ratios=[6, 5])
     top.suptitle(canvas.plain(f"{title}: {painting.summary}"))
     view.draw(front, painting.cells, painting.colours)

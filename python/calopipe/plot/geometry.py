@@ -23,8 +23,7 @@ def draw(view: View, cell: int, title: str) -> Figure:
     group = np.append(neighbours, cell)
     layers = np.unique(view.sampling[group])
     heights = [5, 0.8 + 3 * -(-len(layers) // _COLUMNS)]
-    figure = Figure(figsize=(12, sum(heights)), layout="constrained")
-    top, bottom = np.ravel(figure.subfigures(2, 1, height_ratios=heights))
+    figure, top, bottom = canvas.halves(heights)
 
     side = top.subplots()
     shown = view.outline()

@@ -22,7 +22,9 @@ def report(curves: Curves) -> dict[str, Any]:
     """The numbers of the picture. Energies are in MeV, the noise term too."""
     terms = dict(zip(TERMS, (curves.terms * [[1], [GEV], [1]]).tolist(), strict=True))
     points = ("energy", "response", "resolution", "efficiency_energy", "efficiency")
-    return {name: getattr(curves, name).tolist() for name in points} | terms | {"chi2": curves.chi2, "ndf": curves.freedom}
+    return (
+        {name: getattr(curves, name).tolist() for name in points} | terms | {"chi2": curves.chi2, "ndf": curves.freedom}
+    )
 
 
 def draw(measured: Mapping[str, Curves], title: str) -> Figure:
@@ -38,7 +40,11 @@ def draw(measured: Mapping[str, Curves], title: str) -> Figure:
         resolution.errorbar(curves.energy / GEV, *(100 * curves.resolution.T), **style)
         resolution.plot(smooth / GEV, 100 * curves.fitted(smooth), color=style["color"], linewidth=1)
     response.axhline(1, color="0.6", linewidth=0.8, zorder=0)
-    for axes, label in ((response, "measured / true energy"), (efficiency, "efficiency"), (resolution, "resolution [%]")):
+    for axes, label in (
+        (response, "measured / true energy"),
+        (efficiency, "efficiency"),
+        (resolution, "resolution [%]"),
+    ):
         axes.set(xscale="log", xlabel="true energy [GeV]", ylabel=label)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.4)))

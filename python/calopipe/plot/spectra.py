@@ -47,7 +47,8 @@ class Binning:
             floor = 10 ** np.ceil(np.log10(top * _FLOOR))
             axes.set_xscale("log") if low > top * _FLOOR**2 else axes.set_xscale("symlog", linthresh=floor)
             scale = axes.xaxis.get_transform()
-            edges: Array = scale.inverted().transform(np.linspace(*scale.transform([low, high]), _BINS + 1))
+            first, last = scale.transform([low, high])
+            edges: Array = scale.inverted().transform(np.linspace(first, last, _BINS + 1))
             edges[[0, -1]] = low, high
             return edges
         margin = max(top * 1e-6, 0.5) if high - low <= top * 1e-9 else 0
@@ -115,7 +116,9 @@ def _label_histogram(axes: Any, title: str, histograms: Sequence[Histogram]) -> 
     axes.set(xlabel=labels[0], ylabel=[*labels, canvas.plain(first.weight or "entries")][1])
     if first.edges[0][0] > 0 and np.diff(first.edges[0])[-1] > 2 * np.diff(first.edges[0])[0]:
         axes.set_xscale("log")
-    outside = max(1 - np.abs(h.counts).sum() / np.abs(h.with_flow).sum() if h.with_flow.any() else 0 for h in histograms)
+    outside = max(
+        1 - np.abs(h.counts).sum() / np.abs(h.with_flow).sum() if h.with_flow.any() else 0 for h in histograms
+    )
     note = f" ({'up to ' * (len(histograms) > 1)}{100 * outside:.3g}% outside)" if outside > 1e-12 else ""
     axes.set_title(canvas.plain(title + note), fontsize="medium")
 

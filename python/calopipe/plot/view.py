@@ -56,7 +56,7 @@ class View:
         colours = colours if isinstance(colours, str) else colours[shown]
         centres = self.centre[cells[shown]] if middle is None else self.around(cells[shown], middle)
         corners = centres[:, None] + self.size[cells[shown], None] * _CORNERS
-        style = {"edgecolors": "face", "linewidths": 0.2} | style
+        style = {"edgecolors": "face", "linewidths": 0.2, **style}
         axes.add_collection(PolyCollection(corners, facecolors=colours, rasterized=len(corners) > 5000, **style))
 
     def frame(self, axes: Any, middle: Array | None = None, reach: Array | None = None) -> None:
