@@ -52,6 +52,7 @@ include framework/backends/Makefile.am
 include framework/cli/Makefile.am
 include plugins/Makefile.am
 include configs/Makefile.am
+include demo/Makefile.am
 include tests/Makefile.am
 
 include make/cuda.am
