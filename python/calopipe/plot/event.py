@@ -42,8 +42,8 @@ def _energies(table: Table, position: int, view: View) -> Array:
 
 
 def _energy_scale(energy: Array) -> LogNorm:
-    top = energy.max(initial=1e-6)
-    return LogNorm(max(energy[energy > 0].min(initial=top / 10), top / 1000), top, clip=True)
+    top = max(float(energy.max(initial=0)), 1e-6)
+    return LogNorm(max(energy[energy > 0].astype(float).min(initial=top / 10), top / 1000), top, clip=True)
 
 
 def paint_hits(table: Table, position: int, view: View) -> Painting:
