@@ -98,6 +98,11 @@ CP_API void cp_claim_absent(cp_context *context, cp_table table, uint32_t column
 
 /* In `configure`: batches end after every `events` events of the job, so that parts of the output end with a batch. */
 CP_API void cp_align_batches(cp_context *context, uint64_t events);
+/* In `configure` or `setup` of a consumer: it has the job's first `events` events already, from an earlier run.
+ * The job starts after the least such number. A pure consumer that gives none and has no result counts as 0. */
+CP_API void cp_resume_after(cp_context *context, uint64_t events);
+/* In `pack` and `consume`: the job's events before this batch, with those that resuming passed over. */
+CP_API uint64_t cp_events_before(cp_context *context);
 
 /* An end-of-job result: integers that add up over batches, parts and shards. Its value is `counts` times `scale`. */
 typedef struct cp_result {
@@ -116,7 +121,9 @@ CP_API int64_t *cp_declare_result(cp_context *context, const cp_result *result);
 CP_API const cp_result *cp_get_result(cp_context *context, uint32_t index);
 
 /* Any callback: a fact about the job, or NULL. The keys are "job" (the resolved job file, after `configure`),
- * "version", "backend", "inputs" (every file that the job reads, one to a line) and "shard". */
+ * "version", "backend", "inputs" (every file that the job reads, one to a line), "shard" ("I/N"), "selection" (the
+ * command's --skip, --events and --only) "resume" (NULL without --resume), "threads" and "events" (in the job or shard,
+ * from `setup` on, if the source can count them). */
 CP_API const char *cp_job_info(cp_context *context, const char *key);
 /* In `setup`, `consume` and `finish`: names a file that the module has completed, for the summary. */
 CP_API void cp_report_output(cp_context *context, const char *path);

@@ -1,0 +1,13 @@
+/* The commands. Each gets its own name as argv[0], and returns the exit status. */
+#ifndef CP_CLI_COMMANDS_H
+#define CP_CLI_COMMANDS_H
+
+#include "core/error.h"
+
+int cp_command_run(int argc, char **argv);
+int cp_command_check(int argc, char **argv);
+
+/* Prints the error, if there is one, and returns its status. */
+int cp_exit_status(const cp_error *error);
+
+#endif

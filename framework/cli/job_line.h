@@ -1,0 +1,26 @@
+/* What `run`, `check` and `bench` share: the command line, the job that it opens, and signals. */
+#ifndef CP_CLI_JOB_LINE_H
+#define CP_CLI_JOB_LINE_H
+
+#include "core/job.h"
+
+#include <stdio.h>
+
+typedef struct cp_job_line {
+    cp_job *job;
+    const char *report, *trace, *dump;
+    bool quiet;
+    double seconds;
+    uint64_t repeats;
+} cp_job_line;
+
+/* Parses the arguments and opens the job. Then calls `command`, closes the job, prints any error, and returns the exit
+ * status. Meanwhile SIGINT and SIGTERM stop the job, and a crash names the module. */
+int cp_with_job(int argc, char **argv, cp_purpose purpose, int (*command)(const cp_job_line *line));
+
+/* Opens the file of a flag for writing, unless the job reads it. Gives NULL for a NULL path, and on failure. */
+FILE *cp_open_side_file(cp_job *job, const char *flag, const char *path);
+/* Takes NULL too. A failed write fails the job. */
+void cp_close_side_file(cp_job *job, FILE *file, const char *path);
+
+#endif

@@ -1,0 +1,56 @@
+#include "cli/commands.h"
+#include "job/suggest.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    int (*main)(int argc, char **argv);
+    const char *help;
+} commands[] = {
+    {"run", cp_command_run, "runs a job"},
+    {"check", cp_command_check, "validates a job, and prints its chain and memory plan"},
+};
+
+int cp_exit_status(const cp_error *error) {
+    if (error->status)
+        fprintf(stderr, "calopipe: %s\n", error->text);
+    return error->status;
+}
+
+static int usage(FILE *to, int status) {
+    fputs("usage: calopipe COMMAND [ARGUMENTS]\n\n", to);
+    for (size_t i = 0; i < CP_LENGTH(commands); i++)
+        fprintf(to, "  %-11s %s\n", commands[i].name, commands[i].help);
+    fputs("\n`calopipe COMMAND --help` says more. Try `calopipe run calopipe:demo.ini`.\n", to);
+    return status;
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2)
+        return usage(stderr, CP_BAD_JOB);
+    const char *name = argv[1];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
+        return usage(stdout, CP_OK);
+    if (strcmp(name, "--version") == 0) {
+        puts("calopipe " CP_VERSION);
+        return CP_OK;
+    }
+    cp_suggestion nearest = {.wanted = name};
+    for (size_t i = 0; i < CP_LENGTH(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0)
+            return commands[i].main(argc - 1, argv + 1);
+        cp_suggest(&nearest, commands[i].name);
+    }
+    fprintf(stderr, "calopipe: there is no command \"%s\"%s\n", name, cp_suggestion_text(&nearest));
+    return CP_BAD_JOB;
+}
+
+int main(int argc, char **argv) {
+    const int status = dispatch(argc, argv);
+    if (status != CP_OK || (fflush(stdout) == 0 && !ferror(stdout)))
+        return status;
+    fputs("calopipe: cannot write to the standard output\n", stderr);
+    return CP_ERROR;
+}
