@@ -27,6 +27,10 @@ class Collection:
     scalars: dict[str, Array] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # by column, where it is not the standard one of its name
 
+    def unit(self, column: str) -> str:
+        """A column's unit; empty if it has none."""
+        return self.units.get(column, units.UNITS.get(column, ""))
+
 
 @dataclass
 class Batch:
@@ -39,28 +43,38 @@ class Batch:
         return len(self.events["event"])
 
 
-def _datasets(batch: Batch, where: PathLike) -> dict[str, Array]:
-    """The batch as dataset path to values, checked and in the types of the format. Offsets are still counts."""
-    found: dict[str, Array] = {}
+def _checked(columns: Mapping[str, Array], rows: int, types: Mapping[str, Any], group: str) -> dict[str, Array]:
+    checked = {name: units.cast(values, types.get(name), f"{group}/{name}") for name, values in columns.items()}
+    for name, values in checked.items():
+        if "/" in name or name in ("", ".", "offsets", "scalars"):
+            raise Error(f'{group}: "{name}" cannot be the name of a column')
+        if values.ndim not in (1, 2) or len(values) != rows:
+            raise Error(f"{group}/{name} has the shape {values.shape}; expected {rows} rows")
+    return checked
 
-    def add(group: str, columns: Mapping[str, Array], rows: int, types: Mapping[str, Any]) -> None:
-        for name, values in columns.items():
-            if "/" in name or name in ("", ".", "offsets", "scalars"):
-                raise Error(f'{where}: "{name}" cannot be the name of a column')
-            array = units.cast(values, types.get(name), f"{where}: {group}/{name}")
-            if array.ndim not in (1, 2) or len(array) != rows:
-                raise Error(f"{where}: {group}/{name} has the shape {array.shape}; expected {rows} rows")
-            found[f"{group}/{name}"] = array
 
-    add("events", batch.events, len(batch), {name: units.TYPES[name] for name in ("run", "event")})
-    for name, collection in batch.collections.items():
+def typed(batch: Batch, where: PathLike) -> Batch:
+    """The batch, checked and in the types of the file format."""
+    identity = {name: units.TYPES[name] for name in ("run", "event")}
+    result = Batch(_checked(batch.events, len(batch), identity, f"{where}: events"), {})
+    for name, table in batch.collections.items():
         if name in _RESERVED or not name or "/" in name:
             raise Error(f'{where}: "{name}" cannot be the name of a collection')
-        if len(collection.counts) != len(batch):
-            raise Error(f"{where}: {name} has {len(collection.counts)} events; expected {len(batch)}")
-        found[f"{name}/offsets"] = collection.counts.astype(np.uint64)
-        add(name, collection.columns, int(collection.counts.sum()), units.TYPES)
-        add(f"{name}/scalars", collection.scalars, len(batch), {})
+        if len(table.counts) != len(batch):
+            raise Error(f"{where}: {name} has {len(table.counts)} events; expected {len(batch)}")
+        columns = _checked(table.columns, int(table.counts.sum()), units.TYPES, f"{where}: {name}")
+        scalars = _checked(table.scalars, len(batch), {}, f"{where}: {name}/scalars")
+        result.collections[name] = Collection(table.counts, columns, scalars, table.units)
+    return result
+
+
+def _datasets(batch: Batch) -> dict[str, Array]:
+    """The batch as dataset path to values. Offsets are still counts."""
+    found = {f"events/{name}": values for name, values in batch.events.items()}
+    for name, table in batch.collections.items():
+        found[f"{name}/offsets"] = table.counts.astype(np.uint64)
+        found |= {f"{name}/{column}": values for column, values in table.columns.items()}
+        found |= {f"{name}/scalars/{column}": values for column, values in table.scalars.items()}
     return found
 
 
@@ -72,7 +86,7 @@ def _start_dataset(file: Any, path: str, first: Array, batch: Batch) -> Any:
     group, name = path.split("/", 1)
     if name == "offsets":
         _append(dataset, np.zeros(1, np.uint64))
-    elif group != "events" and (unit := batch.collections[group].units.get(name, units.UNITS.get(name))):
+    elif group != "events" and (unit := batch.collections[group].unit(name)):
         dataset.attrs["unit"] = unit
     return dataset
 
@@ -88,7 +102,7 @@ def write_batches(path: PathLike, batches: Iterable[Batch], attributes: Mapping[
     with files.create(path, "events") as file:
         datasets: dict[str, Any] = {}
         for batch in batches:
-            columns = _datasets(batch, path)
+            columns = _datasets(typed(batch, path))
             datasets = datasets or {name: _start_dataset(file, name, columns[name], batch) for name in columns}
             if different := sorted(set(columns) ^ set(datasets)):
                 raise Error(f"{path}: only some of the inputs have {', '.join(different)}; convert them separately")

@@ -1,12 +1,13 @@
 """Units, and the types and units of the columns that the file formats define."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from calopipe.errors import Error
+from calopipe.errors import Error, UsageError
 
 Array = NDArray[Any]
 
@@ -52,6 +53,15 @@ def factor(unit: str, ours: str, where: str) -> float:
     if found is None or found[0] != ours:
         raise Error(f'{where} has the unit "{unit}"; expected one of {", ".join(SIZES[ours])}')
     return found[1]
+
+
+def quantity(text: str, ours: str, where: str) -> float:
+    """A value from the command line, such as 0.5GeV. As in a job file, a bare number is in calopipe's unit."""
+    match = re.fullmatch(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)\s*(\S*)\s*", text)
+    unit = lookup(match[2] or ours) if match else None
+    if match is None or unit is None or unit[0] != ours:
+        raise UsageError(f"{where} must be a number with a unit, such as 2.5{ours}")
+    return float(match[1]) * unit[1]
 
 
 def scaled(values: ArrayLike, size: float) -> Array:

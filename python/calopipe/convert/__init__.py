@@ -1,0 +1,1 @@
+"""calopipe-convert: other formats to events, geometries and conditions, and results to other formats."""

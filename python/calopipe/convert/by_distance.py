@@ -1,0 +1,118 @@
+"""Neighbours of cells without widths: within a given distance, or from their ids and their measured spacing."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from calopipe.convert import by_ids, links
+from calopipe.convert.links import Links
+from calopipe.detector import Geometry
+from calopipe.errors import Error
+from calopipe.units import Array
+
+_MAX_MEAN_LINKS = 500
+_SAMPLE = 2000  # cells from which a spacing is measured
+
+
+def _pairs(where: Array, first: Array, second: Array, reach: float) -> Array:
+    """[2, pairs]: the cells of `first` and of `second` that are within reach of each other."""
+    found = KDTree(where[first]).sparse_distance_matrix(KDTree(where[second]), reach, output_type="ndarray")
+    pairs = np.stack([first[found["i"]], second[found["j"]]])
+    return pairs[:, pairs[0] != pairs[1]]
+
+
+def _sample(points: Array) -> Array:
+    return points[:: len(points) // _SAMPLE + 1]
+
+
+def within(geometry: Geometry, distance: float) -> Links:
+    """Links between all cells whose centres are at most `distance` apart."""
+    where, reach = links.positions(geometry), distance * (1 + 1e-4)  # positions are rounded to float32
+    tree = KDTree(where)
+    mean = tree.query_ball_point(_sample(where), reach, return_length=True).mean() - 1
+    if mean > _MAX_MEAN_LINKS:
+        raise Error(f"within {distance:g} mm a cell has {mean:.0f} others, and the limit is {_MAX_MEAN_LINKS}")
+    return links.both_ways(links.classified(geometry, *tree.query_pairs(reach, output_type="ndarray").T))
+
+
+def _spacings(points: Array) -> Array:
+    """[cells, 3], for a sample: the distances to the nearest cell, the nearest off that line and off that plane."""
+    if len(points) < 2:
+        return np.empty((0, 3))
+    distance, other = KDTree(points).query(_sample(points), list(range(2, min(len(points), 64) + 1)))
+    away = (points[other] - _sample(points)[:, None]) / distance[..., None].clip(1e-9)
+    rows, found = np.arange(len(away)), []
+    for _ in range(3):
+        length = np.linalg.norm(away, axis=2)
+        nearest = np.argmax(length > 0.8, axis=1)
+        found.append(np.where(length[rows, nearest] > 0.8, distance[rows, nearest], np.inf))
+        axis = away[rows, nearest] / length[rows, nearest, None].clip(1e-9)
+        away = away - np.einsum("cnk,ck->cn", away, axis)[..., None] * axis[:, None]
+    return np.stack(found, axis=1)
+
+
+def _reach(spacings: Array, dimensions: int) -> float:
+    """A little over a cell's diagonal. The lower quartile is that of the cells whose neighbours are all known."""
+    if not len(spacings):
+        return 0
+    steps = np.quantile(spacings[:, :dimensions], 0.25, axis=0, method="lower")
+    return 1.1 * float(np.linalg.norm(steps[np.isfinite(steps)]))
+
+
+def _gap(where: Array, first: Array, second: Array) -> float:
+    return float(KDTree(where[second]).query(where[first])[0].min())
+
+
+def _layer_links(where: Array, layers: list[Array], reaches: list[float]) -> Iterator[Links]:
+    """Links each cell to the one straight behind it in the next layer, and to those around that one."""
+    gaps = [_gap(where, first, second) for first, second in itertools.pairwise(layers)]
+    for number, gap in enumerate(gaps):
+        reach = np.hypot(min(gap, 3 * np.median(gaps)), max(reaches[number : number + 2]))
+        a, b = _pairs(where, layers[number], layers[number + 1], reach * (1 + 1e-4))
+        yield links.make(a, b, links.LAYER_OUT)
+
+
+def _stacked(where: Array, layers: list[Array]) -> list[Array]:
+    """Samplings in order of z if they are planes, and otherwise of their distance from the origin."""
+    if all(np.ptp(where[rows, 2]) <= 0.01 * np.ptp(where[rows, :2]) for rows in layers):
+        return sorted(layers, key=lambda rows: where[rows[0], 2])
+    return sorted(layers, key=lambda rows: np.linalg.norm(where[rows], axis=1).min())
+
+
+def _calorimeter(geometry: Geometry, where: Array, cells: Array, encoding: str | None) -> tuple[Links, float]:
+    """The links within one calorimeter, and how far they reach."""
+    fields = by_ids.decode(geometry.cells["id"][cells], encoding) if encoding else {}
+    layers = [cells[rows] for rows in by_ids.groups(fields.get("layer", geometry.cells["sampling"][cells]))]
+    layers = layers if "layer" in fields else _stacked(where, layers)
+    spacings = [_spacings(where[rows]) for rows in layers]
+    dimensions = 2 if "layer" in fields else 3
+    usual = _reach(np.concatenate(spacings), dimensions)
+    # Where only the cells with a hit are known, a layer with few of them says little of its spacing.
+    reaches = [usual if encoding and len(some) < 200 else _reach(some, dimensions) for some in spacings]
+    near = np.hstack([_pairs(where, rows, rows, reach) for rows, reach in zip(layers, reaches, strict=True)])
+    parts = []
+    if grid := by_ids.grid_fields(fields):  # distance then decides only across modules and the phi seam
+        on_grid, number = by_ids.grid_links(cells, fields, grid)
+        a, b = np.searchsorted(cells, near)
+        seam = np.abs(fields[grid[1]][a] - fields[grid[1]][b]) > max(np.ptp(fields[grid[1]]) / 2, 2)
+        parts, near = [on_grid], near[:, (number[a] != number[b]) | seam]
+    parts += [links.classified(geometry, *near), *_layer_links(where, layers, reaches)]
+    return links.join(parts), usual
+
+
+def derive(geometry: Geometry, encodings: dict[str, str]) -> tuple[Links, dict[str, float]]:
+    """The links, and their reach in each calorimeter. `encodings` has the encoding strings that are known."""
+    where, parts, cells, reaches = links.positions(geometry), [], {}, {}
+    for rows in by_ids.groups(links.calorimeters(geometry)):
+        name = geometry.samplings["calorimeter"][geometry.cells["sampling"][rows[0]]]
+        inner, reaches[name] = _calorimeter(geometry, where, rows, encodings.get(name))
+        parts.append(inner)
+        cells[name] = rows
+    for a, b in itertools.permutations(cells, 2):  # each cell to the nearest of another calorimeter, if that is close
+        limit = 2 * max(reaches[a], reaches[b])
+        distance, nearest = KDTree(where[cells[b]]).query(where[cells[a]], distance_upper_bound=limit)
+        close = np.isfinite(distance)
+        parts.append(links.classified(geometry, cells[a][close], cells[b][nearest[close]]))
+    return links.both_ways(links.join(parts)), reaches

@@ -1,0 +1,213 @@
+"""Neighbours from the positions and widths of cells.
+
+The cells fall into sheets, each one cell thick and of one sampling. Within a sheet, cells that touch are linked.
+Across sheets, a cell is linked to those that cover it in the nearest sheet behind it and in the nearest in front.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from calopipe.convert import boxes, links
+from calopipe.convert.boxes import Boxes
+from calopipe.convert.links import Links
+from calopipe.detector import Geometry
+from calopipe.units import Array
+
+WIDTHS = ("deta", "dphi", "dr", "dx", "dy", "dz")
+# Each chart names a cell's coordinates across the shower, the second of which stands for phi, and along it.
+_CHARTS = [("y", "x", "z"), ("z", "y", "x"), ("z", "x", "y"), ("eta", "phi", "R"), ("z", "phi", "r"), ("r", "phi", "z")]
+_ANGULAR = _CHARTS[3]
+_COVER = 0.15  # the overlap, along both axes, from which a cell counts as behind another
+_MAX_ETA = 10
+
+Chart = tuple[str, str, str]
+
+
+@dataclass
+class _Sheet:
+    chart: Chart
+    cells: dict[str, Array]  # with `index`, `r`, `R` (the distance from the origin) and every width
+    sampling: int
+    calorimeter: str
+
+    def boxes(self, chart: Chart) -> Boxes:
+        cells = self.cells
+        centre, width = (np.stack([cells[prefix + axis] for axis in chart[:2]], axis=1) for prefix in ("", "d"))
+        if chart != self.chart:  # an angular size for cells that have none
+            angle = np.sqrt(self.boxes(self.chart).width.prod(1) * (cells["r"] if self.chart[1] == "phi" else 1))
+            width = np.where(width > 0, width, (angle / np.maximum(cells["r"], angle / 3))[:, None])
+        return Boxes(cells["index"], centre, width, 2 * np.pi if chart[1] == "phi" else 0)
+
+    @property
+    def is_barrel(self) -> bool:
+        return bool(self.cells["r"].std() < np.abs(self.cells["z"]).std())
+
+
+def _only(cells: dict[str, Array], rows: Array) -> dict[str, Array]:
+    return {name: values[rows] for name, values in cells.items()}
+
+
+def has_widths(cells: dict[str, Array]) -> Array:
+    """Which cells have widths along both axes of some chart."""
+    given = {name: cells.get(name, np.zeros(len(cells["id"]))) > 0 for name in WIDTHS}
+    usable: Array = np.any([given[f"d{chart[0]}"] & given[f"d{chart[1]}"] for chart in _CHARTS], axis=0)
+    return usable
+
+
+def _by_chart(cells: dict[str, Array]) -> Iterator[tuple[Chart, dict[str, Array]]]:
+    """Splits a sampling by the widths that its cells have. Of charts that fit, that in which it is thinnest wins."""
+
+    def preference(chart: Chart) -> tuple[int, float]:
+        width = np.median(cells.get(f"d{chart[2]}", 0))
+        thickness = np.ptp(np.abs(cells["z"]) if chart[1:] == ("phi", "z") else cells[chart[2]]) / (width or np.inf)
+        return (0 if chart[1] != "phi" else 1 if chart == _ANGULAR else 2), float(thickness > 0.5)
+
+    left = np.ones(len(cells["index"]), bool)
+    for chart in sorted(_CHARTS, key=preference):
+        if (rows := left & (cells[f"d{chart[0]}"] > 0) & (cells[f"d{chart[1]}"] > 0)).any():
+            left &= ~rows
+            yield chart, _only(cells, rows)
+
+
+def _unstacked(sheet: _Sheet) -> Iterator[_Sheet]:
+    """Splits cells that lie behind each other: each takes the sheet after the last of those in front of it."""
+    own = sheet.boxes(sheet.chart)
+    depth = sheet.cells[sheet.chart[2]]
+    if sheet.chart != _ANGULAR and np.ptp(depth):  # planes or cylinders, which gaps in depth tell apart
+        size = sheet.cells[f"d{sheet.chart[2]}"]
+        gap = 0.5 * (size.min() or own.width[:, 0].min())
+        order = np.argsort(depth)
+        level = np.empty(len(depth), np.int64)
+        level[order] = np.r_[0, np.cumsum(np.diff(depth[order]) > gap)]
+        if level.max() + 1 == len(np.unique(level[_in_front(own, depth, level)].ravel())):
+            yield from _split(sheet, level)
+            return
+    front, back = _in_front(own, depth, None)
+    level = np.zeros(len(depth), np.int64)
+    while (level[back] <= level[front]).any():
+        np.maximum.at(level, back, level[front] + 1)
+    yield from _split(sheet, level)
+
+
+def _in_front(own: Boxes, depth: Array, level: Array | None) -> Array:
+    """[2, pairs]: boxes, and boxes behind them. Given levels, only in the next level."""
+    if level is None:
+        found = boxes.contacts(own, own, boxes.SLACK)
+        return np.stack([found.a, found.b])[:, depth[found.a] < depth[found.b]]
+    rows = [np.flatnonzero(level == number) for number in range(level.max() + 1)]
+    pairs = [np.empty((2, 0), np.int64)]
+    for front, back in itertools.pairwise(rows):
+        found = boxes.contacts(own.only(front), own.only(back), _COVER)
+        pairs.append(np.stack([front[found.a], back[found.b]]))
+    return np.concatenate(pairs, axis=1)
+
+
+def _split(sheet: _Sheet, level: Array) -> Iterator[_Sheet]:
+    for number in np.unique(level):
+        yield _Sheet(sheet.chart, _only(sheet.cells, level == number), sheet.sampling, sheet.calorimeter)
+
+
+def _sheets(geometry: Geometry) -> list[_Sheet]:
+    count = len(geometry.cells["id"])
+    cells = {
+        k: np.asarray(geometry.cells.get(k, np.zeros(count)), float) for k in ("x", "y", "z", "eta", "phi", *WIDTHS)
+    }
+    cells |= {"index": np.arange(count), "r": np.hypot(cells["x"], cells["y"])}
+    cells |= {"R": np.hypot(cells["r"], cells["z"]), "eta": cells["eta"].clip(-_MAX_ETA, _MAX_ETA)}
+    return [
+        sheet
+        for sampling in np.unique(geometry.cells["sampling"])
+        for chart, some in _by_chart(_only(cells, geometry.cells["sampling"] == sampling))
+        for sheet in _unstacked(_Sheet(chart, some, sampling, geometry.samplings["calorimeter"][sampling]))
+    ]
+
+
+def _common_chart(a: _Sheet, b: _Sheet) -> Chart:
+    return a.chart if a.chart == b.chart else _ANGULAR
+
+
+def _distance_behind(a: _Sheet, b: _Sheet) -> float | None:
+    """How far sheet b is behind sheet a, in mm; negative if it is in front, and None if neither covers the other."""
+    chart = _common_chart(a, b)
+    first, second = a.boxes(chart), b.boxes(chart)
+    along = [np.abs(some.centre) if chart[1] == "phi" else some.centre for some in (first, second)]
+    low = np.maximum((along[0] - first.width / 2).min(0), (along[1] - second.width / 2).min(0))
+    high = np.minimum((along[0] + first.width / 2).max(0), (along[1] + second.width / 2).max(0))
+    if (high - low < _COVER * np.minimum(first.width.min(0), second.width.min(0))).any():
+        return None
+    if chart != _ANGULAR:
+        return float(np.median(b.cells[chart[2]]) - np.median(a.cells[chart[2]])) or None
+    nearest = [np.argmin(np.abs(eta[:, 0] - (low[0] + high[0]) / 2)) for eta in along]
+    return float(b.cells["R"][nearest[1]] - a.cells["R"][nearest[0]]) or None
+
+
+def _is_endcap_pair(a: _Sheet, b: _Sheet, sheets: list[_Sheet]) -> bool:
+    """Whether two planes lie on both sides of the origin, much further apart than the layers of one stack do."""
+    if a.chart != b.chart or a.chart == _ANGULAR:
+        return False
+    depth = a.chart[2]
+    low, high = sorted(float(sheet.cells[depth][0]) for sheet in (a, b))
+    if not low < 0 < high:
+        return False
+    planes = np.unique([sheet.cells[depth][0] for sheet in sheets if sheet.chart == a.chart])
+    spacings = [*np.diff(planes[planes < 0]), *np.diff(planes[planes > 0]), a.cells[f"d{depth}"].max()]
+    return bool(high - low > 3 * max(*spacings, a.boxes(a.chart).width[:, 0].max()))
+
+
+def _outward_kind(a: _Sheet, b: _Sheet) -> int:
+    if a.calorimeter != b.calorimeter:
+        return links.CALO_OUT
+    planar = a.chart == b.chart and a.chart[1] != "phi"
+    return links.LAYER_OUT if planar or a.is_barrel == b.is_barrel else links.SUBDET_OUT
+
+
+def _covering(sheet: _Sheet, others: list[_Sheet], behind: bool) -> Iterator[Links]:
+    """Links to the cells that cover this sheet's, trying `others` in order until half of a cell is covered."""
+    covered = np.zeros(len(sheet.cells["index"]))
+    for other in others:
+        if not (rows := np.flatnonzero(covered < 0.5)).size:
+            return
+        chart = _common_chart(sheet, other)
+        own, theirs = sheet.boxes(chart).only(rows), other.boxes(chart)
+        found = boxes.contacts(own, theirs, _COVER)
+        area = (found.overlap * np.minimum(own.width[found.a], theirs.width[found.b]) / own.width[found.a]).prod(1)
+        covered += np.bincount(rows[found.a], area, len(covered))
+        kind = _outward_kind(sheet, other)
+        if chart[1:] == ("phi", "z") and sheet.cells["z"][0] < 0:  # outward is towards -z
+            kind -= behind
+        else:
+            kind -= not behind
+        yield links.make(own.cell[found.a], theirs.cell[found.b], kind)
+
+
+def _beside(a: _Sheet, b: _Sheet) -> Links:
+    """Links between sheets of one calorimeter that continue each other, as a barrel and its extension do."""
+    chart = _common_chart(a, b)
+    found = boxes.side_links(a.boxes(chart), b.boxes(chart))
+    cells = [_only(s.cells, np.searchsorted(s.cells["index"], found[:, end])) for end, s in enumerate((a, b))]
+    size = sum(np.hypot(c["dr"], c["dz"]) + np.hypot(c["dx"], c["dy"]) + c["R"] * c["deta"] for c in cells) / 2
+    depth = chart[2]
+    thickness = size if chart == _ANGULAR else sum(c[f"d{depth}"] for c in cells) / 4
+    near: Links = found[np.abs(cells[0][depth] - cells[1][depth]) <= thickness + 1e-3]
+    return near
+
+
+def derive(geometry: Geometry) -> Links:
+    """The links between the cells that have widths."""
+    sheets = _sheets(geometry)
+    parts = [boxes.side_links(sheet.boxes(sheet.chart), sheet.boxes(sheet.chart)) for sheet in sheets]
+    distances = np.full((len(sheets), len(sheets)), np.nan)
+    beside = []
+    for (i, a), (j, b) in itertools.combinations(enumerate(sheets), 2):
+        distance = _distance_behind(a, b)
+        if distance is None and a.calorimeter == b.calorimeter:
+            beside.append(_beside(a, b))
+        elif distance is not None and not _is_endcap_pair(a, b, sheets):
+            distances[i, j], distances[j, i] = distance, -distance
+    for sheet, row in zip(sheets, distances, strict=True):
+        for sign in (1, -1):
+            parts += _covering(sheet, [sheets[j] for j in np.argsort(sign * row) if sign * row[j] > 0], sign > 0)
+    return links.both_ways(links.join(parts + beside))

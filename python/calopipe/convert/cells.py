@@ -1,0 +1,163 @@
+"""Cells from a table, and the samplings that they fall into."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from calopipe import detector
+from calopipe.convert import by_ids, columns, tables
+from calopipe.convert.by_widths import WIDTHS
+from calopipe.convert.columns import Column, Table
+from calopipe.convert.options import BATCH_ROWS
+from calopipe.errors import Error
+from calopipe.units import Array
+
+Cells = dict[str, Array]
+MAX_SAMPLINGS = 256
+_OPTIONAL = [
+    "sampling",
+    "calorimeter",
+    "x",
+    "y",
+    "z",
+    "r",
+    "eta",
+    "phi",
+    *WIDTHS,
+    "volume",
+    "axis_x",
+    "axis_y",
+    "axis_z",
+]
+# ATLAS's samplings, in the order of FastCaloSim's layer numbers.
+_ATLAS = {
+    "EM": "PreSamplerB EMB1 EMB2 EMB3 PreSamplerE EME1 EME2 EME3",
+    "HEC": "HEC0 HEC1 HEC2 HEC3",
+    "TILE": "TileBar0 TileBar1 TileBar2 TileGap1 TileGap2 TileGap3 TileExt0 TileExt1 TileExt2",
+    "FCAL": "FCAL0 FCAL1 FCAL2",
+}
+
+
+def _fastcalosim(table: Table) -> Cells:
+    lengths = ["x", "y", "z", "eta", "phi", *WIDTHS]
+    flags = ["isXYZ", "isRPhiZ"]
+    found = [Column(name, name) for name in ["id", *lengths, *flags] if name in table.headings]
+    cells = tables.concatenate(list(tables.flat_chunks(table, [*found, Column("sampling", "layer")])))
+    planar, rings = (cells.pop(flag, np.zeros(len(cells["id"]))).astype(bool) for flag in flags)
+    cells["dx"][~planar] = cells["dy"][~planar] = cells["deta"][rings] = 0
+    layer = cells["sampling"]
+    names = [(name, calorimeter) for calorimeter, some in _ATLAS.items() for name in some.split()]
+    # The top three bits of an ATLAS identifier are 1 in liquid argon and 2 in the Tile calorimeter.
+    tile = (layer >= 12) & (layer <= 20)
+    if layer.max(initial=0) < len(names) and np.array_equal(cells["id"] >> np.uint64(61), 1 + tile):
+        cells["sampling"], cells["calorimeter"] = np.array(names)[layer].T
+        cells["dz"][tile] /= 2  # the file has twice the width
+        cells["order"] = layer
+    return cells
+
+
+def _add_position(cells: Cells, table: Table) -> None:
+    if "phi" in cells and (np.abs(cells["phi"]) > 2 * np.pi + 1e-3).any():
+        raise Error(f"{table.path} has phi = {np.abs(cells['phi']).max():g} rad; if it is in degrees, add --unit deg")
+    if {"x", "y", "z"} <= set(cells):
+        return
+    if "phi" not in cells or len({"r", "z", "eta"} & set(cells)) < 2:
+        absent = next(axis for axis in "xyz" if axis not in cells)
+        raise Error(f"{columns.require(table, absent)}, or give phi and two of r, z and eta")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r = cells["r"] if "r" in cells else cells["z"] / np.sinh(cells["eta"])
+        cells["z"] = cells["z"] if "z" in cells else r * np.sinh(cells["eta"])
+    cells["x"], cells["y"] = r * np.cos(cells["phi"]), r * np.sin(cells["phi"])
+
+
+def read_table(table: Table) -> Iterator[Cells]:
+    """The rows of a table of cells, or of a table of hits with positions."""
+    if {"isEtaPhiR", "layer", "id", "x", "y", "z", "eta", "phi", *WIDTHS} <= set(table.headings):
+        yield _fastcalosim(table)
+        return
+    found = columns.find(table, ["id"], _OPTIONAL)
+    columns.note_unused(table, found)
+    for cells in tables.flat_chunks(table, found):
+        _add_position(cells, table)
+        cells.pop("r", None)
+        for name in (name for name in cells if name not in ("id", *columns.TEXT_COLUMNS)):
+            bad = np.isnan(cells[name]) if name == "eta" else ~np.isfinite(cells[name])
+            if (bad := bad | (cells[name] < 0) if name in WIDTHS else bad).any():
+                raise Error(f"{table.path}: the cell {cells['id'][bad][0]} has {name} = {cells[name][bad][0]}")
+        yield cells
+
+
+def _distinct(parts: list[Cells], strict: bool) -> Cells:
+    if different := set().union(*parts) - set(parts[0]).intersection(*parts):
+        raise Error(f"only some of the inputs give the cells' {', '.join(sorted(different))}")
+    cells = tables.concatenate(parts)
+    _, first, place = np.unique(cells["id"], return_index=True, return_inverse=True)
+    for name, values in cells.items() if strict else []:
+        earlier = values[first][place]
+        same = np.isclose(values, earlier, atol=1e-3) if values.dtype.kind == "f" else values == earlier
+        if not same.all():
+            row = np.argmin(same)
+            raise Error(f"the cell {cells['id'][row]} is listed twice, with {name} = {earlier[row]} and {values[row]}")
+    rows = np.sort(first) if strict else first
+    return {name: values[rows] for name, values in cells.items()}
+
+
+def gather(parts: Iterable[Cells], from_table: bool) -> Cells:
+    """Each cell once. Those of tables keep their order and must agree; others ascend by id, as first seen."""
+    kept: list[Cells] = []
+    waiting = 0
+    for part in parts:
+        kept.append(part)
+        waiting += len(part["id"]) + 64
+        if waiting > max(BATCH_ROWS, len(kept[0]["id"])):
+            kept, waiting = [_distinct(kept, from_table)], 0
+    if not sum(len(part["id"]) for part in kept):
+        raise Error("the input has no cells")
+    return _distinct(kept, from_table)
+
+
+def _labels(values: Array) -> Array:
+    """Names for the values of a column of samplings: layer3 for the number 3."""
+    words, place = np.unique(values, return_inverse=True)
+    numbers = [str(word).removesuffix(".0").removesuffix(",0") for word in words]
+    labels: Array = np.array(
+        [f"layer{int(n)}" if n.isdecimal() else str(w) for n, w in zip(numbers, words, strict=True)]
+    )
+    return labels[place]
+
+
+def name_samplings(cells: Cells, prefix: bool = False) -> dict[str, list[str]]:
+    """Turns the cells' `sampling` and `calorimeter`, as far as they have them, into row numbers and the samplings."""
+    count = len(cells["id"])
+    calorimeter = cells.pop("calorimeter", np.full(count, "CALO")).astype(str)
+    label = _labels(cells["sampling"]) if "sampling" in cells else calorimeter
+    order = cells.pop("order", np.arange(count))
+    groups = sorted(by_ids.groups(calorimeter, label), key=lambda rows: order[rows].min())
+    if len(groups) > MAX_SAMPLINGS:
+        raise Error(f"the cells have {len(groups)} samplings, and a geometry holds at most {MAX_SAMPLINGS}")
+    pairs = [(str(calorimeter[rows[0]]), str(label[rows[0]])) for rows in groups]
+    if all(name.removeprefix("layer").isdecimal() for _, name in pairs):  # numbered layers keep their numbers' order
+        first = [owner for owner, _ in pairs]
+        ranks = sorted(range(len(pairs)), key=lambda i: (first.index(pairs[i][0]), int(pairs[i][1][5:])))
+        groups, pairs = [groups[i] for i in ranks], [pairs[i] for i in ranks]
+    cells["sampling"] = np.empty(count, np.uint8)
+    for number, rows in enumerate(groups):
+        cells["sampling"][rows] = number
+    prefix = prefix or len({name for _, name in pairs}) < len(pairs)
+    names = [f"{owner}_{name}" if prefix and name != owner else name for owner, name in pairs]
+    return {"name": names, "calorimeter": [owner for owner, _ in pairs]}
+
+
+def complete(cells: Cells) -> None:
+    """Adds eta, phi and, from the widths, volumes. phi is brought into [-pi, pi]."""
+    eta, phi = detector.direction(cells["x"], cells["y"], cells["z"])
+    eta, phi = cells.setdefault("eta", eta), cells.get("phi", phi)
+    cells["phi"] = np.where(np.abs(phi) > np.float32(np.pi), phi - np.sign(phi) * 2 * np.pi, phi)
+    deta, dphi, dr, dx, dy, dz = (np.asarray(cells.get(name, 0), float) for name in WIDTHS)
+    r = np.hypot(cells["x"], cells["y"])
+    with np.errstate(all="ignore"):
+        barrel, endcap = dr * r * np.cosh(eta) * deta, dz * r * deta / np.abs(np.tanh(eta))
+        section = np.select([dr * dz > 0, dr > 0], [dr * dz, barrel], endcap)
+        volume = np.nan_to_num(np.where(dx * dy > 0, dx * dy * dz, r * dphi * section), posinf=0)
+    if volume.any():
+        cells.setdefault("volume", volume)

@@ -1,0 +1,161 @@
+"""Writing ROOT, Parquet and CSV files."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import uproot
+
+from calopipe import files, reading, units
+from calopipe.convert.options import Options
+from calopipe.convert.tables import UNITS_KEY
+from calopipe.detector import Geometry
+from calopipe.errors import Error
+from calopipe.events import Batch
+from calopipe.results import Histogram
+from calopipe.units import Array
+
+
+def with_cell_ids(batches: Iterable[Batch], geometry: Geometry) -> Iterator[Batch]:
+    """Adds the detector's ids: `id` beside `cell`, and `seed_id` beside `seed_cell`."""
+    ids = geometry.cells["id"]
+    for batch in batches:
+        for name, table in batch.collections.items():
+            for column in [column for column in table.columns if re.fullmatch(r"(.*_)?cell", column)]:
+                if (cells := table.columns[column]).dtype.kind == "u":
+                    if (cells >= len(ids)).any():
+                        raise Error(f"{name}/{column} has the index {cells.max()}; the geometry has {len(ids)} cells")
+                    table.columns.setdefault(column.removesuffix("cell") + "id", ids[cells])
+        yield batch
+
+
+def _unit_map(batch: Batch, separator: str) -> str:
+    tables = batch.collections.items()
+    return json.dumps({f"{name}{separator}{c}": t.unit(c) for name, t in tables for c in t.columns if t.unit(c)})
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W", "_", name.replace("@", "_at"), flags=re.ASCII)
+
+
+def _branches(batch: Batch) -> dict[str, Any]:
+    branches: list[tuple[str, Any]] = list(batch.events.items())
+    for name, table in batch.collections.items():
+        if table.columns:
+            columns = {_identifier(key): ak.unflatten(values, table.counts) for key, values in table.columns.items()}
+            branches.append((name, ak.zip(columns, depth_limit=2)))
+        branches += [(f"{name}_scalars_{key}", values) for key, values in table.scalars.items()]
+    named = {_identifier(name): ak.Array(values) for name, values in branches}
+    if len(named) < len(branches):
+        raise Error(f"ROOT cannot tell some of {', '.join(name for name, _ in branches)} apart; use --collections")
+    return named
+
+
+def write_root(path: Path, batches: Iterable[Batch], histograms: Mapping[str, Histogram]) -> None:
+    """A TTree `events` with an entry for each event and branches NAME_COLUMN, and the histograms."""
+    with files.replacing(path) as part, part.open("r+b") as stream, uproot.recreate(stream) as file:
+        tree = None
+        for batch in batches:
+            branches = _branches(batch)
+            if tree is None:
+                tree = file.mktree("events", {name: array.type.content for name, array in branches.items()})
+                file[UNITS_KEY] = _unit_map(batch, "_")
+            if len(batch):
+                tree.extend(branches)
+        for name, histogram in histograms.items():
+            file[_identifier(name)] = (histogram.counts.astype(float), *histogram.edges)
+
+
+def write_parquet(path: Path, batches: Iterable[Batch]) -> None:
+    """A row for each event, nested as calopipe.read nests it."""
+    with files.replacing(path) as part:
+        writer = None
+        try:
+            for batch in batches:
+                table = ak.to_arrow_table(reading.to_awkward(batch), extensionarray=False)
+                schema = table.schema.with_metadata({UNITS_KEY: _unit_map(batch, ".")})
+                writer = writer or pq.ParquetWriter(part, schema, compression="zstd")
+                writer.write_table(table.cast(writer.schema))
+        finally:
+            if writer:
+                writer.close()
+
+
+def as_text(word: str) -> str:
+    """Marks text that a spreadsheet would take for a formula or a number."""
+    return f"'{word}" if re.match(r"\s*[=+\-@'\d.]", word) else word
+
+
+def _heading(name: str, unit: str) -> str:
+    return f"{name} [{unit}]" if unit else name
+
+
+def _write_rows(path: Path, tables: Iterable[dict[str, Array]]) -> None:
+    with files.replacing(path) as part, part.open("w", encoding="utf-8", newline="") as stream:
+        for number, table in enumerate(tables):
+            if number == 0:
+                csv.writer(stream, lineterminator="\n").writerow(map(as_text, table))
+                stream.flush()
+            columns = [list(map(as_text, v)) if v.dtype.kind == "U" else v for v in table.values()]
+            rows = pa.table(columns, names=list(table))
+            pyarrow.csv.write_csv(rows, stream.buffer, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _csv_collection(batch: Batch, options: Options) -> str | None:
+    names = options.collections or [name for name in batch.collections if not name.endswith(reading.MEMBERS)]
+    if not options.collections and len(names) > 1 and "particles" in names:
+        names.remove("particles")
+    if "hits" in batch.collections and not set(names) <= set(batch.collections):
+        names = ["hits"]  # --collections named those of an EDM4hep file
+    if len(names) > 1:
+        raise Error(f"a CSV file holds one collection; choose one of {', '.join(names)} with --collections")
+    if others := [name for name in batch.collections if name not in names]:
+        options.report.note(f"a CSV file holds one collection, so this one lacks {', '.join(others)}")
+    return names[0] if names else None
+
+
+def _csv_rows(batch: Batch, options: Options) -> dict[str, Array]:
+    name = _csv_collection(batch, options)
+    if name is None:
+        return batch.events
+    table = batch.collections[name]
+    if not table.counts.all():
+        options.report.note(f"events without {name} have no row in a CSV file; Parquet and ROOT files keep them")
+    columns = [(key, "", np.repeat(values, table.counts, 0)) for key, values in batch.events.items()]
+    columns += [(key, "", np.repeat(values, table.counts, 0)) for key, values in table.scalars.items()]
+    if name + reading.MEMBERS in batch.collections:  # the number by which the members name their cluster
+        first = np.repeat(np.cumsum(table.counts) - table.counts, table.counts)
+        columns.append(("cluster", "", np.arange(len(first)) - first))
+    rows: dict[str, Array] = {}
+    for key, unit, values in [*columns, *((key, table.unit(key), values) for key, values in table.columns.items())]:
+        key = f"{name}_{key}" if _heading(key, unit) in rows else key
+        parts = {key: values} if values.ndim == 1 else {f"{key}_{i}": values[:, i] for i in range(values.shape[1])}
+        rows |= {_heading(part, unit): column for part, column in parts.items()}
+    return rows
+
+
+def write_csv(path: Path, batches: Iterable[Batch], options: Options) -> None:
+    """A row for each row of one collection, after the values of its event."""
+    _write_rows(path, (_csv_rows(batch, options) for batch in batches))
+
+
+def write_cells(path: Path, geometry: Geometry) -> None:
+    """A geometry's cells as a CSV or Parquet table that --geometry reads again."""
+    cells = dict(geometry.cells)
+    sampling = cells.pop("sampling")
+    table = {"id": cells.pop("id"), "sampling": np.array(geometry.samplings["name"])[sampling]}
+    table["calorimeter"] = np.array(geometry.samplings["calorimeter"])[sampling]
+    table |= {_heading(name, units.UNITS.get(name, "")): values for name, values in cells.items()}
+    if path.suffix.lower() == ".csv":
+        _write_rows(path, [table])
+    else:
+        with files.replacing(path) as part:
+            pq.write_table(pa.table(table), part, compression="zstd")

@@ -1,0 +1,105 @@
+"""A geometry from tables of cells, or from the cells seen in event files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from calopipe import detector
+from calopipe.convert import by_distance, by_ids, by_widths, cells, edm4hep, formats, ispy, links, tables
+from calopipe.convert.cells import Cells
+from calopipe.convert.links import Links
+from calopipe.convert.options import Options
+from calopipe.detector import Geometry
+from calopipe.errors import Error
+
+
+def _kind(path: Path, options: Options) -> str:
+    kind = formats.recognise(path)
+    if kind == "jivexml":
+        raise Error(f"{path}: JiveXML has no cell positions; make ATLAS's geometry from FastCaloSim's CaloCells.root")
+    if kind == "events":
+        raise Error(f"{path} is an event file of calopipe's, without cell positions; use the file that it came from")
+    if kind in ("ispy", "geometry"):
+        return kind
+    with tables.open_table(path, options) as table:
+        return "edm4hep" if edm4hep.recognised(table) else "table"
+
+
+def _read(paths: Sequence[Path], kind: str, encodings: dict[str, str], options: Options) -> Iterator[Cells]:
+    """The cells of all files. Adds the files' encoding strings to `encodings`."""
+    for path in options.report.each(paths):
+        if _kind(path, options) != kind:
+            raise Error(f"{path} and {paths[0]} are of different kinds; one geometry comes from one kind of file")
+        if kind == "ispy":
+            yield from ispy.read_cells(path, options)
+        elif kind == "geometry":
+            old = detector.read_geometry(path)
+            sampling = old.cells["sampling"]
+            names, calorimeters = (np.array(old.samplings[key])[sampling] for key in ("name", "calorimeter"))
+            yield old.cells | {"sampling": names, "calorimeter": calorimeters, "order": sampling}
+        else:
+            with tables.open_table(path, options) as table:
+                if kind == "edm4hep" and isinstance(table, tables.TreeTable):
+                    encodings |= edm4hep.read_encodings(table)
+                    yield from edm4hep.read_cells(table)
+                else:
+                    yield from cells.read_table(table)
+
+
+def _encoded_layers(found: Cells, encodings: dict[str, str], options: Options) -> None:
+    """Takes the samplings from the field `layer` of the ids."""
+    calorimeter = found.get("calorimeter", np.full(len(found["id"]), "CALO"))
+    layer = calorimeter.astype(object)
+    for rows in by_ids.groups(calorimeter):
+        encoding = encodings.get(calorimeter[rows[0]])
+        if encoding and "layer" in (fields := by_ids.decode(found["id"][rows], encoding)):
+            layer[rows] = fields["layer"]
+    if len(by_ids.groups(calorimeter, layer.astype(str))) <= cells.MAX_SAMPLINGS:
+        found["sampling"] = layer.astype(str)
+    else:
+        options.report.note(f"there are over {cells.MAX_SAMPLINGS} layers, so each calorimeter is one sampling")
+
+
+def _derived(geometry: Geometry, kind: str, encodings: dict[str, str], options: Options) -> Links:
+    if options.distance is not None:
+        return by_distance.within(geometry, options.distance)
+    if kind == "ispy":
+        return by_ids.cms_links(geometry.cells["id"], geometry.cells["sampling"], geometry.samplings["name"])
+    sized = by_widths.has_widths(geometry.cells)
+    if sized.all():
+        return by_widths.derive(geometry)
+    if sized.any():
+        raise Error(f"the cell {geometry.cells['id'][~sized][0]} lacks widths that others have; add them or --distance")
+    found, reaches = by_distance.derive(geometry, encodings)
+    if guessed := [f"{reach:.3g} mm in {name}" for name, reach in reaches.items() if name not in encodings]:
+        options.report.note(
+            f"the cells have no widths and no encoding, so their spacing decides: links reach {', '.join(guessed)}; "
+            "--distance, --encoding or --neighbours changes that"
+        )
+    return found
+
+
+def build(paths: Sequence[Path], neighbours: Path | None, options: Options) -> Geometry:
+    """The geometry of the cells in `paths`, with the links of the table `neighbours` or else with derived ones."""
+    kind = _kind(paths[0], options)
+    encodings: dict[str, str] = {}
+    found = cells.gather(_read(paths, kind, encodings, options), from_table=kind in ("table", "geometry"))
+    if options.encoding:
+        encodings = dict.fromkeys(np.unique(found.get("calorimeter", ["CALO"])).tolist(), options.encoding)
+    if kind == "ispy":
+        found["sampling"], samplings = by_ids.cms_samplings(found["id"])
+    else:
+        if encodings and "sampling" not in found:
+            _encoded_layers(found, encodings, options)
+        samplings = cells.name_samplings(found, prefix=kind == "edm4hep")
+    cells.complete(found)
+    geometry = Geometry(found, samplings, {})
+    linked = (
+        links.read_table(neighbours, geometry, options) if neighbours else _derived(geometry, kind, encodings, options)
+    )
+    geometry.neighbours = links.to_datasets(linked, len(found["id"]))
+    if alone := int((np.diff(geometry.neighbours["offsets"]) == 0).sum()):
+        seen = "; an event file shows only the cells with a hit" if kind in ("ispy", "edm4hep") else ""
+        options.report.note(f"{alone} of {len(found['id'])} cells have no neighbour{seen}")
+    return geometry

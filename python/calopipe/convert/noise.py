@@ -1,0 +1,139 @@
+"""Noise from numbers, from tables and from pedestal events."""
+
+import fnmatch
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from calopipe import units
+from calopipe.convert import columns, formats, sources, tables
+from calopipe.convert.columns import Table
+from calopipe.convert.options import Options
+from calopipe.detector import Geometry
+from calopipe.errors import Error, UsageError, missing
+from calopipe.events import Batch
+from calopipe.units import Array
+
+GAINS = 4
+
+
+def _selected(geometry: Geometry, pattern: str) -> Array:
+    """The cells of the samplings or calorimeters that a name or a pattern such as Tile* fits."""
+    names, calorimeters = geometry.samplings["name"], geometry.samplings["calorimeter"]
+    for spelling in (pattern, f"layer{pattern}"):
+        fits = [
+            any(spelling == name or fnmatch.fnmatchcase(name.casefold(), spelling.casefold()) for name in both)
+            for both in zip(names, calorimeters, strict=True)
+        ]
+        if any(fits):
+            cells: Array = np.array(fits)[geometry.cells["sampling"]]
+            return cells
+    raise missing("the geometry", "sampling or calorimeter", pattern, dict.fromkeys(names + calorimeters))
+
+
+def _from_number(noise: Array, geometry: Geometry, spec: str) -> None:
+    pattern, _, number = spec.rpartition("=")
+    value = units.quantity(number, "MeV", f'--noise "{spec}", which is no file,')
+    if not value > 0:
+        raise UsageError(f'--noise "{spec}": the noise must be above 0')
+    noise[_selected(geometry, pattern.strip() or "*")] = [value, *[np.nan] * (GAINS - 1)]
+
+
+def _gains(rows: dict[str, Array], count: int, where: object) -> Array:
+    gains = rows.get("gain", np.zeros(count, np.uint8))
+    if (gains >= GAINS).any():
+        raise Error(f"{where} has the gain {gains.max()}; expected 0 to {GAINS - 1}")
+    return gains
+
+
+def _from_table(noise: Array, geometry: Geometry, table: Table) -> None:
+    keys = columns.find(table, [], ["id"]) or columns.find(table, [], ["sampling"])
+    if not keys:
+        raise Error(f"{columns.require(table, 'id')}, or give the noise of each sampling")
+    rows = tables.concatenate(list(tables.flat_chunks(table, keys + columns.find(table, ["noise"], ["gain"]))))
+    key, values = rows[keys[0].name], rows["noise"]
+    gains = _gains(rows, len(key), table.path)
+    if (bad := ~(np.isfinite(values) & (values >= 0))).any():
+        raise Error(f"{table.path}: {keys[0].name} {key[bad][0]} has the noise {values[bad][0]}; expected 0 or more")
+    _, first, place = np.unique(np.rec.fromarrays([key, gains]), return_index=True, return_inverse=True)
+    if (clash := values != values[first][place]).any():
+        raise Error(f"{table.path} gives {keys[0].name} {key[clash][0]} two different noises")
+    if "id" in rows:
+        noise[geometry.index(key, str(table.path)), gains] = values
+    for name, gain, value in zip(key, gains, values, strict=True) if "id" not in rows else []:
+        noise[_selected(geometry, str(name)), gain] = value
+
+
+def _readings(batch: Batch, geometry: Geometry) -> tuple[Array, Array]:
+    """Each hit's place in a table of [cells, gains], and its energy."""
+    hits, cells = batch.collections.get("hits"), len(geometry.cells["id"])
+    if hits is None or "energy" not in hits.columns:
+        raise Error("pedestal events need the collection hits, with energies")
+    if "id" not in hits.columns and (hits.counts != cells).any():
+        raise Error(f"the pedestal events have no ids, so each must have a row for all {cells} cells")
+    energy = hits.columns["energy"].astype(np.float64)
+    cell = geometry.index(hits.columns["id"], "a pedestal event") if "id" in hits.columns else np.arange(len(energy))
+    place = cell % cells * GAINS + _gains(hits.columns, len(energy), "a pedestal event")
+    return place[np.isfinite(energy)], energy[np.isfinite(energy)]
+
+
+def _from_pedestals(noise: Array, geometry: Geometry, batches: Iterable[Batch], options: Options) -> Array:
+    """Sets the noise of each cell and gain with two readings or more. Returns their means, and NaN for the others."""
+    count, total, squares, origin = np.zeros((4, noise.size))
+    events = 0
+    for batch in batches:
+        place, energy = _readings(batch, geometry)
+        origin[place[count[place] == 0]] = energy[count[place] == 0]  # sums about a reading do not cancel
+        for sums, terms in ((count, 1), (total, energy - origin[place]), (squares, (energy - origin[place]) ** 2)):
+            np.add.at(sums, place, terms)
+        events += len(batch)
+    known, readings = count > 1, count.reshape(-1, GAINS).sum(1)
+    if ((readings > 0) & (readings < events)).any():
+        options.report.note("some cells are missing from some pedestal events; zero suppression biases the noise")
+    count, total, mean = count[known], total[known], np.full(noise.size, np.nan)
+    noise.reshape(-1)[known] = np.sqrt((squares[known] - total**2 / count).clip(0) / (count - 1))
+    mean[known] = origin[known] + total / count
+    return mean.reshape(noise.shape)
+
+
+def _is_noise_table(path: Path, options: Options) -> bool:
+    if formats.recognise(path) not in ("csv", "parquet", "root"):
+        return False
+    with tables.open_table(path, options) as table:
+        return "noise" in options.map or any(columns.closeness(heading, "noise") for heading in table.headings)
+
+
+def _filled(table: Array, by_gain: bool) -> Array:
+    """A gain without a value takes that of the cell's first gain with one."""
+    first = np.take_along_axis(table, np.argmax(~np.isnan(table), axis=1)[:, None], axis=1)
+    return np.where(np.isnan(table), first, table) if by_gain else first[:, 0]
+
+
+def build(specs: Sequence[str], geometry: Geometry, options: Options) -> dict[str, Array]:
+    """The tables of a conditions file. Later numbers and tables override earlier ones, and pedestals override all."""
+    noise = np.full((len(geometry.cells["id"]), GAINS), np.nan)
+    pedestal_files = []
+    for spec in specs:
+        if not Path(spec).exists():
+            _from_number(noise, geometry, spec)
+        elif _is_noise_table(Path(spec), options):
+            with tables.open_table(Path(spec), options) as table:
+                _from_table(noise, geometry, table)
+        else:
+            pedestal_files.append(Path(spec))
+    found = {"noise": noise}
+    if pedestal_files:
+        found["pedestal"] = _from_pedestals(noise, geometry, sources.read_files(pedestal_files, options), options)
+    if (lacking := np.flatnonzero(np.isnan(noise).all(1))).size:
+        names = ", ".join(geometry.samplings["name"][row] for row in np.unique(geometry.cells["sampling"][lacking]))
+        raise Error(
+            f"{len(lacking)} cells have no noise, such as {geometry.cells['id'][lacking[0]]}, in {names}; "
+            "a number for all cells can come first, as in --noise 10MeV"
+        )
+    by_gain = not np.isnan(noise[:, 1:]).all()
+    if by_gain and np.isnan(noise).any():
+        options.report.note("a gain for which a cell has no noise takes that of the cell's first gain with one")
+    if silent := int((noise == 0).any(1).sum()):
+        options.report.note(f"{silent} cells have a noise of 0, so they cannot start or extend a cluster")
+    return {name: np.nan_to_num(_filled(table, by_gain)).astype(np.float32) for name, table in found.items()}

@@ -1,0 +1,87 @@
+"""Events from files of any format, in batches of a bounded size."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from calopipe import events, files, reading
+from calopipe.convert import edm4hep, formats, hits, ispy, jivexml, tables
+from calopipe.convert.options import BATCH_ROWS, Options
+from calopipe.errors import Error
+from calopipe.events import Batch, Collection
+
+_BATCH_EVENTS = 1 << 13
+
+
+def _stop(file: Any, names: Iterable[str], start: int) -> int:
+    """The end of the batch that begins at `start`."""
+    stop = min(start + _BATCH_EVENTS, events.event_count(file))
+    for name in names:
+        offsets = file[name]["offsets"][start : stop + 1].astype(np.int64)
+        stop = min(stop, start + max(1, int((offsets - offsets[:1] < BATCH_ROWS).sum())))
+    return stop
+
+
+def _own_events(path: Path, options: Options) -> Iterator[Batch]:
+    with files.open_file(path, "events") as file:
+        names = reading.chosen(file, options.collections, options.point)
+        start, count = 0, events.event_count(file)
+        while True:
+            stop = _stop(file, names.values(), start)
+            yield events.read_batch(file, names, start, stop)
+            if (start := stop) >= count:
+                return
+            options.report.reached(start / count)
+
+
+def read_file(path: Path, options: Options) -> Iterator[Batch]:
+    """The events of one file."""
+    kind = formats.recognise(path)
+    readers = {"events": _own_events, "ispy": ispy.read_events, "jivexml": jivexml.read_events}
+    if kind in readers:
+        yield from readers[kind](path, options)
+        return
+    with tables.open_table(path, options) as table:
+        if isinstance(table, tables.TreeTable) and edm4hep.recognised(table):
+            yield from edm4hep.read_events(table)
+        else:
+            yield from hits.read_events(table)
+
+
+def _layout(batch: Batch) -> set[str]:
+    names = {f"events/{name}" for name in batch.events}
+    for name, table in batch.collections.items():
+        for column, values in (table.columns | table.scalars).items():
+            names.add(f"{name}/{column}" + (f"[{values.shape[1]}]" if values.ndim > 1 else ""))
+    return names
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    collections = {}
+    for name, first in batches[0].collections.items():
+        parts = [batch.collections[name] for batch in batches]
+        columns, scalars = ([getattr(part, which) for part in parts] for which in ("columns", "scalars"))
+        counts = np.concatenate([part.counts for part in parts])
+        collections[name] = Collection(counts, tables.concatenate(columns), tables.concatenate(scalars), first.units)
+    return Batch(tables.concatenate([batch.events for batch in batches]), collections)
+
+
+def read_files(paths: Sequence[Path], options: Options) -> Iterator[Batch]:
+    """The events of all files in order, in the types of the file format. There is at least one batch."""
+    waiting: list[Batch] = []
+    rows, layout = 0, None
+    for path in options.report.each(paths):
+        for batch in read_file(path, options):
+            layout = layout or _layout(batch)
+            if different := sorted(layout ^ _layout(batch)):
+                raise Error(f"{path} and {paths[0]} differ in having {', '.join(different)}; convert them separately")
+            if rows >= BATCH_ROWS:
+                yield _joined(waiting)
+                waiting, rows = [], 0
+            waiting.append(events.typed(batch, path))
+            rows += 64 + len(batch) + sum(int(table.counts.sum()) for table in batch.collections.values())
+    if not waiting:
+        raise Error(f"{paths[0]} holds no events")
+    yield _joined(waiting)
