@@ -77,6 +77,14 @@ def test_events_are_kept_apart(run, monkeypatch, batch_rows):
     assert counts(run("a.h5", "b.h5")) == {"matched": 6, "lost": 2, "extra": 2, "split": 3, "merged": 1}
 
 
+@pytest.mark.parametrize("case", ["loss", "nothing"])
+def test_overlays_are_drawn(run, tmp_path, case):
+    write("a.h5", [CASES[case][0]])
+    write("b.h5", [CASES[case][1]])
+    run("a.h5", "b.h5", "--columns", "energy", "-o", "overlay.svg")
+    assert "B: b.h5:clusters" in (tmp_path / "overlay.svg").read_text()
+
+
 def test_energy_decides_where_the_cells_are_known(run):
     write("a.h5", [[[0, 1, 2]]], [1, 1, 50, 1, 2])
     write("b.h5", [[[2, 3, 4]]], [1, 1, 50, 1, 2])

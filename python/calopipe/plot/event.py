@@ -73,7 +73,7 @@ def paint_clusters(table: Table, position: int, view: View, chosen: int | None, 
     order = np.lexsort((strength, members.columns["weight"] >= 0.5))
     if chosen is None and len(energy):
         chosen = int(np.argmax(clusters.columns.get("et", energy) if view.round else energy))
-    caption = "" if chosen is None else f"around cluster {chosen}, of {energy[chosen] / 1000:.3g} GeV"
+    caption = "" if chosen is None else f"around cluster {chosen}, of {energy[chosen] / 1000:.4g} GeV"
     return Painting(cells[order], colours[order], cells[owner == chosen], f"{len(energy)} clusters", caption)
 
 

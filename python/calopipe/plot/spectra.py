@@ -63,7 +63,7 @@ def _steps(axes: Any, curves: Sequence[tuple[Array, Array]]) -> list[Any]:
     """Draws (counts, edges), with a logarithmic axis if the counts span decades."""
     colours = _colours(len(curves))
     lines = [axes.stairs(*curve, color=colour) for curve, colour in zip(curves, colours, strict=True)]
-    counts = np.concatenate([counts for counts, _ in curves])
+    counts = np.concatenate([counts for counts, _ in curves], dtype=float)
     if counts.min() >= 0 and counts.max() > 50 * counts[counts > 0].min(initial=np.inf):
         axes.set_yscale("log")
     return lines
