@@ -7,9 +7,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
-from calopipe import files
 from calopipe.errors import Error
 from calopipe.plot import canvas
 from calopipe.results import Histogram
@@ -20,7 +19,16 @@ from calopipe.units import Array
 
 _BINS = 50
 _ROWS = "rows in an event"
-_FLOOR = 1e-4  # of the largest value: where an axis of both signs turns from linear to logarithmic
+
+
+def _stretch(axes: Any, low: float, top: float) -> None:
+    """Makes the x axis logarithmic. If it reaches 0, it turns linear there, and smoothly, lest that look like a peak."""
+    if low > top * 1e-8:
+        axes.set_xscale("log")
+        return
+    decade = 10 ** np.floor(np.log10(top))
+    axes.set_xscale("asinh", linear_width=decade / 1000)
+    axes.xaxis.set_major_locator(FixedLocator([decade * step for step in (-1, -0.01, 0, 0.01, 1)]))
 
 
 class Binning:
@@ -31,8 +39,8 @@ class Binning:
 
     def show(self, values: Array) -> None:
         """Takes values into account."""
-        self.whole &= values.dtype.kind in "iub"
         finite = values[np.isfinite(values)].astype(float)
+        self.whole &= bool((finite == np.rint(finite)).all())
         self.low, self.high = finite.min(initial=self.low), finite.max(initial=self.high)
         self.total, self.count = self.total + np.abs(finite).sum(), self.count + finite.size
 
@@ -44,8 +52,7 @@ class Binning:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             return np.arange(low - 0.5, high + 1)
         if top * self.count > 20 * self.total:
-            floor = 10 ** np.ceil(np.log10(top * _FLOOR))
-            axes.set_xscale("log") if low > top * _FLOOR**2 else axes.set_xscale("symlog", linthresh=floor)
+            _stretch(axes, low, top)
             scale = axes.xaxis.get_transform()
             first, last = scale.transform([low, high])
             edges: Array = scale.inverted().transform(np.linspace(first, last, _BINS + 1))
@@ -103,7 +110,7 @@ def draw_spectra(curves: Mapping[str, Table], columns: Sequence[str], title: str
                 counts[name][row] += np.histogram(values.astype(float), edges[name])[0]
     for axes, name in zip(grid, edges, strict=True):
         lines = _steps(axes, [(row, edges[name]) for row in counts[name]])
-        unit = "" if name == _ROWS else files.unit_of(first.file[first.name][name])
+        unit = "" if name == _ROWS else first.unit(name)
         axes.set(xlabel=canvas.labelled(name, unit), ylabel="events" if name == _ROWS else "rows")
     _legend(figure, lines, list(curves))
     figure.suptitle(canvas.plain(title))

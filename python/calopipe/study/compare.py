@@ -134,7 +134,7 @@ def _run(options: argparse.Namespace) -> int:
         tables.refuse_overwriting([options.json, options.output], [*inputs, options.geometry])
         result = comparison.compare(a, b, settings)
         names = str(a), str(b)
-        units = {name: files.unit_of(a.file[a.name][name]) for name in settings.columns}
+        units = {name: a.unit(name) for name in settings.columns}
     report: dict[str, Any] = {side: {"name": names[i], "rows": result.rows[i]} for i, side in enumerate("ab")}
     report |= {"events": result.events, "by": "distance" if settings.cone else "energy" if settings.cells else "cells"}
     report |= result.counts | {"residuals": {name: _figures(residual) for name, residual in result.residuals.items()}}

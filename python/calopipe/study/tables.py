@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from calopipe import detector, events, files, reading
+from calopipe import detector, events, files, reading, units
 from calopipe.detector import Geometry
 from calopipe.errors import Error, UsageError, missing
 from calopipe.events import Collection
@@ -41,6 +41,10 @@ class Table:
     def columns(self) -> list[str]:
         """The names of its columns."""
         return [name for name in self.file[self.name] if name not in ("offsets", "scalars")]
+
+    def unit(self, column: str) -> str:
+        """The unit in which a column is read."""
+        return files.unit_of(self.file[self.name][column]) or units.UNITS.get(column, "")
 
     def require(self, names: Iterable[str]) -> None:
         """Fails unless it has these columns."""
