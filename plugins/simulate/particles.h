@@ -94,10 +94,13 @@ static inline particle jet_particle(const generator *self, cp_random random, uin
                           draw_flat(self->phi, axis.word[2]) + JET_WIDTH * (double)offset.y);
 }
 
+/* Each has its own slice of eta. They sweep the detector in order, so the cells near one are cached for the next. */
 static inline particle pileup_particle(const generator *self, cp_random random, uint32_t index) {
     const cp_random_block block = cp_random_at(with_stream(random, STREAM_PILEUP), index);
-    return aimed_particle(draw_species(block.word[0]), self->pileup_energy * draw_exponential(block.word[1]),
-                          draw_flat(self->coverage, block.word[2]), 2 * CP_PI * cp_uniform(block.word[3]));
+    const double width = (self->coverage.high - self->coverage.low) / self->pileup;
+    const double eta = self->coverage.low + width * (index + cp_uniform(block.word[2]));
+    return aimed_particle(draw_species(block.word[0]), self->pileup_energy * draw_exponential(block.word[1]), eta,
+                          2 * CP_PI * cp_uniform(block.word[3]));
 }
 
 /* The particles that come before the pile-up. */
