@@ -6,3 +6,5 @@ bin_calopipe_SOURCES += framework/cli/job_line.c
 bin_calopipe_SOURCES += framework/cli/report.c
 bin_calopipe_SOURCES += framework/cli/run.c
 bin_calopipe_SOURCES += framework/cli/signals.c
+bin_calopipe_SOURCES += framework/cli/bench.c
+bin_calopipe_SOURCES += framework/cli/sample.c

@@ -6,6 +6,7 @@
 
 int cp_command_run(int argc, char **argv);
 int cp_command_check(int argc, char **argv);
+int cp_command_bench(int argc, char **argv);
 
 /* Prints the error, if there is one, and returns its status. */
 int cp_exit_status(const cp_error *error);

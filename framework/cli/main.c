@@ -11,6 +11,7 @@ static const struct {
 } commands[] = {
     {"run", cp_command_run, "runs a job"},
     {"check", cp_command_check, "validates a job, and prints its chain and memory plan"},
+    {"bench", cp_command_bench, "measures a job's throughput and latency"},
 };
 
 int cp_exit_status(const cp_error *error) {

@@ -214,6 +214,11 @@ static inline bool cp_only_consumes(const cp_module *module) {
     return !module->claim && !module->produce;
 }
 
+/* Whether `consume` reads the handle's columns. */
+static inline bool cp_is_consumed(const cp_step *step, const cp_handle *handle) {
+    return handle->flags & CP_PORT_CONSUME || cp_only_consumes(step->module);
+}
+
 /* Whether the export brings the column back from a card. Scalars come with the directory, and the host has the input.
  */
 static inline bool cp_is_fetched(const cp_field *field) {

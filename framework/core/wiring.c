@@ -16,7 +16,7 @@ static int configure(cp_step *step) {
 
 static void note_use(const cp_step *step, const cp_handle *handle, uint32_t column) {
     cp_field *field = handle->fields[column];
-    const bool consumed = handle->flags & CP_PORT_CONSUME || cp_only_consumes(step->module);
+    const bool consumed = cp_is_consumed(step, handle);
     const bool optional = field->column.flags & CP_OPTIONAL;
     field->used |= handle->role == CP_ROLE_INPUT || handle->role == CP_ROLE_SCRATCH || consumed || !optional;
     field->required |= handle->required[column];
