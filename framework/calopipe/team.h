@@ -37,11 +37,29 @@ typedef struct cp_team {
 #define CP_FOR_RANKS(team, i, n) for (uint32_t i = (team).rank, i##_end = (n); i < i##_end; i += (team).size)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Hints. CP_UNROLL stands before a short loop of constant length, and CP_INDEPENDENT before one whose iterations touch
+ * nothing that another writes, so that the CPU may vectorise it. CP_PREFETCH fetches an address into the CPU's cache. */
 #ifdef __CUDACC__
 #define CP_UNROLL _Pragma("unroll")
+#define CP_PREFETCH(address) ((void)0)
 #else
-#define CP_UNROLL
+#define CP_UNROLL _Pragma("GCC unroll 32")
+#define CP_PREFETCH(address) __builtin_prefetch(address)
 #endif
+#if defined(__CUDACC__) || defined(__clang__) || defined(CP_TEST_TEAMS) || !defined(__OPTIMIZE__)
+#define CP_INDEPENDENT
+#else
+#define CP_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+/* The number of bits that are set. */
+CP_INLINE uint32_t cp_count_bits(uint32_t bits) {
+#ifdef __CUDA_ARCH__
+    return (uint32_t)__popc(bits);
+#else
+    return (uint32_t)__builtin_popcount(bits);
+#endif
+}
 
 /* True for one thread of the event. */
 CP_DEVICE bool cp_once(cp_team team) {
@@ -59,6 +77,12 @@ CP_DEVICE cp_team cp_split(cp_team team, uint32_t lanes) {
     team.count *= parts;
     team.rank %= lanes;
     team.size = lanes;
+    return team;
+}
+
+/* Numbers the teams from the last. After a loop that kept the first teams busy, this starts the next on idle ones. */
+CP_DEVICE cp_team cp_reversed(cp_team team) {
+    team.index = team.count - 1 - team.index;
     return team;
 }
 

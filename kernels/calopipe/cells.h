@@ -22,7 +22,7 @@ CP_TABLE(cp_hits, CP_HITS_COLUMNS)
 #define CP_CELLS_COLUMNS(X)                                    \
     X(uint32_t, cell, 1, CP_CELL_INDEX, "", "geometry index")  \
     X(float, energy, 1, 0, "MeV", "finite; may be negative")   \
-    X(float, time, 1, 0, "ns", "0 unless the hit is timed")    \
+    X(float, time, 1, 0, "ns", "time of the pulse, if it is timed")    \
     X(uint8_t, gain, 1, 0, "", "0 to 3")                       \
     X(uint16_t, quality, 1, 0, "", "quality of the pulse fit") \
     X(uint8_t, flags, 1, 0, "", "bit 0 timed, bit 1 bad, bit 2 recovered")
@@ -57,14 +57,6 @@ CP_INLINE cp_cell_finder cp_find_cells(cp_event event, cp_cells_input cells) {
     const cp_cells_const table = cp_cells_read(event, cells.table);
     const cp_cell_finder finder = {lookup.word, table.cell, table.rows, lookup.identity && *lookup.identity};
     return finder;
-}
-
-CP_INLINE uint32_t cp_count_bits(uint32_t bits) {
-#ifdef __CUDA_ARCH__
-    return (uint32_t)__popc(bits);
-#else
-    return (uint32_t)__builtin_popcount(bits);
-#endif
 }
 
 /* The place of thing `bit` of a look-up word, or CP_NONE. */

@@ -1,0 +1,286 @@
+/* The stages from loose entries, each a cell in a group, to a standard cluster collection: gather the entries by group,
+ * sort them by cell, sum the kinematics, cut and order the groups, and write them out.
+ *
+ * build_clusters.h has the one call that most clusterers need. Use the stages to give weights, seeds or cuts.
+ */
+#ifndef CALOPIPE_CLUSTER_STAGES_H
+#define CALOPIPE_CLUSTER_STAGES_H
+
+#include <calopipe/clusters.h>
+#include <calopipe/list.h>
+#include <calopipe/math.h>
+#include <calopipe/sort.h>
+#include <calopipe/sum.h>
+
+/* An item is a row of the cells above the bits of its weight. A row is in a group at most once. Where the event has
+ * one thread, a group's entries must come in ascending order. */
+#define CP_ENTRIES_COLUMNS(X)                      \
+    X(uint32_t, group, 1, 0, "", "its group")      \
+    X(uint64_t, item, 1, 0, "", "row and weight")  \
+    X(uint64_t, gathered, 1, 0, "", "the items by group")
+CP_TABLE(cp_entries, CP_ENTRIES_COLUMNS)
+
+/* The maker of a group sets `size` to 0, and `seed`: a cell that seeds no other, below any 32 bits. Empty groups vanish. */
+#define CP_GROUPS_COLUMNS(X)                                          \
+    X(uint64_t, seed, 1, 0, "", "geometry index in the low half")     \
+    X(uint32_t, size, 1, 0, "", "entries")                            \
+    X(uint32_t, end, 1, 0, "", "of its gathered entries")             \
+    X(float, kinematics, 4, 0, "", "energy, et, eta and phi")         \
+    X(uint64_t, key, 1, 0, "", "ascends in the output; 0 if left out") \
+    X(uint64_t, sorted, 1, 0, "", "the kept keys")                    \
+    X(uint64_t, spare, 1, 0, "", "for sorting")                       \
+    X(uint32_t, row, 1, 0, "", "in the output")                       \
+    X(uint32_t, first, 1, 0, "", "first member, by output row")       \
+    X(uint32_t, gathered, 1, CP_SCALAR, "", "entries given a place")  \
+    X(uint32_t, kept, 1, CP_SCALAR, "", "groups that pass")
+CP_TABLE(cp_groups, CP_GROUPS_COLUMNS)
+
+typedef struct __attribute__((aligned(8))) cp_direction {
+    float eta, phi;
+} cp_direction;
+
+enum { CP_ORDER_BY_ET, CP_ORDER_BY_ENERGY };
+
+/* Call the field `build`, and put CP_CLUSTER_STAGES_PORTS(state) among the ports. */
+typedef struct cp_cluster_stages {
+    cp_cells_input cells;
+    cp_table clusters, members, entries, groups;
+    uint32_t order_by;          /* rows descend in this quantity, and then in seed_cell */
+    bool cuts, cuts_magnitude;  /* whether a cluster needs more than `cut` of it, or of its magnitude */
+    float cut;
+    const cp_direction *direction;
+} cp_cluster_stages;
+
+#define CP_STAGES_PORTS_AT(state, at)                                                                             \
+    CP_PORT(state, at.cells.table, CP_ROLE_INPUT, 0, "cells", "", NULL, cp_cells, "the event's cells"),           \
+        CP_PORT(state, at.cells.lookup, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "cells", "_lookup", NULL, cp_lookup, ""), \
+        CP_PRODUCT(state, at.clusters, "", cp_clusters, "the clusters"),                                          \
+        CP_PRODUCT(state, at.members, "_members", cp_members, "their cells"),                                     \
+        CP_PORT(state, at.entries, CP_ROLE_SCRATCH, 0, NULL, "entries", NULL, cp_entries, ""),                    \
+        CP_PORT(state, at.groups, CP_ROLE_SCRATCH, 0, NULL, "groups", NULL, cp_groups, "")
+#define CP_CLUSTER_STAGES_PORTS(state) CP_STAGES_PORTS_AT(state, build)
+
+/* A group of up to this size gets a few lanes, and a larger one a whole team. */
+enum { CP_SMALL_GROUP = 64 };
+
+/* A cell on the beam axis counts as lying at this |eta|, so that means stay finite. */
+#define CP_MAX_ETA 20.0f
+
+CP_INLINE float cp_finite_eta(float eta) {
+    return eta > CP_MAX_ETA ? CP_MAX_ETA : eta < -CP_MAX_ETA ? -CP_MAX_ETA : eta;
+}
+
+/* The difference of two azimuths within one turn, in [-pi, pi]. */
+CP_INLINE double cp_delta_phi(double phi, double reference) {
+    const double delta = phi - reference;
+    return __builtin_expect(cp_abs(delta) > CP_PI, 0) ? cp_wrap_phi(delta) : delta;
+}
+
+/* Orders cells by a value, and equal values by index. It is never 0. */
+CP_INLINE uint64_t cp_rank_key(float value, uint32_t index) {
+    return (uint64_t)cp_order_key(value) << 32 | index;
+}
+
+CP_INLINE uint64_t cp_item(uint32_t row, float weight) {
+    return (uint64_t)row << 32 | cp_float_bits(weight);
+}
+
+/* A group's items, ascending once cp_sort_group has run. */
+CP_DEVICE uint64_t *cp_group_items(cp_entries entries, cp_groups groups, uint32_t group) {
+    return (CP_SERIAL ? entries.gathered : entries.item) + (groups.end[group] - groups.size[group]);
+}
+
+/* Calls `function(self, event, some team, group)` for each group that has entries. */
+#define CP_EACH_GROUP(function, self, event, team, groups)                               \
+    do {                                                                                 \
+        CP_FOR_TEAMS(team, group_, (groups).rows)                                        \
+            if ((groups).size[group_] > (CP_SERIAL ? 0 : CP_SMALL_GROUP))                \
+                function(self, event, team, group_);                                     \
+        const cp_team lanes_ = cp_reversed(cp_split(team, CP_SUM_LANES));                \
+        CP_FOR_TEAMS(lanes_, group_, CP_SERIAL ? 0 : (groups).rows)                      \
+            if ((groups).size[group_] - 1 < CP_SMALL_GROUP)                              \
+                function(self, event, lanes_, group_);                                   \
+    } while (0)
+
+/* Counts the entries of each group, and moves their items side by side. */
+CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
+    const cp_entries entries = cp_entries_write(event, self->entries);
+    const cp_groups groups = cp_groups_write(event, self->groups);
+    CP_FOR(team, i, entries.rows)
+        cp_count_up(groups.size, entries.group[i]);
+    cp_event_barrier(team);
+    CP_FOR(team, group, groups.rows) {
+        groups.end[group] = cp_atomic_add(groups.gathered, groups.size[group]);
+        groups.key[group] = 0;
+    }
+    cp_event_barrier(team);
+    CP_FOR(team, i, entries.rows) {
+        const uint64_t item = entries.item[i];
+        entries.gathered[cp_count_up(groups.end, entries.group[i])] = item;
+    }
+}
+
+CP_DEVICE void cp_sort_group(const cp_cluster_stages *self, cp_event event, cp_team team, uint32_t group) {
+    const cp_entries entries = cp_entries_write(event, self->entries);
+    const cp_groups groups = cp_groups_write(event, self->groups);
+    const uint32_t size = groups.size[group], first = groups.end[group] - size;
+    if (CP_SERIAL)
+        return;
+#ifdef __CUDACC__
+    if (team.size <= 32 || size <= team.size)
+#else
+    if (size <= CP_SMALL_GROUP)
+#endif
+        cp_sort_few(team, entries.gathered + first, entries.item + first, size);
+    else
+        cp_sort_rows(team, entries.gathered + first, entries.item + first, size);
+}
+
+/* Sums a sorted group's kinematics, and gives it a key if it passes the cut. */
+CP_DEVICE void cp_measure_group(const cp_cluster_stages *self, cp_event event, cp_team team, uint32_t group) {
+    const cp_groups groups = cp_groups_write(event, self->groups);
+    const cp_entries entries = cp_entries_write(event, self->entries);
+    const uint64_t *const items = cp_group_items(entries, groups, group);
+    const float *const energies = cp_cells_read(event, self->cells.table).energy;
+    const cp_cell_finder finder = cp_find_cells(event, self->cells);
+    const uint32_t seed = (uint32_t)groups.seed[group];
+    const double seed_phi = (double)self->direction[seed].phi;
+    double total[4];
+    CP_SUM(team, total, terms, i, groups.size[group]) {
+        if (CP_SERIAL && finder.identity && items + i + 24 < entries.gathered + entries.rows) {
+            CP_PREFETCH(&self->direction[items[i + 24] >> 32]);
+            CP_PREFETCH(&energies[items[i + 24] >> 32]);
+        }
+        const uint32_t row = (uint32_t)(items[i] >> 32);
+        const cp_direction at = self->direction[cp_row_cell(finder, row)];
+        const double weight = (double)cp_bits_float((uint32_t)items[i]), energy = (double)energies[row];
+        const double size = weight * cp_abs(energy);
+        terms[0] += weight * energy;
+        terms[1] += size;
+        terms[2] += size * (double)at.eta;
+        terms[3] += size * cp_delta_phi((double)at.phi, seed_phi);
+    }
+    if (team.rank != 0)
+        return;
+    const double eta = total[1] != 0 ? total[2] / total[1] : 0;
+    const float energy = (float)total[0], et = (float)(total[0] / cp_cosh(eta));
+    const float ordered = self->order_by == CP_ORDER_BY_ET ? et : energy;
+    float *const kinematics = groups.kinematics + 4 * (size_t)group;
+    kinematics[0] = energy;
+    kinematics[1] = et;
+    kinematics[2] = (float)eta;
+    kinematics[3] = total[1] != 0 ? (float)cp_delta_phi(seed_phi + total[3] / total[1], 0) : 0;
+    if (!self->cuts || (self->cuts_magnitude ? cp_absf(ordered) : ordered) > self->cut)
+        groups.key[group] = ~cp_rank_key(ordered, seed);
+}
+
+CP_DEVICE void cp_sort_and_measure(const cp_cluster_stages *self, cp_event event, cp_team team, uint32_t group) {
+    cp_sort_group(self, event, team, group);
+    cp_measure_group(self, event, team, group);
+}
+
+CP_KERNEL_AS(cp_measure_groups, cp_cluster_stages, CP_SHAPE_WIDE, 256, 4) {
+    const cp_groups groups = cp_groups_write(event, self->groups);
+    CP_EACH_GROUP(cp_sort_and_measure, self, event, team, groups);
+}
+
+/* Gives each kept group its output row and its first member. */
+CP_TEAM_KERNEL(cp_order_groups, cp_cluster_stages) {
+    const cp_groups groups = cp_groups_write(event, self->groups);
+    CP_FOR_RANKS(team, group, groups.rows)
+        if (groups.key[group])
+            groups.sorted[cp_count_up(groups.kept, 0)] = groups.key[group];
+    cp_barrier(team);
+    const uint32_t kept = cp_load(groups.kept);
+    cp_sort(team, groups.sorted, groups.spare, kept);
+    CP_FOR_RANKS(team, group, groups.rows)
+        if (groups.key[group]) {
+            groups.row[group] = cp_search(groups.sorted, kept, groups.key[group]);
+            groups.first[groups.row[group]] = groups.size[group];
+        }
+    const uint32_t members = cp_scan(team, groups.first, groups.first, kept);
+    if (cp_once(team)) {
+        cp_set_rows(event, self->clusters, kept);
+        cp_set_rows(event, self->members, members);
+    }
+}
+
+CP_DEVICE void cp_write_group(const cp_cluster_stages *self, cp_event event, cp_team team, uint32_t group) {
+    const cp_groups groups = cp_groups_write(event, self->groups);
+    if (!groups.key[group])
+        return;
+    const uint64_t *const items = cp_group_items(cp_entries_write(event, self->entries), groups, group);
+    const cp_cell_finder finder = cp_find_cells(event, self->cells);
+    const cp_members members = cp_members_write(event, self->members);
+    const uint32_t row = groups.row[group], first = groups.first[row];
+    CP_FOR_RANKS(team, i, groups.size[group]) {
+        const uint64_t item = items[i];
+        members.cell[first + i] = cp_row_cell(finder, (uint32_t)(item >> 32));
+        members.cluster[first + i] = row;
+        members.weight[first + i] = cp_bits_float((uint32_t)item);
+    }
+    if (team.rank == 0) {
+        const cp_clusters clusters = cp_clusters_write(event, self->clusters);
+        const float *const kinematics = groups.kinematics + 4 * (size_t)group;
+        const float energy = kinematics[0], et = kinematics[1], eta = kinematics[2], phi = kinematics[3];
+        clusters.seed_cell[row] = (uint32_t)groups.seed[group];
+        clusters.energy[row] = energy;
+        clusters.et[row] = et;
+        clusters.eta[row] = eta;
+        clusters.phi[row] = phi;
+    }
+}
+
+CP_KERNEL(cp_write_groups, cp_cluster_stages) {
+    const cp_groups groups = cp_groups_write(event, self->groups);
+    CP_EACH_GROUP(cp_write_group, self, event, team, groups);
+}
+
+/* In `setup`. Returns CP_OK, or fails the callback. */
+static inline int cp_setup_stages(cp_context *context, cp_cluster_stages *stages) {
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    cp_direction *const direction = geometry ? (cp_direction *)cp_alloc(context, geometry->cells, sizeof *direction) : NULL;
+    if (!direction)
+        return CP_ERROR;
+    for (uint32_t cell = 0; cell < geometry->cells; cell++) {
+        direction[cell].eta = cp_finite_eta(geometry->eta[cell]);
+        direction[cell].phi = geometry->phi[cell];
+    }
+    stages->direction = (const cp_direction *)cp_upload(context, direction, geometry->cells * sizeof *direction);
+    return stages->direction ? CP_OK : CP_ERROR;
+}
+
+/* A first guess at a list that holds 1 / `part` of a large event's rows, but may hold most of a small one's. */
+static inline uint32_t cp_guess_rows(uint32_t rows, uint32_t part) {
+    const uint32_t ample = 49152 / part;
+    return rows / part > ample ? rows / part : rows < ample ? rows : ample;
+}
+
+/* In `size`, with guesses at the entries and groups. Returns the capacity for groups. */
+static inline uint32_t cp_size_stages(cp_context *context, const cp_cluster_stages *stages, uint64_t entries,
+                                      uint64_t groups) {
+    cp_reserve(context, stages->members, cp_reserve(context, stages->entries, entries));
+    const uint32_t capacity = cp_reserve(context, stages->groups, groups);
+    cp_reserve(context, stages->clusters, capacity);
+    return capacity;
+}
+
+/* The threads for a kernel that uses CP_EACH_GROUP. */
+static inline uint64_t cp_group_threads(cp_context *context, const cp_cluster_stages *stages) {
+    return (uint64_t)cp_capacity(context, stages->groups) * 4 * CP_SUM_LANES;
+}
+
+/* In `produce`: the last stages, once every group is measured. */
+static inline void cp_launch_output_stages(cp_context *context, const cp_cluster_stages *stages) {
+    CP_LAUNCH(context, cp_order_groups, stages, cp_capacity(context, stages->groups));
+    CP_LAUNCH(context, cp_write_groups, stages, cp_group_threads(context, stages));
+}
+
+/* In `produce`: all the stages, once the entries and groups are made. */
+static inline void cp_launch_stages(cp_context *context, const cp_cluster_stages *stages) {
+    CP_LAUNCH(context, cp_gather_groups, stages, cp_capacity(context, stages->entries));
+    CP_LAUNCH(context, cp_measure_groups, stages, cp_group_threads(context, stages));
+    cp_launch_output_stages(context, stages);
+}
+
+#endif

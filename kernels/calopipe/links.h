@@ -1,0 +1,120 @@
+/* A choice of the geometry's links, as a constant for kernels.
+ *
+ *     CP_FOR_LINKS(team, self->links, cell, other)     // the team's threads share the cell's links
+ *
+ * A list holds differences of index, and cells with equal lists share one. On a regular grid the lists then stay in
+ * the fastest cache.
+ */
+#ifndef CALOPIPE_LINKS_H
+#define CALOPIPE_LINKS_H
+
+#include <calopipe/module.h>
+#include <string.h>
+
+/* Sets of link kinds. */
+enum { CP_SIDE_LINKS = 0xF, CP_2D_LINKS = 0x1F, CP_3D_LINKS = 0x1FF, CP_ALL_LINKS = 0x7FF };
+
+typedef struct __attribute__((aligned(8))) cp_span {
+    uint32_t first, count;
+} cp_span;
+
+typedef struct cp_links {
+    const cp_span *span;  /* [cells] */
+    const uint32_t *step; /* added to the cell's index, modulo 2^32 */
+} cp_links;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define CP_FOR_LINKS(team, links, cell, other)                                                                   \
+    for (uint32_t link_ = (links).span[cell].first + (team).rank,                                                \
+                  last_ = (links).span[cell].first + (links).span[cell].count, other = 0;                        \
+         link_ < last_ && (other = (cell) + (links).step[link_], true); link_ += (team).size)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* For the CPU, ahead of CP_FOR_LINKS: fetches the list of a cell that comes soon, and the span of a later one. */
+CP_DEVICE void cp_prefetch_links(CP_UNUSED cp_links links, CP_UNUSED uint32_t soon, CP_UNUSED uint32_t later) {
+    CP_PREFETCH(&links.span[later]);
+    CP_PREFETCH(&links.step[links.span[soon].first]);
+    CP_PREFETCH(&links.step[links.span[soon].first + links.span[soon].count]);
+}
+
+typedef struct cp_link_choice {
+    uint32_t kinds;            /* bit k keeps links of kind k */
+    const uint16_t *kinds_for; /* NULL, or the same for each cell at which links start, in place of `kinds` */
+    bool reverse;              /* lists, for each cell, the cells that link to it */
+} cp_link_choice;
+
+static inline bool cp_link_chosen(const cp_geometry *geometry, cp_link_choice choice, uint32_t cell, uint32_t link) {
+    return (choice.kinds_for ? choice.kinds_for[cell] : choice.kinds) >> geometry->link_kind[link] & 1;
+}
+
+static inline void cp_list_links(const cp_geometry *geometry, cp_link_choice choice, cp_span *span, uint32_t *step) {
+    for (uint32_t cell = 0, size = 0; cell < geometry->cells; cell++) {
+        span[cell].first = size;
+        for (uint32_t link = geometry->link_offsets[cell]; link < geometry->link_offsets[cell + 1]; link++) {
+            step[size] = geometry->link_cell[link] - cell;
+            size += cp_link_chosen(geometry, choice, cell, link);
+        }
+        span[cell].count = size - span[cell].first;
+    }
+}
+
+static inline void cp_list_reverse_links(const cp_geometry *geometry, cp_link_choice choice, cp_span *span, uint32_t *step) {
+    for (uint32_t cell = 0; cell < geometry->cells; cell++)
+        for (uint32_t link = geometry->link_offsets[cell]; link < geometry->link_offsets[cell + 1]; link++)
+            span[geometry->link_cell[link]].count += cp_link_chosen(geometry, choice, cell, link);
+    for (uint32_t cell = 0, size = 0; cell < geometry->cells; cell++) {
+        span[cell].first = size;
+        size += span[cell].count;
+        span[cell].count = 0;
+    }
+    for (uint32_t cell = 0; cell < geometry->cells; cell++)
+        for (uint32_t link = geometry->link_offsets[cell]; link < geometry->link_offsets[cell + 1]; link++) {
+            cp_span *const target = &span[geometry->link_cell[link]];
+            if (cp_link_chosen(geometry, choice, cell, link))
+                step[target->first + target->count++] = cell - geometry->link_cell[link];
+        }
+}
+
+/* Moves the lists together, leaving out each that equals one seen lately. Returns the steps that remain. */
+static inline uint32_t cp_share_lists(cp_span *span, uint32_t *step, uint32_t cells, cp_span *seen, uint32_t seen_bits) {
+    uint32_t size = 0;
+    for (uint32_t cell = 0; cell < cells; cell++) {
+        const uint32_t *const list = step + span[cell].first, count = span[cell].count;
+        uint32_t hash = 0;
+        for (uint32_t k = 0; k < count; k++)
+            hash += list[k] * (2 * k + 1);
+        cp_span *const twin = &seen[hash * 0x9E3779B1u >> (32 - seen_bits)];
+        if (twin->count != count || memcmp(step + twin->first, list, count * sizeof *list) != 0) {
+            memmove(step + size, list, count * sizeof *list);
+            twin->first = size;
+            twin->count = count;
+            size += count;
+        }
+        span[cell] = *twin;
+    }
+    return size;
+}
+
+/* In `setup`: makes and uploads the lists. Returns CP_OK, or fails the callback. */
+static inline int cp_make_links(cp_context *context, cp_link_choice choice, cp_links *links) {
+    enum { SEEN_BITS = 14 };
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    if (!geometry)
+        return CP_ERROR;
+    cp_span *const span = (cp_span *)cp_alloc(context, geometry->cells, sizeof *span);
+    cp_span *const seen = (cp_span *)cp_temporary(context, 1u << SEEN_BITS, sizeof *seen);
+    uint32_t *const all = (uint32_t *)cp_temporary(context, (size_t)geometry->link_offsets[geometry->cells] + 1, sizeof *all);
+    if (!span || !seen || !all)
+        return CP_ERROR;
+    (choice.reverse ? cp_list_reverse_links : cp_list_links)(geometry, choice, span, all);
+    const size_t size = (size_t)cp_share_lists(span, all, geometry->cells, seen, SEEN_BITS) + 1;
+    uint32_t *const step = (uint32_t *)cp_alloc(context, size, sizeof *step);
+    if (!step)
+        return CP_ERROR;
+    memcpy(step, all, size * sizeof *step);
+    links->span = (const cp_span *)cp_upload(context, span, geometry->cells * sizeof *span);
+    links->step = (const uint32_t *)cp_upload(context, step, size * sizeof *step);
+    return links->span && links->step ? CP_OK : CP_ERROR;
+}
+
+#endif

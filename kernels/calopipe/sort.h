@@ -1,0 +1,137 @@
+/* Sorting within one team. All its threads make these calls together; each begins and ends with a barrier. */
+#ifndef CALOPIPE_SORT_H
+#define CALOPIPE_SORT_H
+
+#include <calopipe/scan.h>
+
+/* The first place in ascending `keys` that holds `key` or more. Any one thread may call this. */
+CP_INLINE uint32_t cp_search(const uint64_t *keys, uint32_t count, uint64_t key) {
+    uint32_t low = 0;
+    for (; count > 1; count -= count / 2)
+        low += keys[low + count / 2 - 1] < key ? count / 2 : 0;
+    return low + (count == 1 && keys[low] < key);
+}
+
+/* Batcher's bitonic network, in the form whose comparisons all point one way, so that any count works in place. */
+CP_DEVICE void cp_sort_network(cp_team team, uint64_t *keys, uint32_t count) {
+    for (uint32_t half = 1; half < count; half *= 2)
+        for (uint32_t step = half; step > 0; step /= 2) {
+            for (uint32_t pair = team.rank;; pair += team.size) {
+                const uint32_t low = 2 * pair - (pair & (step - 1)), high = low ^ (step == half ? 2 * half - 1 : step);
+                if (low >= count)
+                    break;
+                if (high >= count)
+                    continue;
+                const uint64_t a = keys[low], b = keys[high];
+                if (a > b) {
+                    keys[low] = b;
+                    keys[high] = a;
+                }
+            }
+            cp_barrier(team);
+        }
+}
+
+/* One thread: by bytes from the lowest, leaving out those in which all keys agree. */
+CP_DEVICE void cp_sort_radix(uint64_t *keys, uint64_t *spare, uint32_t count) {
+    uint64_t differing = 0, *from = keys, *to = spare;
+    for (uint32_t i = 0; i < count; i++)
+        differing |= keys[i] ^ keys[0];
+    for (uint32_t shift = 0; shift < 64; shift += 8) {
+        if (!(differing >> shift & 255))
+            continue;
+        uint32_t next[256] = {0};
+        for (uint32_t i = 0; i < count; i++)
+            next[from[i] >> shift & 255]++;
+        for (uint32_t digit = 0, sum = 0; digit < 256; digit++) {
+            sum += next[digit];
+            next[digit] = sum - next[digit];
+        }
+        for (uint32_t i = 0; i < count; i++)
+            to[next[from[i] >> shift & 255]++] = from[i];
+        uint64_t *const written = to;
+        to = from;
+        from = written;
+    }
+    for (uint32_t i = 0; from != keys && i < count; i++)
+        keys[i] = from[i];
+}
+
+/* Sorts keys ascending; put what travels with a key in its low bits. `spare` has room for as many. In a team of more
+ * than 32 threads this takes 32 KB of shared memory. */
+CP_DEVICE void cp_sort(cp_team team, uint64_t *keys, uint64_t *spare, uint32_t count) {
+    cp_barrier(team);
+#ifdef __CUDACC__
+    __shared__ uint64_t near[4096];
+    if (team.size > 32 && count <= CP_LENGTH(near)) {
+        CP_FOR_RANKS(team, i, count)
+            near[i] = keys[i];
+        cp_barrier(team);
+        cp_sort_network(team, near, count);
+        CP_FOR_RANKS(team, i, count)
+            keys[i] = near[i];
+        return cp_barrier(team);
+    }
+#endif
+    if (CP_SERIAL && count > 32)
+        cp_sort_radix(keys, spare, count);
+    else
+        cp_sort_network(team, keys, count);
+}
+
+/* Sorts a few distinct keys into `sorted`: each counts those below it. */
+CP_DEVICE void cp_sort_few(cp_team team, const uint64_t *keys, uint64_t *sorted, uint32_t count) {
+    cp_barrier(team);
+    CP_FOR_RANKS(team, i, count) {
+        const uint64_t key = keys[i];
+        uint32_t below = 0;
+        for (uint32_t j = 0; j < count; j++)
+            below += keys[j] < key;
+        sorted[below] = key;
+    }
+    cp_barrier(team);
+}
+
+/* Sorts keys whose upper halves are distinct row numbers into `sorted`, by marking them in a bitmap that moves over
+ * their range. For a kernel's own team; it takes 16 KB of shared memory. */
+CP_DEVICE void cp_sort_rows(cp_team team, const uint64_t *keys, uint64_t *sorted, uint32_t count) {
+    enum { WORDS = 2048, WINDOW = 32 * WORDS };
+    CP_SHARED(team, uint32_t, bits, WORDS);
+    CP_SHARED(team, uint32_t, before, WORDS);
+    const uint32_t share = WORDS / team.size, own = team.rank * share;
+    cp_barrier(team);
+    for (uint32_t done = 0, low = 0; done < count; low += WINDOW) {
+        uint32_t nearest = 0, marked = 0, total;
+        CP_FOR_RANKS(team, i, count) {
+            const uint32_t row = (uint32_t)(keys[i] >> 32);
+            nearest = row >= low && ~row > nearest ? ~row : nearest;
+        }
+        CP_FOR_RANKS(team, word, WORDS)
+            bits[word] = 0;
+        low = ~cp_team_max(team, nearest);
+        cp_barrier(team);
+        CP_FOR_RANKS(team, i, count) {
+            const uint32_t place = (uint32_t)(keys[i] >> 32) - low;
+            if (place < WINDOW)
+                cp_atomic_or(&bits[place / 32], 1u << place % 32);
+        }
+        cp_barrier(team);
+        for (uint32_t word = own; word < own + share; word++)
+            marked += cp_count_bits(bits[word]);
+        marked = done + cp_team_scan(team, marked, &total);
+        for (uint32_t word = own; word < own + share; word++) {
+            before[word] = marked;
+            marked += cp_count_bits(bits[word]);
+        }
+        cp_barrier(team);
+        CP_FOR_RANKS(team, i, count) {
+            const uint32_t place = (uint32_t)(keys[i] >> 32) - low;
+            if (place < WINDOW)
+                sorted[before[place / 32] + cp_count_bits(bits[place / 32] & ((1u << place % 32) - 1))] = keys[i];
+        }
+        cp_barrier(team);
+        done = total ? done + total : count;
+    }
+}
+
+#endif
