@@ -79,8 +79,8 @@ CP_ATOMICS(, uint32_t, unsigned int)
 CP_ATOMICS(64, uint64_t, unsigned long long)
 /* NOLINTEND(bugprone-macro-parentheses, readability-non-const-parameter) */
 
-/* Changes `*at` from `*seen` to `value`, which may be the same. False means that another thread came first: `*seen` then
- * holds what it wrote, so decide again. With one thread this is a store without a branch. */
+/* Changes `*at` from `*seen` to `value`, which may be the same. False means that another thread came first: `*seen`
+ * then holds what it wrote, so decide again. With one thread this is a store without a branch. */
 CP_INLINE bool cp_replace(uint32_t *at, uint32_t *seen, uint32_t value) {
     const uint32_t expected = *seen;
     if (CP_SERIAL)

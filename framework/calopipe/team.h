@@ -38,7 +38,8 @@ typedef struct cp_team {
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Hints. CP_UNROLL stands before a short loop of constant length, and CP_INDEPENDENT before one whose iterations touch
- * nothing that another writes, so that the CPU may vectorise it. CP_PREFETCH fetches an address into the CPU's cache. */
+ * nothing that another writes, so that the CPU may vectorise it. CP_PREFETCH fetches an address into the CPU's cache.
+ */
 #ifdef __CUDACC__
 #define CP_UNROLL _Pragma("unroll")
 #define CP_PREFETCH(address) ((void)0)

@@ -1,8 +1,9 @@
 /* One call that turns a label for each cell into a standard cluster collection.
  *
- * Give the state a field `cp_cluster_builder build`, and put CP_BUILDER_PORTS(state) among the ports: the input `cells`,
- * the clusters with their members, and scratch. Call cp_setup_builder in `setup` and cp_size_builder in `size`. In
- * `produce`, launch kernels that read `build.stages.cells` and fill cp_cell_labels, then call cp_build_clusters.
+ * Give the state a field `cp_cluster_builder build`, and put CP_BUILDER_PORTS(state) among the ports: the input
+ * `cells`, the clusters with their members, and scratch. Call cp_setup_builder in `setup` and cp_size_builder in
+ * `size`. In `produce`, launch kernels that read `build.stages.cells` and fill cp_cell_labels, then call
+ * cp_build_clusters.
  *
  * A label is CP_NONE or any row of the cells, and cells with one label form a cluster. Every weight is 1, the seed is
  * the member of highest energy (of equals, the largest index), and rows descend in et. `build.stages` has fields for
@@ -13,8 +14,8 @@
 
 #include <calopipe/cluster_stages.h>
 
-#define CP_LABELS_COLUMNS(X)                         \
-    X(uint32_t, label, 1, 0, "", "for each cell")    \
+#define CP_LABELS_COLUMNS(X)                      \
+    X(uint32_t, label, 1, 0, "", "for each cell") \
     X(uint32_t, group, 1, 0, "", "for each label")
 CP_TABLE(cp_labels, CP_LABELS_COLUMNS)
 
@@ -38,10 +39,10 @@ CP_JOINT_KERNEL(cp_group_labels, cp_cluster_builder) {
     const cp_labels labels = cp_labels_write(event, self->labels);
     const cp_entries entries = cp_entries_write(event, self->stages.entries);
     const cp_groups groups = cp_groups_write(event, self->stages.groups);
-    CP_FOR(team, row, cells.rows)
+    CP_FOR (team, row, cells.rows)
         labels.group[row] = CP_NONE;
     cp_event_barrier(team);
-    CP_FOR(team, row, cells.rows) {
+    CP_FOR (team, row, cells.rows) {
         const uint32_t label = labels.label[row];
         if (label >= cells.rows || cp_atomic_cas(&labels.group[label], CP_NONE, 0) != CP_NONE)
             continue;
@@ -55,7 +56,7 @@ CP_JOINT_KERNEL(cp_group_labels, cp_cluster_builder) {
     if (cp_list_rows(event, self->stages.groups) == CP_NONE)
         return;
     cp_list list = cp_list_open(event, self->stages.entries);
-    CP_FOR(team, row, cells.rows) {
+    CP_FOR (team, row, cells.rows) {
         uint32_t at;
         if (labels.label[row] < cells.rows && cp_list_take(&list, true, &at)) {
             entries.group[at] = labels.group[labels.label[row]];

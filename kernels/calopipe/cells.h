@@ -19,12 +19,12 @@ enum { CP_HIT_TIMED = 1, CP_HIT_BAD = 2, CP_HIT_RECOVERED = 4, CP_GAINS = 4 };
 CP_TABLE(cp_hits, CP_HITS_COLUMNS)
 
 /* One row for each hit, ascending in `cell`. */
-#define CP_CELLS_COLUMNS(X)                                    \
-    X(uint32_t, cell, 1, CP_CELL_INDEX, "", "geometry index")  \
-    X(float, energy, 1, 0, "MeV", "finite; may be negative")   \
-    X(float, time, 1, 0, "ns", "time of the pulse, if it is timed")    \
-    X(uint8_t, gain, 1, 0, "", "0 to 3")                       \
-    X(uint16_t, quality, 1, 0, "", "quality of the pulse fit") \
+#define CP_CELLS_COLUMNS(X)                                         \
+    X(uint32_t, cell, 1, CP_CELL_INDEX, "", "geometry index")       \
+    X(float, energy, 1, 0, "MeV", "finite; may be negative")        \
+    X(float, time, 1, 0, "ns", "time of the pulse, if it is timed") \
+    X(uint8_t, gain, 1, 0, "", "0 to 3")                            \
+    X(uint16_t, quality, 1, 0, "", "quality of the pulse fit")      \
     X(uint8_t, flags, 1, 0, "", "bit 0 timed, bit 1 bad, bit 2 recovered")
 CP_TABLE(cp_cells, CP_CELLS_COLUMNS)
 
@@ -55,7 +55,8 @@ typedef struct cp_cell_finder {
 CP_INLINE cp_cell_finder cp_find_cells(cp_event event, cp_cells_input cells) {
     const cp_lookup_const lookup = cp_lookup_read(event, cells.lookup);
     const cp_cells_const table = cp_cells_read(event, cells.table);
-    const cp_cell_finder finder = {lookup.word, table.cell, table.rows, lookup.identity && *lookup.identity};
+    const cp_cell_finder finder = {lookup.rows ? lookup.word : NULL, table.cell, table.rows,
+                                   lookup.identity && *lookup.identity};
     return finder;
 }
 
@@ -83,6 +84,21 @@ CP_INLINE uint32_t cp_cell_row(cp_cell_finder finder, uint32_t cell) {
     }
     return low < finder.rows && finder.cell[low] == cell ? low : CP_NONE;
 }
+
+/* Runs `statement` with a `finder`. The CPU gets a second copy for full readout, in which the look-ups vanish. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define CP_WITH_FINDER(finder, value, statement)                           \
+    do {                                                                   \
+        const cp_cell_finder given_ = (value);                             \
+        if (CP_SERIAL && given_.identity) {                                \
+            const cp_cell_finder finder = {NULL, NULL, given_.rows, true}; \
+            statement;                                                     \
+        } else {                                                           \
+            const cp_cell_finder finder = given_;                          \
+            statement;                                                     \
+        }                                                                  \
+    } while (0)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The geometry index of a row. */
 CP_INLINE uint32_t cp_row_cell(cp_cell_finder finder, uint32_t row) {

@@ -14,24 +14,25 @@
 
 /* An item is a row of the cells above the bits of its weight. A row is in a group at most once. Where the event has
  * one thread, a group's entries must come in ascending order. */
-#define CP_ENTRIES_COLUMNS(X)                      \
-    X(uint32_t, group, 1, 0, "", "its group")      \
-    X(uint64_t, item, 1, 0, "", "row and weight")  \
+#define CP_ENTRIES_COLUMNS(X)                     \
+    X(uint32_t, group, 1, 0, "", "its group")     \
+    X(uint64_t, item, 1, 0, "", "row and weight") \
     X(uint64_t, gathered, 1, 0, "", "the items by group")
 CP_TABLE(cp_entries, CP_ENTRIES_COLUMNS)
 
-/* The maker of a group sets `size` to 0, and `seed`: a cell that seeds no other, below any 32 bits. Empty groups vanish. */
-#define CP_GROUPS_COLUMNS(X)                                          \
-    X(uint64_t, seed, 1, 0, "", "geometry index in the low half")     \
-    X(uint32_t, size, 1, 0, "", "entries")                            \
-    X(uint32_t, end, 1, 0, "", "of its gathered entries")             \
-    X(float, kinematics, 4, 0, "", "energy, et, eta and phi")         \
+/* The maker of a group sets `size` to 0, and `seed`: a cell that seeds no other, below any 32 bits. Empty groups
+ * vanish. */
+#define CP_GROUPS_COLUMNS(X)                                           \
+    X(uint64_t, seed, 1, 0, "", "geometry index in the low half")      \
+    X(uint32_t, size, 1, 0, "", "entries")                             \
+    X(uint32_t, end, 1, 0, "", "of its gathered entries")              \
+    X(float, kinematics, 4, 0, "", "energy, et, eta and phi")          \
     X(uint64_t, key, 1, 0, "", "ascends in the output; 0 if left out") \
-    X(uint64_t, sorted, 1, 0, "", "the kept keys")                    \
-    X(uint64_t, spare, 1, 0, "", "for sorting")                       \
-    X(uint32_t, row, 1, 0, "", "in the output")                       \
-    X(uint32_t, first, 1, 0, "", "first member, by output row")       \
-    X(uint32_t, gathered, 1, CP_SCALAR, "", "entries given a place")  \
+    X(uint64_t, sorted, 1, 0, "", "the kept keys")                     \
+    X(uint64_t, spare, 1, 0, "", "for sorting")                        \
+    X(uint32_t, row, 1, 0, "", "in the output")                        \
+    X(uint32_t, first, 1, 0, "", "first member, by output row")        \
+    X(uint32_t, gathered, 1, CP_SCALAR, "", "entries given a place")   \
     X(uint32_t, kept, 1, CP_SCALAR, "", "groups that pass")
 CP_TABLE(cp_groups, CP_GROUPS_COLUMNS)
 
@@ -45,18 +46,18 @@ enum { CP_ORDER_BY_ET, CP_ORDER_BY_ENERGY };
 typedef struct cp_cluster_stages {
     cp_cells_input cells;
     cp_table clusters, members, entries, groups;
-    uint32_t order_by;          /* rows descend in this quantity, and then in seed_cell */
-    bool cuts, cuts_magnitude;  /* whether a cluster needs more than `cut` of it, or of its magnitude */
+    uint32_t order_by;         /* rows descend in this quantity, and then in seed_cell */
+    bool cuts, cuts_magnitude; /* whether a cluster needs more than `cut` of it, or of its magnitude */
     float cut;
     const cp_direction *direction;
 } cp_cluster_stages;
 
-#define CP_STAGES_PORTS_AT(state, at)                                                                             \
-    CP_PORT(state, at.cells.table, CP_ROLE_INPUT, 0, "cells", "", NULL, cp_cells, "the event's cells"),           \
+#define CP_STAGES_PORTS_AT(state, at)                                                                              \
+    CP_PORT(state, at.cells.table, CP_ROLE_INPUT, 0, "cells", "", NULL, cp_cells, "the event's cells"),            \
         CP_PORT(state, at.cells.lookup, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "cells", "_lookup", NULL, cp_lookup, ""), \
-        CP_PRODUCT(state, at.clusters, "", cp_clusters, "the clusters"),                                          \
-        CP_PRODUCT(state, at.members, "_members", cp_members, "their cells"),                                     \
-        CP_PORT(state, at.entries, CP_ROLE_SCRATCH, 0, NULL, "entries", NULL, cp_entries, ""),                    \
+        CP_PRODUCT(state, at.clusters, "", cp_clusters, "the clusters"),                                           \
+        CP_PRODUCT(state, at.members, "_members", cp_members, "their cells"),                                      \
+        CP_PORT(state, at.entries, CP_ROLE_SCRATCH, 0, NULL, "entries", NULL, cp_entries, ""),                     \
         CP_PORT(state, at.groups, CP_ROLE_SCRATCH, 0, NULL, "groups", NULL, cp_groups, "")
 #define CP_CLUSTER_STAGES_PORTS(state) CP_STAGES_PORTS_AT(state, build)
 
@@ -91,30 +92,30 @@ CP_DEVICE uint64_t *cp_group_items(cp_entries entries, cp_groups groups, uint32_
 }
 
 /* Calls `function(self, event, some team, group)` for each group that has entries. */
-#define CP_EACH_GROUP(function, self, event, team, groups)                               \
-    do {                                                                                 \
-        CP_FOR_TEAMS(team, group_, (groups).rows)                                        \
-            if ((groups).size[group_] > (CP_SERIAL ? 0 : CP_SMALL_GROUP))                \
-                function(self, event, team, group_);                                     \
-        const cp_team lanes_ = cp_reversed(cp_split(team, CP_SUM_LANES));                \
-        CP_FOR_TEAMS(lanes_, group_, CP_SERIAL ? 0 : (groups).rows)                      \
-            if ((groups).size[group_] - 1 < CP_SMALL_GROUP)                              \
-                function(self, event, lanes_, group_);                                   \
+#define CP_EACH_GROUP(function, self, event, team, groups)                \
+    do {                                                                  \
+        CP_FOR_TEAMS (team, group_, (groups).rows)                        \
+            if ((groups).size[group_] > (CP_SERIAL ? 0 : CP_SMALL_GROUP)) \
+                function(self, event, team, group_);                      \
+        const cp_team lanes_ = cp_reversed(cp_split(team, CP_SUM_LANES)); \
+        CP_FOR_TEAMS (lanes_, group_, CP_SERIAL ? 0 : (groups).rows)      \
+            if ((groups).size[group_] - 1 < CP_SMALL_GROUP)               \
+                function(self, event, lanes_, group_);                    \
     } while (0)
 
 /* Counts the entries of each group, and moves their items side by side. */
 CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
     const cp_entries entries = cp_entries_write(event, self->entries);
     const cp_groups groups = cp_groups_write(event, self->groups);
-    CP_FOR(team, i, entries.rows)
+    CP_FOR (team, i, entries.rows)
         cp_count_up(groups.size, entries.group[i]);
     cp_event_barrier(team);
-    CP_FOR(team, group, groups.rows) {
+    CP_FOR (team, group, groups.rows) {
         groups.end[group] = cp_atomic_add(groups.gathered, groups.size[group]);
         groups.key[group] = 0;
     }
     cp_event_barrier(team);
-    CP_FOR(team, i, entries.rows) {
+    CP_FOR (team, i, entries.rows) {
         const uint64_t item = entries.item[i];
         entries.gathered[cp_count_up(groups.end, entries.group[i])] = item;
     }
@@ -146,7 +147,7 @@ CP_DEVICE void cp_measure_group(const cp_cluster_stages *self, cp_event event, c
     const uint32_t seed = (uint32_t)groups.seed[group];
     const double seed_phi = (double)self->direction[seed].phi;
     double total[4];
-    CP_SUM(team, total, terms, i, groups.size[group]) {
+    CP_SUM (team, total, terms, i, groups.size[group]) {
         if (CP_SERIAL && finder.identity && items + i + 24 < entries.gathered + entries.rows) {
             CP_PREFETCH(&self->direction[items[i + 24] >> 32]);
             CP_PREFETCH(&energies[items[i + 24] >> 32]);
@@ -187,13 +188,13 @@ CP_KERNEL_AS(cp_measure_groups, cp_cluster_stages, CP_SHAPE_WIDE, 256, 4) {
 /* Gives each kept group its output row and its first member. */
 CP_TEAM_KERNEL(cp_order_groups, cp_cluster_stages) {
     const cp_groups groups = cp_groups_write(event, self->groups);
-    CP_FOR_RANKS(team, group, groups.rows)
+    CP_FOR_RANKS (team, group, groups.rows)
         if (groups.key[group])
             groups.sorted[cp_count_up(groups.kept, 0)] = groups.key[group];
     cp_barrier(team);
     const uint32_t kept = cp_load(groups.kept);
     cp_sort(team, groups.sorted, groups.spare, kept);
-    CP_FOR_RANKS(team, group, groups.rows)
+    CP_FOR_RANKS (team, group, groups.rows)
         if (groups.key[group]) {
             groups.row[group] = cp_search(groups.sorted, kept, groups.key[group]);
             groups.first[groups.row[group]] = groups.size[group];
@@ -213,7 +214,7 @@ CP_DEVICE void cp_write_group(const cp_cluster_stages *self, cp_event event, cp_
     const cp_cell_finder finder = cp_find_cells(event, self->cells);
     const cp_members members = cp_members_write(event, self->members);
     const uint32_t row = groups.row[group], first = groups.first[row];
-    CP_FOR_RANKS(team, i, groups.size[group]) {
+    CP_FOR_RANKS (team, i, groups.size[group]) {
         const uint64_t item = items[i];
         members.cell[first + i] = cp_row_cell(finder, (uint32_t)(item >> 32));
         members.cluster[first + i] = row;
@@ -239,7 +240,8 @@ CP_KERNEL(cp_write_groups, cp_cluster_stages) {
 /* In `setup`. Returns CP_OK, or fails the callback. */
 static inline int cp_setup_stages(cp_context *context, cp_cluster_stages *stages) {
     const cp_geometry *const geometry = cp_get_geometry(context);
-    cp_direction *const direction = geometry ? (cp_direction *)cp_alloc(context, geometry->cells, sizeof *direction) : NULL;
+    cp_direction *const direction =
+        geometry ? (cp_direction *)cp_alloc(context, geometry->cells, sizeof *direction) : NULL;
     if (!direction)
         return CP_ERROR;
     for (uint32_t cell = 0; cell < geometry->cells; cell++) {

@@ -24,9 +24,9 @@ typedef struct cp_links {
 } cp_links;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define CP_FOR_LINKS(team, links, cell, other)                                                                   \
-    for (uint32_t link_ = (links).span[cell].first + (team).rank,                                                \
-                  last_ = (links).span[cell].first + (links).span[cell].count, other = 0;                        \
+#define CP_FOR_LINKS(team, links, cell, other)                                            \
+    for (uint32_t link_ = (links).span[cell].first + (team).rank,                         \
+                  last_ = (links).span[cell].first + (links).span[cell].count, other = 0; \
          link_ < last_ && (other = (cell) + (links).step[link_], true); link_ += (team).size)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -58,7 +58,8 @@ static inline void cp_list_links(const cp_geometry *geometry, cp_link_choice cho
     }
 }
 
-static inline void cp_list_reverse_links(const cp_geometry *geometry, cp_link_choice choice, cp_span *span, uint32_t *step) {
+static inline void cp_list_reverse_links(const cp_geometry *geometry, cp_link_choice choice, cp_span *span,
+                                         uint32_t *step) {
     for (uint32_t cell = 0; cell < geometry->cells; cell++)
         for (uint32_t link = geometry->link_offsets[cell]; link < geometry->link_offsets[cell + 1]; link++)
             span[geometry->link_cell[link]].count += cp_link_chosen(geometry, choice, cell, link);
@@ -76,7 +77,8 @@ static inline void cp_list_reverse_links(const cp_geometry *geometry, cp_link_ch
 }
 
 /* Moves the lists together, leaving out each that equals one seen lately. Returns the steps that remain. */
-static inline uint32_t cp_share_lists(cp_span *span, uint32_t *step, uint32_t cells, cp_span *seen, uint32_t seen_bits) {
+static inline uint32_t cp_share_lists(cp_span *span, uint32_t *step, uint32_t cells, cp_span *seen,
+                                      uint32_t seen_bits) {
     uint32_t size = 0;
     for (uint32_t cell = 0; cell < cells; cell++) {
         const uint32_t *const list = step + span[cell].first, count = span[cell].count;
@@ -103,7 +105,8 @@ static inline int cp_make_links(cp_context *context, cp_link_choice choice, cp_l
         return CP_ERROR;
     cp_span *const span = (cp_span *)cp_alloc(context, geometry->cells, sizeof *span);
     cp_span *const seen = (cp_span *)cp_temporary(context, 1u << SEEN_BITS, sizeof *seen);
-    uint32_t *const all = (uint32_t *)cp_temporary(context, (size_t)geometry->link_offsets[geometry->cells] + 1, sizeof *all);
+    uint32_t *const all =
+        (uint32_t *)cp_temporary(context, (size_t)geometry->link_offsets[geometry->cells] + 1, sizeof *all);
     if (!span || !seen || !all)
         return CP_ERROR;
     (choice.reverse ? cp_list_reverse_links : cp_list_links)(geometry, choice, span, all);

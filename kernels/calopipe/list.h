@@ -31,7 +31,8 @@ CP_DEVICE uint32_t cp_count_up(uint32_t *counters, uint32_t index) {
 }
 
 CP_DEVICE cp_list cp_list_open(cp_event event, cp_table table) {
-    const cp_list list = {event, table, CP_SERIAL ? event.extents[table.extent].rows : 0, cp_row_capacity(event, table)};
+    const cp_list list = {event, table, CP_SERIAL ? event.extents[table.extent].rows : 0,
+                          cp_row_capacity(event, table)};
     return list;
 }
 

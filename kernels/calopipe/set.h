@@ -12,7 +12,8 @@
 #define CP_POOL_COLUMNS(X) X(uint32_t, word, 1, 0, "", "room for sets that outgrow shared memory")
 CP_TABLE(cp_pool, CP_POOL_COLUMNS)
 
-/* The words of a set with 2^bits slots. It is full with half as many keys, which must be more than the team's threads. */
+/* The words of a set with 2^bits slots. It is full with half as many keys, which must be more than the team's threads.
+ */
 #define CP_SET_WORDS(bits) ((3u << (bits)) / 2 + 1)
 
 typedef struct cp_set {
@@ -28,7 +29,7 @@ CP_DEVICE uint32_t cp_set_capacity(const cp_set *set) {
 CP_DEVICE cp_set cp_set_open(cp_team team, uint32_t *words, uint32_t bits) {
     const cp_set set = {words, words + (1u << bits), words + CP_SET_WORDS(bits) - 1, bits, 0};
     cp_barrier(team);
-    CP_FOR_RANKS(team, slot, 1u << bits)
+    CP_FOR_RANKS (team, slot, 1u << bits)
         words[slot] = CP_NONE;
     if (team.rank == 0)
         *set.shared_size = 0;
@@ -72,7 +73,7 @@ CP_DEVICE uint32_t cp_set_key(const cp_set *set, uint32_t place) {
 
 /* Empties a set that is not full, at the cost of its keys. */
 CP_DEVICE void cp_set_clear(cp_team team, cp_set *set) {
-    CP_FOR_RANKS(team, place, cp_set_size(team, set))
+    CP_FOR_RANKS (team, place, cp_set_size(team, set))
         set->slots[set->used[place]] = CP_NONE;
     if (team.rank == 0)
         *set->shared_size = 0;

@@ -64,11 +64,11 @@ CP_DEVICE void cp_sort(cp_team team, uint64_t *keys, uint64_t *spare, uint32_t c
 #ifdef __CUDACC__
     __shared__ uint64_t near[4096];
     if (team.size > 32 && count <= CP_LENGTH(near)) {
-        CP_FOR_RANKS(team, i, count)
+        CP_FOR_RANKS (team, i, count)
             near[i] = keys[i];
         cp_barrier(team);
         cp_sort_network(team, near, count);
-        CP_FOR_RANKS(team, i, count)
+        CP_FOR_RANKS (team, i, count)
             keys[i] = near[i];
         return cp_barrier(team);
     }
@@ -82,7 +82,7 @@ CP_DEVICE void cp_sort(cp_team team, uint64_t *keys, uint64_t *spare, uint32_t c
 /* Sorts a few distinct keys into `sorted`: each counts those below it. */
 CP_DEVICE void cp_sort_few(cp_team team, const uint64_t *keys, uint64_t *sorted, uint32_t count) {
     cp_barrier(team);
-    CP_FOR_RANKS(team, i, count) {
+    CP_FOR_RANKS (team, i, count) {
         const uint64_t key = keys[i];
         uint32_t below = 0;
         for (uint32_t j = 0; j < count; j++)
@@ -102,15 +102,15 @@ CP_DEVICE void cp_sort_rows(cp_team team, const uint64_t *keys, uint64_t *sorted
     cp_barrier(team);
     for (uint32_t done = 0, low = 0; done < count; low += WINDOW) {
         uint32_t nearest = 0, marked = 0, total;
-        CP_FOR_RANKS(team, i, count) {
+        CP_FOR_RANKS (team, i, count) {
             const uint32_t row = (uint32_t)(keys[i] >> 32);
             nearest = row >= low && ~row > nearest ? ~row : nearest;
         }
-        CP_FOR_RANKS(team, word, WORDS)
+        CP_FOR_RANKS (team, word, WORDS)
             bits[word] = 0;
         low = ~cp_team_max(team, nearest);
         cp_barrier(team);
-        CP_FOR_RANKS(team, i, count) {
+        CP_FOR_RANKS (team, i, count) {
             const uint32_t place = (uint32_t)(keys[i] >> 32) - low;
             if (place < WINDOW)
                 cp_atomic_or(&bits[place / 32], 1u << place % 32);
@@ -124,7 +124,7 @@ CP_DEVICE void cp_sort_rows(cp_team team, const uint64_t *keys, uint64_t *sorted
             marked += cp_count_bits(bits[word]);
         }
         cp_barrier(team);
-        CP_FOR_RANKS(team, i, count) {
+        CP_FOR_RANKS (team, i, count) {
             const uint32_t place = (uint32_t)(keys[i] >> 32) - low;
             if (place < WINDOW)
                 sorted[before[place / 32] + cp_count_bits(bits[place / 32] & ((1u << place % 32) - 1))] = keys[i];

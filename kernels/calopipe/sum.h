@@ -61,7 +61,8 @@ CP_DEVICE void cp_sum_fold_threads(cp_team team, double *total, double *lanes, u
         for (uint32_t block = 0; block < (team.size == CP_SUM_LANES ? 1 : blocks); block++) {
             CP_UNROLL
             for (uint32_t k = 0; k < count; k++)
-                total[k] += team.size == CP_SUM_LANES ? lanes[k] : __shfl_sync(mask, lanes[k], block * CP_SUM_LANES, team.size);
+                total[k] +=
+                    team.size == CP_SUM_LANES ? lanes[k] : __shfl_sync(mask, lanes[k], block * CP_SUM_LANES, team.size);
         }
         return;
     }

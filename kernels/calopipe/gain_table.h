@@ -1,0 +1,40 @@
+/* Conditions with a value for each cell, or for each cell and gain. */
+#ifndef CALOPIPE_GAIN_TABLE_H
+#define CALOPIPE_GAIN_TABLE_H
+
+#include <calopipe/cells.h>
+
+/* One interval of a conditions table, as [gains][cells], since nearly all hits have the same gain. */
+typedef struct cp_gain_table {
+    const float *value;
+    uint32_t stride; /* 0 if one value serves all gains */
+    uint32_t gains;
+} cp_gain_table;
+
+/* `gain` must be below the table's `gains`. */
+CP_DEVICE float cp_gain_value(cp_gain_table table, uint32_t cell, uint32_t gain) {
+    return table.value[(int32_t)(gain * table.stride + cell)]; /* a signed index lets the CPU gather */
+}
+
+/* In `prepare`: uploads a table that has a row for each cell. */
+static inline int cp_prepare_gain_table(cp_context *context, const char *name, cp_gain_table *table) {
+    const uint32_t cells = cp_get_geometry(context)->cells;
+    cp_conditions given;
+    if (cp_get_conditions(context, name, CP_F32, &given) != CP_OK)
+        return CP_ERROR;
+    if (given.rows != cells || given.width > CP_GAINS)
+        return cp_fail(context, "the conditions table \"%s\" has %u rows of %u values, but needs %u rows of 1 to %d",
+                       name, given.rows, given.width, cells, CP_GAINS);
+    float *const value = (float *)cp_alloc(context, (size_t)cells * given.width, sizeof *value);
+    if (!value)
+        return CP_ERROR;
+    for (size_t cell = 0; cell < cells; cell++)
+        for (size_t gain = 0; gain < given.width; gain++)
+            value[gain * cells + cell] = ((const float *)given.data)[cell * given.width + gain];
+    table->value = (const float *)cp_upload(context, value, (size_t)cells * given.width * sizeof *value);
+    table->stride = given.width == 1 ? 0 : cells;
+    table->gains = given.width == 1 ? (uint32_t)CP_GAINS : given.width;
+    return table->value ? CP_OK : CP_ERROR;
+}
+
+#endif

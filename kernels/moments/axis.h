@@ -1,0 +1,164 @@
+/* A cluster's principal axis, and the moments along and across it. One thread takes a cluster. */
+#ifndef CP_MOMENTS_AXIS_H
+#define CP_MOMENTS_AXIS_H
+
+#include "moments/state.h"
+
+/* Jacobi's method converges quadratically, and a 3 x 3 matrix is diagonal to rounding after this many sweeps. A fixed
+ * number lets the CPU take several clusters at once. */
+enum { AXIS_SWEEPS = 5 };
+
+/* Rotates in the plane of p and q, so that their element `pq` becomes 0. `rp` and `rq` are their elements with the
+ * third axis, and `p` and `q` the eigenvectors so far. */
+CP_DEVICE void axis_rotate(double *pp, double *qq, double *pq, double *rp, double *rq, double p[3], double q[3]) {
+    const double off = cp_abs(*pq) > 1e-40 ? *pq : 0; /* denormal numbers are slow */
+    const double half = (*qq - *pp) / 2, sign = half < 0 ? -1 : 1;
+    const double radius = cp_sqrt(half * half + off * off), lean = cp_abs(half) + radius;
+    const double scale = 1 / cp_sqrt(cp_max(2 * radius * lean, 1e-200));
+    const double cosine = off != 0 ? lean * scale : 1, sine = sign * off * scale,
+                 shift = sign * (radius - cp_abs(half));
+    const double old_rp = *rp, old_rq = *rq;
+    *pp -= shift;
+    *qq += shift;
+    *pq = 0;
+    *rp = cosine * old_rp - sine * old_rq;
+    *rq = sine * old_rp + cosine * old_rq;
+    CP_UNROLL
+    for (uint32_t k = 0; k < 3; k++) {
+        const double old_p = p[k], old_q = q[k];
+        p[k] = cosine * old_p - sine * old_q;
+        q[k] = sine * old_p + cosine * old_q;
+    }
+}
+
+/* From the matrix in components 0 to 5 of `shape`: the least |eigenvalue| in 6, and two eigenvectors from 7 on. */
+CP_DEVICE void axis_diagonalise(double *shape, size_t stride) {
+    double xx = shape[0], yy = shape[stride], zz = shape[2 * stride];
+    double xy = shape[3 * stride], xz = shape[4 * stride], yz = shape[5 * stride];
+    double u[3] = {1, 0, 0}, v[3] = {0, 1, 0}, w[3] = {0, 0, 1};
+    CP_UNROLL
+    for (uint32_t sweep = 0; sweep < AXIS_SWEEPS; sweep++) {
+        axis_rotate(&xx, &yy, &xy, &xz, &yz, u, v);
+        axis_rotate(&xx, &zz, &xz, &xy, &yz, u, w);
+        axis_rotate(&yy, &zz, &yz, &xy, &xz, v, w);
+    }
+    shape[6 * stride] = cp_min(cp_abs(xx), cp_min(cp_abs(yy), cp_abs(zz)));
+    CP_UNROLL
+    for (uint32_t k = 0; k < 3; k++) {
+        shape[(7 + k) * stride] = u[k];
+        shape[(10 + k) * stride] = v[k];
+    }
+}
+
+CP_DEVICE double axis_dot(const double a[3], const double b[3]) {
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+}
+
+CP_DEVICE void axis_cross(const double a[3], const double b[3], double product[3]) {
+    product[0] = a[1] * b[2] - a[2] * b[1];
+    product[1] = a[2] * b[0] - a[0] * b[2];
+    product[2] = a[0] * b[1] - a[1] * b[0];
+}
+
+/* The eigenvector, of either sign, at the smallest angle to `towards`. */
+CP_DEVICE void axis_nearest(const double *shape, size_t stride, const double towards[3], double nearest[3]) {
+    double vectors[3][3], best = -1;
+    CP_UNROLL
+    for (uint32_t k = 0; k < 6; k++)
+        vectors[k / 3][k % 3] = shape[(7 + k) * stride];
+    axis_cross(vectors[0], vectors[1], vectors[2]);
+    CP_UNROLL
+    for (uint32_t i = 0; i < 3; i++) {
+        const double along = axis_dot(vectors[i], towards), sign = along < 0 ? -1 : 1;
+        CP_UNROLL
+        for (uint32_t k = 0; k < 3; k++)
+            nearest[k] = i == 0 || cp_abs(along) > best ? sign * vectors[i][k] : nearest[k];
+        best = cp_max(best, cp_abs(along));
+    }
+}
+
+/* The angle between two unit vectors, and their differences in polar angle and azimuth. */
+CP_DEVICE void axis_deltas(const double c[3], const double u[3], double deltas[3]) {
+    double normal[3];
+    axis_cross(u, c, normal);
+    const double c_rho = cp_sqrt(c[0] * c[0] + c[1] * c[1]), u_rho = cp_sqrt(u[0] * u[0] + u[1] * u[1]);
+    const double c_x = c_rho > 0 ? c[0] : 1, u_x = u_rho > 0 ? u[0] : 1; /* along the beam, phi is 0 */
+    deltas[0] = cp_atan2(cp_sqrt(axis_dot(normal, normal)), axis_dot(c, u));
+    deltas[1] = cp_atan2(c_rho * u[2] - c[2] * u_rho, c[2] * u[2] + c_rho * u_rho);
+    deltas[2] = cp_atan2(c[1] * u_x - c_x * u[1], c_x * u_x + c[1] * u[1]);
+}
+
+/* The second moments along and across `axis`. They follow from the matrix, so the members are not read again. */
+CP_DEVICE void axis_widths(const moments_state *self, cp_event event, uint32_t cluster, const double axis[3]) {
+    const moment_sums_const sums = moment_sums_read(event, self->sums);
+    const cp_members_const members = cp_members_read(event, self->members);
+    const float *const energies = cp_cells_read(event, self->cells.table).energy;
+    const double *const m = sums.spread + 6 * (size_t)cluster, *const centre = sums.centre + 3 * (size_t)cluster;
+    const double turned[3] = {m[0] * axis[0] + m[3] * axis[1] + m[4] * axis[2],
+                              m[3] * axis[0] + m[1] * axis[1] + m[5] * axis[2],
+                              m[4] * axis[0] + m[5] * axis[1] + m[2] * axis[2]};
+    const uint32_t positives = sums.positives[cluster];
+    const double along = positives > 1 ? cp_max(axis_dot(turned, axis), 0) : 0;
+    const double across = positives > 1 ? cp_max((m[0] + m[1] + m[2]) * axis_dot(axis, axis) - along, 0) : 0;
+    double rest[2] = {across * sums.positive[cluster], along * sums.positive[cluster]}, leading[2] = {0, 0};
+    for (uint32_t i = 0; i < 2 && positives > 2; i++) {
+        const uint32_t member = sums.leading[2 * (size_t)cluster + i], index = members.cell[member];
+        const moment_cell *const cell = &self->cell[index];
+        const double e = moment_energy(self, members.weight[member],
+                                       energies[cp_cell_row(cp_find_cells(event, self->cells), index)]);
+        const double d[3] = {(double)cell->x - centre[0], (double)cell->y - centre[1], (double)cell->z - centre[2]};
+        double normal[3];
+        axis_cross(d, axis, normal);
+        const double r2 = axis_dot(normal, normal), lambda = axis_dot(d, axis),
+                     length = cp_max(lambda, self->min_longitudinal);
+        rest[0] = cp_max(rest[0] - e * r2, 0);
+        rest[1] = cp_max(rest[1] - e * lambda * lambda, 0);
+        leading[0] += e * cp_max(r2, self->min_lateral * self->min_lateral);
+        leading[1] += e * length * length;
+    }
+    const moment_columns out = moment_columns_write(event, self->columns);
+    moment_put(out.second_r, cluster, across);
+    moment_put(out.second_lambda, cluster, along);
+    moment_put(out.lateral, cluster, positives > 2 ? moment_ratio(rest[0], rest[0] + leading[0]) : 0);
+    moment_put(out.longitudinal, cluster, positives > 2 ? moment_ratio(rest[1], rest[1] + leading[1]) : 0);
+}
+
+CP_DEVICE void axis_moments(const moments_state *self, cp_event event, uint32_t cluster) {
+    const moment_sums_const sums = moment_sums_read(event, self->sums);
+    const double *const shape = sums.shape + cluster, *const stored = sums.centre + 3 * (size_t)cluster;
+    const double centre[3] = {stored[0], stored[1], stored[2]};
+    double axis[3], principal[3] = {0, 0, 0}, deltas[3] = {0, 0, 0};
+    CP_UNROLL
+    for (uint32_t k = 0; k < 3; k++)
+        axis[k] = self->has_direction ? self->direction[k] : centre[k] - self->origin[k];
+    const double scale = moment_ratio(1, cp_sqrt(axis_dot(axis, axis)));
+    CP_UNROLL
+    for (uint32_t k = 0; k < 3; k++)
+        axis[k] *= scale;
+    if (sums.positives[cluster] > 2 && shape[6 * (size_t)sums.capacity] >= 1e-6 && scale != 0) {
+        axis_nearest(shape, sums.capacity, axis, principal);
+        axis_deltas(axis, principal, deltas);
+        CP_UNROLL
+        for (uint32_t k = 0; k < 3; k++)
+            axis[k] = deltas[0] < self->max_axis_angle ? principal[k] : axis[k];
+    }
+    const double depth = sums.positives[cluster] && self->fronts.count ? front_distance(self->fronts, centre, axis) : 0;
+    axis_widths(self, event, cluster, axis);
+    const moment_columns out = moment_columns_write(event, self->columns);
+    moment_put(out.delta_alpha, cluster, deltas[0]);
+    moment_put(out.delta_theta, cluster, deltas[1]);
+    moment_put(out.delta_phi, cluster, deltas[2]);
+    moment_put(out.center_lambda, cluster, depth);
+}
+
+CP_KERNEL_AS(moments_axis, moments_state, CP_SHAPE_WIDE, 64, 1) {
+    const moment_sums sums = moment_sums_write(event, self->sums);
+    const uint32_t count = cp_rows(event, self->clusters);
+    CP_INDEPENDENT
+    CP_FOR (team, cluster, count)
+        axis_diagonalise(sums.shape + cluster, sums.capacity);
+    CP_FOR (team, cluster, count)
+        axis_moments(self, event, cluster);
+}
+
+#endif

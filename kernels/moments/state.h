@@ -1,0 +1,125 @@
+/* The columns and the scratch of the moments. */
+#ifndef CP_MOMENTS_STATE_H
+#define CP_MOMENTS_STATE_H
+
+#include "moments/front.h"
+#include "topo/noise.h"
+#include <calopipe/links.h>
+#include <calopipe/set.h>
+
+/* In the order of the steps that make them, so that a step's columns are a range. The extra ones come last. */
+#define MOMENTS_COLUMNS(X)                                                                                      \
+    X(float, center_x, 1, CP_OPTIONAL, "mm", "energy-weighted centre of the positive cells")                    \
+    X(float, center_y, 1, CP_OPTIONAL, "mm", "")                                                                \
+    X(float, center_z, 1, CP_OPTIONAL, "mm", "")                                                                \
+    X(float, center_mag, 1, CP_OPTIONAL, "mm", "its distance from the origin")                                  \
+    X(float, ptd, 1, CP_OPTIONAL, "", "root of the summed squared energies, over eng_pos")                      \
+    X(float, delta_alpha, 1, CP_OPTIONAL, "rad", "angle between the principal axis and the centre's direction") \
+    X(float, delta_theta, 1, CP_OPTIONAL, "rad", "their difference in polar angle")                             \
+    X(float, delta_phi, 1, CP_OPTIONAL, "rad", "their difference in azimuth")                                   \
+    X(float, second_r, 1, CP_OPTIONAL, "mm^2", "mean squared distance from the axis")                           \
+    X(float, second_lambda, 1, CP_OPTIONAL, "mm^2", "mean squared distance along the axis")                     \
+    X(float, lateral, 1, CP_OPTIONAL, "", "normalised width, without the two leading cells")                    \
+    X(float, longitudinal, 1, CP_OPTIONAL, "", "normalised length, without the two leading cells")              \
+    X(float, center_lambda, 1, CP_OPTIONAL, "mm", "distance along the axis from the calorimeter's front")       \
+    X(float, eng_frac_max, 1, CP_OPTIONAL, "", "share of the leading cell")                                     \
+    X(float, eng_pos, 1, CP_OPTIONAL, "MeV", "energy of the positive cells")                                    \
+    X(float, first_eta, 1, CP_OPTIONAL, "", "mean eta of the positive cells")                                   \
+    X(float, first_phi, 1, CP_OPTIONAL, "rad", "their mean phi")                                                \
+    X(float, first_eng_dens, 1, CP_OPTIONAL, "MeV/mm^3", "mean energy density")                                 \
+    X(float, second_eng_dens, 1, CP_OPTIONAL, "MeV^2/mm^6", "mean squared energy density")                      \
+    X(float, eng_frac_em, 1, CP_OPTIONAL, "", "share of the electromagnetic samplings")                         \
+    X(float, mass, 1, CP_OPTIONAL, "MeV", "invariant mass, with each positive cell as a massless particle")     \
+    X(float, significance, 1, CP_OPTIONAL, "", "energy over the cells' noise, added in quadrature")             \
+    X(float, cell_significance, 1, CP_OPTIONAL, "", "energy over noise of the most significant cell")           \
+    X(float, cell_sig_sampling, 1, CP_OPTIONAL, "", "the sampling of that cell")                                \
+    X(float, time, 1, CP_OPTIONAL, "ns", "mean time, weighted by the squared energy")                           \
+    X(float, second_time, 1, CP_OPTIONAL, "ns^2", "its variance")                                               \
+    X(float, n_bad_cells, 1, CP_OPTIONAL, "", "number of bad cells")                                            \
+    X(float, eng_bad_cells, 1, CP_OPTIONAL, "MeV", "their energy")                                              \
+    X(float, n_bad_cells_corr, 1, CP_OPTIONAL, "", "number of bad cells whose energy is not 0")                 \
+    X(float, bad_cells_corr_e, 1, CP_OPTIONAL, "MeV", "their energy")                                           \
+    X(float, avg_lar_q, 1, CP_OPTIONAL, "", "mean quality outside the tile samplings")                          \
+    X(float, badlarq_frac, 1, CP_OPTIONAL, "", "share of the energy there whose quality is above bad_quality")  \
+    X(float, avg_tile_q, 1, CP_OPTIONAL, "", "mean quality in the tile samplings")                              \
+    X(float, isolation, 1, CP_OPTIONAL, "", "share of the surrounding cells that are in no cluster")            \
+    X(float, eng_frac_core, 1, CP_OPTIONAL, "", "share of the leading cell of each sampling")                   \
+    X(uint32_t, ncell_sampling, 0, CP_OPTIONAL, "", "members in each sampling")                                 \
+    X(float, energy_sampling, 0, CP_OPTIONAL, "MeV", "extra: energy in each sampling")                          \
+    X(float, x, 1, CP_OPTIONAL, "mm", "extra: position, weighted as eta and phi are")                           \
+    X(float, y, 1, CP_OPTIONAL, "mm", "extra")                                                                  \
+    X(float, z, 1, CP_OPTIONAL, "mm", "extra")                                                                  \
+    X(float, log_x, 1, CP_OPTIONAL, "mm", "extra: position with logarithmic weights")                           \
+    X(float, log_y, 1, CP_OPTIONAL, "mm", "extra")                                                              \
+    X(float, log_z, 1, CP_OPTIONAL, "mm", "extra")                                                              \
+    X(float, log_eta, 1, CP_OPTIONAL, "", "extra: eta of that position")                                        \
+    X(float, log_phi, 1, CP_OPTIONAL, "rad", "extra: its phi")
+CP_TABLE(moment_columns, MOMENTS_COLUMNS)
+
+#define RANGES_COLUMNS(X) X(uint32_t, first, 1, 0, "", "a cluster's first member")
+CP_TABLE(moment_ranges, RANGES_COLUMNS)
+
+#define OWNERS_COLUMNS(X) X(uint32_t, member, 1, 0, "", "for each row, the member that owns it, or CP_NONE")
+CP_TABLE(moment_owners, OWNERS_COLUMNS)
+
+/* What the sums over the members hand on to the later steps. Matrices are xx, yy, zz, xy, xz, yz. `shape` is stored as
+ * [component][cluster], so that the CPU can diagonalise several at once. */
+#define SUMS_COLUMNS(X)                                                                         \
+    X(double, positive, 1, 0, "", "the energy of the positive members, W")                      \
+    X(double, magnitude, 1, 0, "", "the sum of |weight x energy|")                              \
+    X(double, centre, 3, 0, "", "")                                                             \
+    X(double, spread, 6, 0, "", "second moments about the centre, weighted by e")               \
+    X(double, shape, 13, 0, "", "those weighted by e^2; then least |eigenvalue|, eigenvectors") \
+    X(uint32_t, positives, 1, 0, "", "their number")                                            \
+    X(uint32_t, leading, 2, 0, "", "the two leading members")
+CP_TABLE(moment_sums, SUMS_COLUMNS)
+
+/* What is gathered together for a member. */
+typedef struct __attribute__((aligned(32))) moment_cell {
+    float x, y, z, volume, eta, phi;
+    double inverse_distance; /* from the shower origin, or 0 */
+} moment_cell;
+
+/* Bits of a sampling's roles. */
+enum { ROLE_EM = 1, ROLE_TILE = 2, ROLE_UNTIMED = 4 };
+
+typedef struct moments_state {
+    cp_words moments, extra;
+    bool absolute_energy;
+    double max_axis_angle, min_lateral, min_longitudinal, log_weight_offset;
+    int64_t bad_quality;
+    cp_numbers shower_origin, shower_direction;
+    cp_samplings em_samplings, tile_samplings, untimed_samplings, two_gaussian_samplings, barrel_front_samplings,
+        endcap_front_samplings;
+
+    cp_table clusters, members, columns, ranges, owners, sums, pool;
+    cp_cells_input cells;
+
+    bool wants_shape, wants_axis, wants_noise, wants_pulses, wants_layers, wants_isolation, wants_positions;
+    bool has_direction;
+    double origin[3], direction[3];
+    uint32_t samplings;
+    const moment_cell *cell;
+    const uint8_t *sampling, *roles; /* by cell, and by sampling */
+    cp_links side_links;
+    cp_noise noise;
+    moment_fronts fronts;
+} moments_state;
+
+enum { MOMENTS_NO_NOISE, MOMENTS_NO_HIT };
+
+CP_DEVICE void moment_put(float *column, uint32_t cluster, double value) {
+    if (column)
+        column[cluster] = (float)value;
+}
+
+CP_DEVICE double moment_ratio(double above, double below) {
+    return below != 0 ? above / below : 0;
+}
+
+/* A member's energy as the moments count it. */
+CP_DEVICE double moment_energy(const moments_state *self, float weight, float energy) {
+    return (double)weight * (double)(self->absolute_energy ? cp_absf(energy) : energy);
+}
+
+#endif

@@ -1,0 +1,57 @@
+/* What growing and splitting have in common: the links that they follow, and the cells that they mask. */
+#ifndef CP_TOPO_COMMON_H
+#define CP_TOPO_COMMON_H
+
+#include <calopipe/cluster_stages.h>
+#include <calopipe/links.h>
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define CP_TOPO_PARAMS(state)                                                                                     \
+    CP_CHOICE(state, neighbours, "super3D", "all2D all3D super3D", "link kinds: 0 to 4, 0 to 8, or 0 to 10"),     \
+        CP_SAMPLINGS(state, restricted_samplings, "none", "cells that only link to the next layer outwards"),     \
+        CP_SAMPLINGS(state, restricted_forward_samplings, "none", "the same, beyond forward_eta"),                \
+        CP_FLOAT(state, forward_eta, "2.5", "", 0, CP_HUGE, "the |eta| beyond which those cells are restricted"), \
+        CP_BOOL(state, recovered_is_good, "true", "bad cells that were recovered are not masked"),                \
+        CP_CHOICE(state, order_by, "et", "et energy", "the quantity in which the clusters descend")
+#define CP_TOPO_FIELDS                                               \
+    uint32_t neighbours, order_by;                                   \
+    cp_samplings restricted_samplings, restricted_forward_samplings; \
+    float forward_eta;                                               \
+    bool recovered_is_good
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+CP_DEVICE bool cp_masked(uint32_t flags, bool recovered_is_good) {
+    return (flags & (recovered_is_good ? CP_HIT_BAD | CP_HIT_RECOVERED : CP_HIT_BAD)) == CP_HIT_BAD;
+}
+
+/* The lanes that share one front cell's links: as many as keep the event's threads busy. */
+CP_DEVICE cp_team cp_front_lanes(cp_team team, uint32_t front) {
+    const uint32_t threads = team.size * team.count;
+    return front <= threads / 16 ? cp_split(team, 16) : front <= threads / 8 ? cp_split(team, 8) : cp_split(team, 4);
+}
+
+static inline uint32_t cp_topo_kinds(uint32_t neighbours) {
+    return neighbours == 0 ? CP_2D_LINKS : neighbours == 1 ? CP_3D_LINKS : CP_ALL_LINKS;
+}
+
+/* In `setup`: the links along which clusters grow. `kinds_for` stays NULL if no cell is restricted. */
+static inline int cp_topo_link_choice(cp_context *context, uint32_t neighbours, const cp_samplings *restricted,
+                                      const cp_samplings *forward, float forward_eta, cp_link_choice *choice) {
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    choice->kinds = cp_topo_kinds(neighbours);
+    choice->kinds_for = NULL;
+    choice->reverse = false;
+    if (choice->kinds == CP_2D_LINKS || !(restricted->entries || forward->entries))
+        return CP_OK;
+    uint16_t *const kinds = (uint16_t *)cp_temporary(context, geometry->cells, sizeof *kinds);
+    for (uint32_t cell = 0; kinds && cell < geometry->cells; cell++) {
+        const uint32_t sampling = geometry->sampling[cell];
+        const bool beyond = cp_has_sampling(forward, sampling) && cp_absf(geometry->eta[cell]) > forward_eta;
+        kinds[cell] =
+            (uint16_t)(beyond || cp_has_sampling(restricted, sampling) ? 1u << CP_LINK_LAYER_OUT : choice->kinds);
+    }
+    choice->kinds_for = kinds;
+    return kinds ? CP_OK : CP_ERROR;
+}
+
+#endif

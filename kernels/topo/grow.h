@@ -1,0 +1,245 @@
+/* Growing: from significances to one group of cells for each connected core.
+ *
+ * One pass classifies all rows. From then on the work follows a queue of core cells, in rounds of equal depth. Each row
+ * has a tag that names the place in that queue of the core cell that claimed it, so a claim is one word, and whether it
+ * is from this round is a comparison of places.
+ */
+#ifndef CP_TOPO_GROW_H
+#define CP_TOPO_GROW_H
+
+#include "topo/common.h"
+#include "topo/noise.h"
+#include <calopipe/union_find.h>
+
+/* A tag is place << 2 | these. Place 0 is nobody. A FIXED row takes no claim: it is a seed, or can join no cluster. */
+enum { TAG_GROWS = 1, TAG_FIXED = 2, TAG_SEED_TEST = 4 /* only until the seeds have their places */ };
+
+#define TAGS_COLUMNS(X) X(uint32_t, tag, 1, 0, "", "")
+CP_TABLE(grow_tags, TAGS_COLUMNS)
+
+/* Entry p of this table has the place p + 1. */
+#define CORE_COLUMNS(X)                                                \
+    X(uint32_t, row, 1, 0, "", "")                                     \
+    X(uint64_t, origin, 1, 0, "", "rank key of the nearest best seed") \
+    X(uint32_t, parent, 1, 0, "", "union-find over the entries")       \
+    X(uint32_t, group, 1, 0, "", "")
+CP_TABLE(grow_core, CORE_COLUMNS)
+
+typedef struct topo_grow {
+    CP_TOPO_FIELDS;
+    uint32_t thresholds;
+    float seed_threshold, grow_threshold, cell_threshold, seed_energy, grow_energy, cell_energy, et_cut, energy_cut;
+    bool seed_absolute, grow_absolute, cell_absolute, time_cut, time_cut_excludes;
+    float time_window, time_cut_max_significance, crosstalk_max_eta, crosstalk_ratio, crosstalk_delay;
+    cp_samplings samplings, seed_samplings, untimed_samplings, crosstalk_samplings, two_gaussian_samplings;
+
+    cp_cluster_stages build;
+    cp_table tags, core;
+
+    bool all_samplings;
+    float seed_cut, grow_cut, cell_cut;
+    cp_links links, phi_links;
+    cp_noise noise; /* without a table where the thresholds are energies */
+    const uint8_t *sampling;
+} topo_grow;
+
+CP_DEVICE float grow_significance(const topo_grow *self, float energy, float sigma, uint32_t flags) {
+    const bool usable = !cp_masked(flags, self->recovered_is_good) & (sigma > 0) & cp_finitef(sigma);
+    const float significance = energy / sigma;
+    return usable ? significance : 1e-5f;
+}
+
+CP_DEVICE float grow_row_significance(const topo_grow *self, cp_event event, cp_cells_const cells, uint32_t row) {
+    const float energy = cells.energy[row];
+    const float sigma =
+        self->noise.sigma.value ? cp_noise_of(&self->noise, event, cells.cell[row], cells.gain[row], energy) : 1;
+    return grow_significance(self, energy, sigma, cells.flags[row]);
+}
+
+CP_DEVICE bool grow_passes(float significance, bool absolute, float threshold) {
+    const float magnitude = cp_bits_float(cp_float_bits(significance) & (absolute ? 0x7FFFFFFFu : 0xFFFFFFFFu));
+    return (significance != 0) & (magnitude > threshold);
+}
+
+CP_DEVICE uint32_t grow_first_tag(const topo_grow *self, float significance) {
+    const uint32_t seed = grow_passes(significance, self->seed_absolute, self->seed_cut);
+    const uint32_t grows = grow_passes(significance, self->grow_absolute, self->grow_cut);
+    const uint32_t joins = grow_passes(significance, self->cell_absolute, self->cell_cut);
+    return seed * TAG_SEED_TEST | grows * TAG_GROWS | (1 ^ (grows | joins)) * TAG_FIXED;
+}
+
+CP_DEVICE uint64_t grow_rank(const topo_grow *self, float significance, uint32_t cell) {
+    return cp_rank_key(self->seed_absolute ? cp_absf(significance) : significance, cell);
+}
+
+/* Whether a late cell lies beside a much larger one that is in time. */
+CP_DEVICE bool grow_is_crosstalk(const topo_grow *self, cp_event event, cp_team team, cp_cells_const cells,
+                                 uint32_t row) {
+    const uint32_t cell = cells.cell[row];
+    const float energy = cells.energy[row], time = cells.time[row];
+    if (!cp_has_sampling(&self->crosstalk_samplings, self->sampling[cell]) || !(energy > 0) ||
+        !(cp_absf(self->build.direction[cell].eta) < self->crosstalk_max_eta) || !(time > -self->time_window) ||
+        !(time < self->time_window + self->crosstalk_delay))
+        return false;
+    CP_FOR_LINKS (cp_split(team, 1), self->phi_links, cell, beside) {
+        const uint32_t other = cp_cell_row(cp_find_cells(event, self->build.cells), beside);
+        if (other != CP_NONE && cells.energy[other] > self->crosstalk_ratio * energy &&
+            (!(cells.flags[other] & CP_HIT_TIMED) || cp_absf(cells.time[other]) < self->time_window))
+            return true;
+    }
+    return false;
+}
+
+/* The tag of a row that passes the seed test. If it is a seed, it joins the queue. */
+CP_DEVICE uint32_t grow_try_seed(const topo_grow *self, cp_event event, cp_team team, uint32_t row, uint32_t tag) {
+    const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
+    const uint32_t cell = cells.cell[row], sampling = self->sampling[cell];
+    const float significance = grow_row_significance(self, event, cells, row);
+    if (self->time_cut && cells.flags[row] & CP_HIT_TIMED && !cp_has_sampling(&self->untimed_samplings, sampling) &&
+        significance <= self->time_cut_max_significance && cp_absf(cells.time[row]) >= self->time_window &&
+        !grow_is_crosstalk(self, event, team, cells, row))
+        return self->time_cut_excludes ? (uint32_t)TAG_FIXED : tag & (TAG_GROWS | TAG_FIXED);
+    if (!cp_has_sampling(&self->seed_samplings, sampling))
+        return tag & TAG_GROWS ? TAG_GROWS : TAG_FIXED;
+    const grow_core core = grow_core_write(event, self->core);
+    cp_list queue = cp_list_open(event, self->core);
+    uint32_t at = 0;
+    if (cp_list_take(&queue, true, &at)) {
+        core.row[at] = row;
+        core.origin[at] = grow_rank(self, significance, cell);
+        core.parent[at] = at;
+    }
+    cp_list_close(&queue);
+    return (at + 1) << 2 | TAG_FIXED | (tag & TAG_GROWS);
+}
+
+/* A thread for each row: tags it, and queues the seeds. */
+CP_KERNEL_AS(grow_classify, topo_grow, CP_SHAPE_WIDE, 256, 6) {
+    const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
+    uint32_t *const tags = grow_tags_write(event, self->tags).tag;
+    if (self->noise.plain && self->all_samplings) {
+        const topo_grow own = *self; /* the stores below cannot change this copy, so the loop vectorises */
+        CP_INDEPENDENT
+        CP_FOR (team, row, cells.rows) {
+            const float sigma = cp_gain_value(own.noise.sigma, cells.cell[row], cells.gain[row]);
+            tags[row] = grow_first_tag(&own, grow_significance(&own, cells.energy[row], sigma, cells.flags[row]));
+        }
+    } else {
+        CP_FOR (team, row, cells.rows)
+            tags[row] = cp_has_sampling(&self->samplings, self->sampling[cells.cell[row]])
+                            ? grow_first_tag(self, grow_row_significance(self, event, cells, row))
+                            : (uint32_t)TAG_FIXED;
+    }
+    CP_FOR (team, row, cells.rows)
+        if (__builtin_expect(tags[row] & TAG_SEED_TEST, 0))
+            tags[row] = grow_try_seed(self, event, team, row, tags[row]);
+}
+
+/* One round: the core cells from `begin` to `end` claim the rows that they link to. A claim holds against a later round
+ * and against a worse origin. Rows that grow join the queue, and unite the cells that link to them. */
+CP_DEVICE void grow_front(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder, uint32_t begin,
+                          uint32_t end) {
+    const grow_core core = grow_core_write(event, self->core);
+    uint32_t *const tags = grow_tags_write(event, self->tags).tag;
+    const cp_links links = self->links;
+    const cp_team lanes = cp_front_lanes(team, end - begin);
+    cp_list queue = cp_list_open(event, self->core);
+    CP_FOR_TEAMS (lanes, i, end - begin) {
+        const uint32_t entry = begin + i, cell = cp_row_cell(finder, core.row[entry]);
+        const uint64_t origin = core.origin[entry];
+        if (CP_SERIAL && entry + 8 < end)
+            cp_prefetch_links(links, cp_row_cell(finder, core.row[entry + 4]),
+                              cp_row_cell(finder, core.row[entry + 8]));
+        CP_FOR_LINKS (lanes, links, cell, other) {
+            const uint32_t row = cp_cell_row(finder, other);
+            if (!finder.identity && row == CP_NONE)
+                continue;
+            uint32_t tag = cp_peek(&tags[row]), holder, at;
+            bool wins;
+            do {
+                holder = (tag >> 2) - 1;
+                const bool better = origin > core.origin[holder - begin < end - begin ? holder : entry];
+                wins = ((tag & TAG_FIXED) == 0) & ((holder == CP_NONE) | better);
+            } while (!cp_replace(&tags[row], &tag, wins ? (entry + 1) << 2 | (tag & TAG_GROWS) : tag));
+            if (!(tag & TAG_GROWS))
+                continue;
+            if (holder != CP_NONE)
+                cp_unite(core.parent, entry, holder);
+            else if (cp_list_take(&queue, true, &at))
+                core.row[at] = row;
+        }
+    }
+    cp_list_close(&queue);
+}
+
+/* Makes a group of each set of core cells, whose seed is the best of them. */
+CP_DEVICE void grow_make_groups(const topo_grow *self, cp_event event, cp_team team, uint32_t count) {
+    const grow_core core = grow_core_write(event, self->core);
+    const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
+    const cp_groups groups = cp_groups_write(event, self->build.groups);
+    cp_list list = cp_list_open(event, self->build.groups);
+    CP_FOR (team, entry, count) {
+        uint32_t at;
+        if (core.parent[entry] == entry && cp_list_take(&list, true, &at)) {
+            core.group[entry] = at;
+            groups.seed[at] = groups.size[at] = 0;
+        }
+    }
+    cp_list_close(&list);
+    cp_event_barrier(team);
+    if (cp_list_rows(event, self->build.groups) == CP_NONE)
+        return;
+    CP_FOR (team, entry, count) {
+        const uint32_t root = cp_root(core.parent, entry), group = core.group[root], row = core.row[entry];
+        cp_atomic_max64(&groups.seed[group],
+                        grow_rank(self, grow_row_significance(self, event, cells, row), cells.cell[row]));
+        if (root != entry)
+            core.group[entry] = group;
+    }
+}
+
+CP_DEVICE void grow_rounds(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder) {
+    const grow_core core = grow_core_write(event, self->core);
+    const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
+    uint32_t begin = 0, end = core.rows;
+    cp_event_barrier(team);
+    while (begin < end) {
+        grow_front(self, event, team, finder, begin, end);
+        cp_event_barrier(team);
+        begin = end;
+        end = cp_list_rows(event, self->core);
+        if (end == CP_NONE)
+            return;
+        CP_FOR (team, i, end - begin) {
+            const uint32_t claimer = (tags[core.row[begin + i]] >> 2) - 1;
+            core.origin[begin + i] = core.origin[claimer];
+            core.parent[begin + i] = claimer;
+        }
+        cp_event_barrier(team);
+    }
+    grow_make_groups(self, event, team, end);
+}
+
+/* Afterwards each clustered row's tag names a core cell of its cluster, and each core cell has its group. */
+CP_JOINT_KERNEL(grow_flood, topo_grow) {
+    CP_WITH_FINDER(finder, cp_find_cells(event, self->build.cells), grow_rounds(self, event, team, finder));
+}
+
+/* A thread for each row: makes an entry of it if it was claimed. */
+CP_KERNEL(grow_collect, topo_grow) {
+    const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
+    const uint32_t *const group = grow_core_read(event, self->core).group;
+    const cp_entries entries = cp_entries_write(event, self->build.entries);
+    cp_list list = cp_list_open(event, self->build.entries);
+    CP_FOR (team, row, cp_rows(event, self->build.cells.table)) {
+        const uint32_t place = tags[row] >> 2;
+        uint32_t at;
+        if (cp_list_take(&list, place != 0, &at)) {
+            entries.group[at] = group[place - (place != 0)];
+            entries.item[at] = cp_item(row, 1);
+        }
+    }
+    cp_list_close(&list);
+}
+
+#endif

@@ -1,0 +1,182 @@
+/* The module moments: adds ATLAS's cluster moments to any cluster collection. */
+#include "moments/axis.h"
+#include "moments/layers.h"
+#include <strings.h>
+
+#define MOMENT(name) CP_COLUMN(moment_columns, name)
+enum { FIRST_EXTRA = MOMENT(energy_sampling), MOMENT_COUNT = MOMENT(log_phi) + 1 };
+
+static const cp_param params[] = {
+    CP_WORDS(moments_state, moments, "all",
+             "the columns to add; all leaves out the extra ones, and without noise the significances"),
+    CP_WORDS(moments_state, extra, "none", "further columns: those marked as extra, or all"),
+    CP_BOOL(moments_state, absolute_energy, "false", "negative cells count as positive"),
+    CP_DOUBLE(moments_state, max_axis_angle, "20 deg", "rad", 0, CP_PI,
+              "angle to the centre's direction from which the principal axis is not used"),
+    CP_DOUBLE(moments_state, min_lateral, "40 mm", "mm", 0, CP_HUGE,
+              "least distance of a leading cell from the axis, in lateral"),
+    CP_DOUBLE(moments_state, min_longitudinal, "100 mm", "mm", 0, CP_HUGE, "the same along the axis, in longitudinal"),
+    CP_SAMPLINGS(moments_state, em_samplings, "none", "the electromagnetic samplings"),
+    CP_SAMPLINGS(moments_state, tile_samplings, "none", "where each byte of quality is one channel"),
+    CP_INT(moments_state, bad_quality, "4000", "", 0, 65535, "quality above which a pulse elsewhere is poor"),
+    CP_SAMPLINGS(moments_state, untimed_samplings, "none", "cells whose time is ignored"),
+    CP_SAMPLINGS(moments_state, two_gaussian_samplings, "none", "cells whose noise is the sum of two Gaussians"),
+    CP_SAMPLINGS(moments_state, barrel_front_samplings, "none",
+                 "the barrel's front for center_lambda, in order of preference"),
+    CP_SAMPLINGS(moments_state, endcap_front_samplings, "none", "the same for the end-caps, or a planar detector"),
+    CP_NUMBERS(moments_state, shower_origin, "0 0 0", "mm", -CP_HUGE, CP_HUGE,
+               "x, y and z of the point from which the particles come"),
+    CP_NUMBERS(moments_state, shower_direction, "0 0 0", "", -CP_HUGE, CP_HUGE,
+               "unless 0, the direction of a parallel beam, for the axis"),
+    CP_DOUBLE(moments_state, log_weight_offset, "4.2", "", 0, 100,
+              "a logarithmic weight is this plus ln(the cell's share), or 0"),
+    CP_PARAMS_END};
+
+static const cp_port ports[] = {CP_CLUSTERS_INPUT(moments_state),
+                                CP_CELLS_INPUT(moments_state),
+                                CP_EXTENSION(moments_state, columns, "clusters", moment_columns, "the moments"),
+                                CP_SCRATCH(moments_state, ranges, moment_ranges),
+                                CP_SCRATCH(moments_state, owners, moment_owners),
+                                CP_SCRATCH(moments_state, sums, moment_sums),
+                                CP_SCRATCH(moments_state, pool, cp_pool),
+                                CP_PORTS_END};
+
+static const char *const errors[] = {CP_NOISE_ERROR, "cell {} is in a cluster but has no hit", NULL};
+
+/* Marks the columns that a key names. For it, "all" means those from `first` to before `end` that can be had. */
+static int choose(cp_context *context, const char *key, cp_words words, uint32_t first, uint32_t end, bool *chosen) {
+    const bool has_noise = cp_has_conditions(context, "noise");
+    for (uint32_t i = 0; i < words.count; i++) {
+        const bool all = strcasecmp(words.word[i], "all") == 0;
+        bool known = all || strcasecmp(words.word[i], "none") == 0;
+        for (uint32_t column = 0; column < MOMENT_COUNT; column++) {
+            const bool named = strcasecmp(words.word[i], moment_columns_columns[column].name) == 0;
+            const bool possible = has_noise || column < MOMENT(significance) || column > MOMENT(cell_sig_sampling);
+            if (named && !possible)
+                return cp_fail_key(context, key, "\"%s\" needs /cells/noise in a file that job.conditions names",
+                                   words.word[i]);
+            chosen[column] |= named || (all && possible && column >= first && column < end);
+            known |= named;
+        }
+        if (!known)
+            return cp_fail_key(context, key, "there is no moment \"%s\"; \"calopipe modules moments\" lists them",
+                               words.word[i]);
+    }
+    return CP_OK;
+}
+
+static int read_vector(cp_context *context, const char *key, cp_numbers numbers, double vector[3]) {
+    if (numbers.count != 3)
+        return cp_fail_key(context, key, "%s needs three numbers, x, y and z, but has %u", key, numbers.count);
+    memcpy(vector, numbers.value, 3 * sizeof *vector);
+    return CP_OK;
+}
+
+static int configure(void *state, cp_context *context) {
+    moments_state *const self = (moments_state *)state;
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    bool chosen[MOMENT_COUNT] = {false};
+    if (!geometry || choose(context, "moments", self->moments, 0, FIRST_EXTRA, chosen) ||
+        choose(context, "extra", self->extra, FIRST_EXTRA, MOMENT_COUNT, chosen) ||
+        read_vector(context, "shower_origin", self->shower_origin, self->origin) ||
+        read_vector(context, "shower_direction", self->shower_direction, self->direction))
+        return CP_BAD_JOB;
+    self->has_direction = self->direction[0] != 0 || self->direction[1] != 0 || self->direction[2] != 0;
+    self->samplings = geometry->samplings;
+    cp_set_width(context, self->columns, MOMENT(ncell_sampling), geometry->samplings);
+    cp_set_width(context, self->columns, MOMENT(energy_sampling), geometry->samplings);
+    for (uint32_t column = 0; column < MOMENT_COUNT; column++)
+        if (!chosen[column])
+            cp_drop_column(context, self->columns, column);
+    return cp_configure_noise(context, &self->two_gaussian_samplings);
+}
+
+static bool uses_any(const moments_state *self, cp_context *context, uint32_t first, uint32_t last) {
+    for (uint32_t column = first; column <= last; column++)
+        if (cp_has_column(context, self->columns, column))
+            return true;
+    return false;
+}
+
+static int setup_cells(moments_state *self, cp_context *context) {
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    moment_cell *const cells = (moment_cell *)cp_alloc(context, geometry->cells, sizeof *cells);
+    uint8_t *const roles = (uint8_t *)cp_alloc(context, geometry->samplings, 1);
+    if (!cells || !roles)
+        return CP_ERROR;
+    for (uint32_t i = 0; i < geometry->cells; i++) {
+        const double x = (double)geometry->x[i] - self->origin[0], y = (double)geometry->y[i] - self->origin[1];
+        const double z = (double)geometry->z[i] - self->origin[2], distance = cp_sqrt(x * x + y * y + z * z);
+        const moment_cell cell = {geometry->x[i],
+                                  geometry->y[i],
+                                  geometry->z[i],
+                                  geometry->volume ? geometry->volume[i] : 0,
+                                  cp_finite_eta(geometry->eta[i]),
+                                  geometry->phi[i],
+                                  distance > 0 ? 1 / distance : 0};
+        cells[i] = cell;
+    }
+    for (uint32_t s = 0; s < geometry->samplings; s++)
+        roles[s] = (uint8_t)(cp_has_sampling(&self->em_samplings, s) * ROLE_EM |
+                             cp_has_sampling(&self->tile_samplings, s) * ROLE_TILE |
+                             cp_has_sampling(&self->untimed_samplings, s) * ROLE_UNTIMED);
+    self->cell = (const moment_cell *)cp_upload(context, cells, geometry->cells * sizeof *cells);
+    self->roles = (const uint8_t *)cp_upload(context, roles, geometry->samplings);
+    self->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, geometry->cells);
+    return CP_OK;
+}
+
+static int setup(void *state, cp_context *context) {
+    moments_state *const self = (moments_state *)state;
+    const cp_link_choice sides = {CP_2D_LINKS, NULL, false};
+    self->wants_shape = uses_any(self, context, MOMENT(center_x), MOMENT(center_lambda));
+    self->wants_axis = uses_any(self, context, MOMENT(delta_alpha), MOMENT(center_lambda));
+    self->wants_noise = uses_any(self, context, MOMENT(significance), MOMENT(cell_sig_sampling));
+    self->wants_pulses = uses_any(self, context, MOMENT(time), MOMENT(avg_tile_q));
+    self->wants_layers = uses_any(self, context, MOMENT(isolation), MOMENT(energy_sampling));
+    self->wants_isolation = cp_has_column(context, self->columns, MOMENT(isolation));
+    self->wants_positions = uses_any(self, context, MOMENT(x), MOMENT(log_phi));
+    return setup_cells(self, context) || (self->wants_isolation && cp_make_links(context, sides, &self->side_links)) ||
+           (cp_has_column(context, self->columns, MOMENT(center_lambda)) &&
+            front_setup(context, &self->barrel_front_samplings, &self->endcap_front_samplings, &self->fronts));
+}
+
+static int prepare(void *state, cp_context *context) {
+    moments_state *const self = (moments_state *)state;
+    return self->wants_noise ? cp_prepare_noise(context, &self->two_gaussian_samplings, &self->noise) : (int)CP_OK;
+}
+
+static int size(const void *state, cp_context *context) {
+    const moments_state *const self = (const moments_state *)state;
+    const bool isolation = cp_has_column(context, self->columns, MOMENT(isolation));
+    cp_reserve(context, self->ranges, (uint64_t)cp_capacity(context, self->clusters) + 1);
+    cp_reserve(context, self->owners, isolation ? cp_capacity(context, self->cells.table) : 0);
+    cp_reserve(context, self->pool, isolation ? cp_capacity(context, self->members) : 0);
+    return CP_OK;
+}
+
+static int produce(const void *state, cp_context *context) {
+    const moments_state *const self = (const moments_state *)state;
+    const uint64_t clusters = cp_capacity(context, self->clusters);
+    CP_LAUNCH(context, moments_index, self, cp_capacity(context, self->cells.table));
+    CP_LAUNCH(context, moments_sum, self, 16 * clusters);
+    if (self->wants_axis)
+        CP_LAUNCH(context, moments_axis, self, clusters);
+    if (self->wants_layers)
+        CP_LAUNCH(context, moments_layers, self, 32 * clusters);
+    return CP_OK;
+}
+
+CP_MODULE = {CP_MODULE_HEAD,
+             .name = "moments",
+             .help =
+                 "Adds the clusters' moments: position, shape, densities, significance, time, quality and isolation.",
+             .state_size = sizeof(moments_state),
+             .params = params,
+             .ports = ports,
+             .errors = errors,
+             .configure = configure,
+             .setup = setup,
+             .prepare = prepare,
+             .size = size,
+             .produce = produce};

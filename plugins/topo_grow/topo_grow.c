@@ -1,0 +1,117 @@
+/* The module topo_grow: ATLAS's topological clusters before splitting. */
+#include "topo/grow.h"
+
+enum { THRESHOLDS_IN_NOISE, THRESHOLDS_IN_ENERGY };
+
+static const cp_param params[] = {
+    CP_CHOICE(topo_grow, thresholds, "noise", "noise energy",
+              "noise: the three _threshold keys cut on energy / noise; energy: the three _energy keys cut on energy"),
+    CP_FLOAT(topo_grow, seed_threshold, "4", "", -CP_HUGE, CP_HUGE, "significance above which a cell starts a cluster"),
+    CP_FLOAT(topo_grow, grow_threshold, "2", "", -CP_HUGE, CP_HUGE, "significance above which a cell extends one"),
+    CP_FLOAT(topo_grow, cell_threshold, "0", "", -CP_HUGE, CP_HUGE, "significance above which a cell joins one"),
+    CP_FLOAT(topo_grow, seed_energy, "200 MeV", "MeV", -CP_HUGE, CP_HUGE, "seed_threshold as an energy"),
+    CP_FLOAT(topo_grow, grow_energy, "50 MeV", "MeV", -CP_HUGE, CP_HUGE, "grow_threshold as an energy"),
+    CP_FLOAT(topo_grow, cell_energy, "0 MeV", "MeV", -CP_HUGE, CP_HUGE, "cell_threshold as an energy"),
+    CP_BOOL(topo_grow, seed_absolute, "true", "the seed test, the seeds' ranks and the cluster cut use magnitudes"),
+    CP_BOOL(topo_grow, grow_absolute, "true", "the grow test uses the magnitude"),
+    CP_BOOL(topo_grow, cell_absolute, "true", "the cell test uses the magnitude"),
+    CP_SAMPLINGS(topo_grow, samplings, "all", "cells that take part"),
+    CP_SAMPLINGS(topo_grow, seed_samplings, "all", "cells that may be seeds"),
+    CP_FLOAT(topo_grow, et_cut, "0 MeV", "MeV", -CP_HUGE, CP_HUGE, "et that a cluster must exceed, if order_by is et"),
+    CP_FLOAT(topo_grow, energy_cut, "0 MeV", "MeV", -CP_HUGE, CP_HUGE,
+             "energy that a cluster must exceed, if order_by is energy"),
+    CP_BOOL(topo_grow, time_cut, "false", "cells that are out of time are no seeds"),
+    CP_BOOL(topo_grow, time_cut_excludes, "true", "nor do they join any cluster"),
+    CP_FLOAT(topo_grow, time_window, "12.5 ns", "ns", 0, CP_HUGE, "|time| from which a cell is out of time"),
+    CP_FLOAT(topo_grow, time_cut_max_significance, "20", "", -CP_HUGE, CP_HUGE,
+             "significance (or MeV, if the thresholds are energies) above which the time is ignored"),
+    CP_SAMPLINGS(topo_grow, untimed_samplings, "none", "cells whose time is ignored"),
+    CP_SAMPLINGS(topo_grow, crosstalk_samplings, "none", "where a large neighbour in phi excuses a late cell"),
+    CP_FLOAT(topo_grow, crosstalk_max_eta, "2.5", "", 0, CP_HUGE, "|eta| below which it does"),
+    CP_FLOAT(topo_grow, crosstalk_ratio, "4", "", 0, CP_HUGE, "how many times larger that neighbour must be"),
+    CP_FLOAT(topo_grow, crosstalk_delay, "15 ns", "ns", 0, CP_HUGE, "how far beyond time_window it excuses"),
+    CP_SAMPLINGS(topo_grow, two_gaussian_samplings, "none", "cells whose noise is the sum of two Gaussians"),
+    CP_TOPO_PARAMS(topo_grow),
+    CP_PARAMS_END};
+
+static const cp_port ports[] = {CP_CLUSTER_STAGES_PORTS(topo_grow), CP_SCRATCH(topo_grow, tags, grow_tags),
+                                CP_SCRATCH(topo_grow, core, grow_core), CP_PORTS_END};
+
+static const char *const errors[] = {CP_NOISE_ERROR, NULL};
+
+static int configure(void *state, cp_context *context) {
+    topo_grow *const self = (topo_grow *)state;
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    if (!geometry)
+        return CP_BAD_JOB;
+    const bool noise = self->thresholds == THRESHOLDS_IN_NOISE;
+    self->seed_cut = noise ? self->seed_threshold : self->seed_energy;
+    self->grow_cut = noise ? self->grow_threshold : self->grow_energy;
+    self->cell_cut = noise ? self->cell_threshold : self->cell_energy;
+    self->all_samplings = true;
+    for (uint32_t sampling = 0; sampling < geometry->samplings; sampling++)
+        self->all_samplings &= cp_has_sampling(&self->samplings, sampling);
+    self->build.order_by = self->order_by;
+    self->build.cuts = true;
+    self->build.cuts_magnitude = self->seed_absolute;
+    self->build.cut = self->order_by == CP_ORDER_BY_ET ? self->et_cut : self->energy_cut;
+    if (noise && !cp_has_conditions(context, "noise"))
+        return cp_fail_key(
+            context, "thresholds",
+            "thresholds in units of noise need /cells/noise in a file that job.conditions names; without "
+            "one, set thresholds = energy");
+    return noise ? cp_configure_noise(context, &self->two_gaussian_samplings) : (int)CP_OK;
+}
+
+static int setup(void *state, cp_context *context) {
+    topo_grow *const self = (topo_grow *)state;
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    const cp_link_choice in_phi = {1u << CP_LINK_PHI_DOWN | 1u << CP_LINK_PHI_UP, NULL, false};
+    cp_link_choice choice;
+    self->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, geometry->cells);
+    if (cp_topo_link_choice(context, self->neighbours, &self->restricted_samplings, &self->restricted_forward_samplings,
+                            self->forward_eta, &choice) ||
+        cp_make_links(context, choice, &self->links) ||
+        (self->time_cut && self->crosstalk_samplings.entries && cp_make_links(context, in_phi, &self->phi_links)))
+        return CP_ERROR;
+    return cp_setup_stages(context, &self->build);
+}
+
+static int prepare(void *state, cp_context *context) {
+    topo_grow *const self = (topo_grow *)state;
+    if (self->thresholds == THRESHOLDS_IN_ENERGY)
+        return CP_OK;
+    return cp_prepare_noise(context, &self->two_gaussian_samplings, &self->noise);
+}
+
+static int size(const void *state, cp_context *context) {
+    const topo_grow *const self = (const topo_grow *)state;
+    const uint32_t rows = cp_capacity(context, self->build.cells.table);
+    cp_reserve(context, self->tags, rows);
+    cp_reserve(context, self->core, cp_guess_rows(rows, 8));
+    cp_size_stages(context, &self->build, cp_guess_rows(rows, 3), cp_guess_rows(rows, 64));
+    return CP_OK;
+}
+
+static int produce(const void *state, cp_context *context) {
+    const topo_grow *const self = (const topo_grow *)state;
+    const uint32_t rows = cp_capacity(context, self->tags);
+    CP_LAUNCH(context, grow_classify, self, rows);
+    CP_LAUNCH(context, grow_flood, self, cp_capacity(context, self->core));
+    CP_LAUNCH(context, grow_collect, self, rows);
+    cp_launch_stages(context, &self->build);
+    return CP_OK;
+}
+
+CP_MODULE = {CP_MODULE_HEAD,
+             .name = "topo_grow",
+             .help = "Grows topological clusters from significant cells through their neighbours.",
+             .state_size = sizeof(topo_grow),
+             .params = params,
+             .ports = ports,
+             .errors = errors,
+             .configure = configure,
+             .setup = setup,
+             .prepare = prepare,
+             .size = size,
+             .produce = produce};

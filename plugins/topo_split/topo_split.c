@@ -1,0 +1,113 @@
+/* The module topo_split: splits clusters around their local maxima, as ATLAS does. */
+#include "topo/split_maxima.h"
+#include "topo/split_regrow.h"
+#include "topo/split_weights.h"
+
+static const cp_param params[] = {
+    CP_SAMPLINGS(topo_split, primary_samplings, "all", "where a local maximum always counts"),
+    CP_SAMPLINGS(topo_split, secondary_samplings, "none",
+                 "where it counts unless a better one lies before or behind it"),
+    CP_FLOAT(topo_split, energy_cut, "500 MeV", "MeV", 1e-30, CP_HUGE, "least energy of a maximum"),
+    CP_INT(topo_split, min_neighbours, "4", "", 0, 1e9, "least number of its links within the cluster"),
+    CP_BOOL(topo_split, share_border_cells, "true", "cells between two clusters go to both, with weights"),
+    CP_DOUBLE(topo_split, shower_scale, "50 mm", "mm", 1e-30, CP_HUGE, "distance over which such a weight falls by e"),
+    CP_BOOL(topo_split, absolute_energy, "false", "negative cells count as positive"),
+    CP_TOPO_PARAMS(topo_split),
+    CP_PARAMS_END};
+
+static const cp_port ports[] = {CP_CLUSTERS_INPUT(topo_split),
+                                CP_CLUSTER_STAGES_PORTS(topo_split),
+                                CP_SCRATCH(topo_split, states, split_states),
+                                CP_SCRATCH(topo_split, parents, split_parents),
+                                CP_SCRATCH(topo_split, peaks, split_peaks),
+                                CP_SCRATCH(topo_split, fronts, split_fronts),
+                                CP_SCRATCH(topo_split, shared, split_shared),
+                                CP_SCRATCH(topo_split, pool, cp_pool),
+                                CP_PORTS_END};
+
+static const char *const errors[] = {"cell {} is in a cluster but has no hit",
+                                     "cell {} is in two clusters, and only clusters that do not overlap can be split",
+                                     "cluster {} does not hold its own seed_cell", NULL};
+
+static int configure(void *state, cp_context *context) {
+    topo_split *const self = (topo_split *)state;
+    self->build.order_by = self->order_by;
+    return cp_get_geometry(context) ? CP_OK : CP_BAD_JOB;
+}
+
+static int setup_links(topo_split *self, cp_context *context) {
+    const uint32_t kinds = cp_topo_kinds(self->neighbours);
+    const cp_link_choice all = {kinds, NULL, false};
+    const cp_link_choice inward = {kinds & (1u << CP_LINK_LAYER_IN | 1u << CP_LINK_CALO_IN), NULL, false};
+    const cp_link_choice outward = {kinds & (1u << CP_LINK_LAYER_OUT | 1u << CP_LINK_CALO_OUT), NULL, false};
+    cp_link_choice choice;
+    if (cp_topo_link_choice(context, self->neighbours, &self->restricted_samplings, &self->restricted_forward_samplings,
+                            self->forward_eta, &choice) ||
+        cp_make_links(context, choice, &self->links))
+        return CP_ERROR;
+    self->all_links = self->links;
+    choice.reverse = true;
+    return cp_make_links(context, choice, &self->reverse_links) ||
+           (choice.kinds_for && cp_make_links(context, all, &self->all_links)) ||
+           (self->secondary_samplings.entries && (cp_make_links(context, inward, &self->inward_links) ||
+                                                  cp_make_links(context, outward, &self->outward_links)));
+}
+
+static int setup(void *state, cp_context *context) {
+    topo_split *const self = (topo_split *)state;
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    split_position *const position = (split_position *)cp_alloc(context, geometry->cells, sizeof *position);
+    if (!position || setup_links(self, context))
+        return CP_ERROR;
+    for (uint32_t cell = 0; cell < geometry->cells; cell++) {
+        position[cell].x = geometry->x[cell];
+        position[cell].y = geometry->y[cell];
+        position[cell].z = geometry->z[cell];
+    }
+    self->position = (const split_position *)cp_upload(context, position, geometry->cells * sizeof *position);
+    self->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, geometry->cells);
+    return cp_setup_stages(context, &self->build);
+}
+
+static int size(const void *state, cp_context *context) {
+    const topo_split *const self = (const topo_split *)state;
+    const uint32_t members = cp_capacity(context, self->members), parents = cp_capacity(context, self->clusters);
+    const uint32_t peaks = cp_reserve(context, self->peaks, cp_guess_rows(members, 32));
+    cp_reserve(context, self->states, cp_capacity(context, self->build.cells.table));
+    cp_reserve(context, self->parents, (uint64_t)parents + 1);
+    cp_reserve(context, self->fronts, members);
+    cp_reserve(context, self->shared, cp_guess_rows(members, 12));
+    cp_reserve(context, self->pool, 0);
+    cp_size_stages(context, &self->build, members, (uint64_t)parents + peaks);
+    return CP_OK;
+}
+
+static int produce(const void *state, cp_context *context) {
+    const topo_split *const self = (const topo_split *)state;
+    const uint32_t members = cp_capacity(context, self->members);
+    CP_LAUNCH(context, split_clear, self, cp_capacity(context, self->states));
+    CP_LAUNCH(context, split_mark, self, members);
+    CP_LAUNCH(context, split_list_peaks, self, members);
+    if (self->secondary_samplings.entries)
+        CP_LAUNCH(context, split_test_candidates, self, 32 * (uint64_t)cp_capacity(context, self->peaks));
+    CP_LAUNCH(context, split_regrow, self, members);
+    CP_LAUNCH(context, split_collect, self, members);
+    CP_LAUNCH(context, cp_gather_groups, &self->build, members);
+    CP_LAUNCH(context, split_centre_groups, self, cp_group_threads(context, &self->build));
+    CP_LAUNCH(context, split_weigh, self, cp_capacity(context, self->shared));
+    CP_LAUNCH(context, split_measure_groups, self, cp_group_threads(context, &self->build));
+    cp_launch_output_stages(context, &self->build);
+    return CP_OK;
+}
+
+CP_MODULE = {CP_MODULE_HEAD,
+             .name = "topo_split",
+             .help = "Splits clusters around their local maxima, and shares the cells on the borders.",
+             .state_size = sizeof(topo_split),
+             .params = params,
+             .ports = ports,
+             .errors = errors,
+             .configure = configure,
+             .setup = setup,
+             .size = size,
+             .produce = produce};
