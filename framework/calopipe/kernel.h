@@ -89,17 +89,22 @@ CP_INLINE bool cp_event_flagged(cp_event event) {
 
 static inline void cp_launch_cuda(const void *kernel, const void *self, const cp_grid *grid, cp_shape shape,
                                   uint32_t threads) {
+    uint32_t teams = grid->teams;
+    cudaFuncAttributes built;
+    if (shape == CP_SHAPE_JOINT && teams > 1 && cudaFuncGetAttributes(&built, kernel) == cudaSuccess &&
+        built.ptxVersion < 90)
+        teams = 1; /* code for an older card has no barrier between blocks */
     cudaLaunchAttribute cluster = {};
     cluster.id = cudaLaunchAttributeClusterDimension;
-    cluster.val.clusterDim.x = grid->teams;
+    cluster.val.clusterDim.x = teams;
     cluster.val.clusterDim.y = cluster.val.clusterDim.z = 1;
     cudaLaunchConfig_t config = {};
-    config.gridDim = dim3(grid->teams, grid->events);
+    config.gridDim = dim3(teams, grid->events);
     config.blockDim = dim3(threads);
     config.stream = (cudaStream_t)grid->stream;
     config.attrs = &cluster;
-    config.numAttrs = shape == CP_SHAPE_JOINT && grid->teams > 1;
-    if (config.numAttrs && grid->teams > 8)
+    config.numAttrs = shape == CP_SHAPE_JOINT && teams > 1;
+    if (config.numAttrs && teams > 8)
         cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
     void *arguments[] = {(void *)self, (void *)grid};
     cudaLaunchKernelExC(&config, kernel, arguments);
