@@ -51,12 +51,13 @@ CP_INLINE bool cp_event_flagged(cp_event event) {
     return cp_peek(&event.header->failed_launch) < event.launch;
 }
 
-#define CP_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_WIDE, 256, 1)
+#define CP_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_WIDE, 256, 0)
 #define CP_TEAM_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_TEAM, 1024, 1)
 #define CP_JOINT_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_JOINT, 1024, 1)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-/* The general form: `threads` in a team on a GPU (a multiple of 32), and the teams that should fit on a multiprocessor.
+/* The general form: `threads` in a team on a GPU (a multiple of 32), and the teams that should fit (0: any) on a
+ * multiprocessor.
  */
 #define CP_KERNEL_AS(name, type, shape, threads, resident)   \
     enum { name##_shape = shape, name##_threads = threads }; \

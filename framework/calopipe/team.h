@@ -42,7 +42,7 @@ typedef struct cp_team {
  */
 #ifdef __CUDACC__
 #define CP_UNROLL _Pragma("unroll")
-#define CP_PREFETCH(address) ((void)0)
+#define CP_PREFETCH(address) ((void)(address))
 #else
 #define CP_UNROLL _Pragma("GCC unroll 32")
 #define CP_PREFETCH(address) __builtin_prefetch(address)

@@ -64,24 +64,6 @@ typedef struct cp_cluster_stages {
 /* A group of up to this size gets a few lanes, and a larger one a whole team. */
 enum { CP_SMALL_GROUP = 64 };
 
-/* A cell on the beam axis counts as lying at this |eta|, so that means stay finite. */
-#define CP_MAX_ETA 20.0f
-
-CP_INLINE float cp_finite_eta(float eta) {
-    return eta > CP_MAX_ETA ? CP_MAX_ETA : eta < -CP_MAX_ETA ? -CP_MAX_ETA : eta;
-}
-
-/* The difference of two azimuths within one turn, in [-pi, pi]. */
-CP_INLINE double cp_delta_phi(double phi, double reference) {
-    const double delta = phi - reference;
-    return __builtin_expect(cp_abs(delta) > CP_PI, 0) ? cp_wrap_phi(delta) : delta;
-}
-
-/* Orders cells by a value, and equal values by index. It is never 0. */
-CP_INLINE uint64_t cp_rank_key(float value, uint32_t index) {
-    return (uint64_t)cp_order_key(value) << 32 | index;
-}
-
 CP_INLINE uint64_t cp_item(uint32_t row, float weight) {
     return (uint64_t)row << 32 | cp_float_bits(weight);
 }

@@ -3,6 +3,7 @@
 #define CALOPIPE_CLUSTERS_H
 
 #include <calopipe/cells.h>
+#include <calopipe/math.h>
 
 #define CP_CLUSTERS_COLUMNS(X)                                     \
     X(float, energy, 1, 0, "MeV", "weighted sum over the members") \
@@ -24,6 +25,24 @@ CP_TABLE(cp_members, CP_MEMBERS_COLUMNS)
 #define CP_CLUSTERS_INPUT(state)                            \
     CP_INPUT(state, clusters, cp_clusters, "the clusters"), \
         CP_INPUT_PART(state, members, "clusters", "_members", cp_members)
+
+/* A cell on the beam axis counts as lying at this |eta|, so that means stay finite. */
+#define CP_MAX_ETA 20.0f
+
+CP_INLINE float cp_finite_eta(float eta) {
+    return eta > CP_MAX_ETA ? CP_MAX_ETA : eta < -CP_MAX_ETA ? -CP_MAX_ETA : eta;
+}
+
+/* The difference of two azimuths within one turn, in [-pi, pi]. */
+CP_INLINE double cp_delta_phi(double phi, double reference) {
+    const double delta = phi - reference;
+    return __builtin_expect(cp_abs(delta) > CP_PI, 0) ? cp_wrap_phi(delta) : delta;
+}
+
+/* Orders cells by a value, and equal values by index. It is never 0. */
+CP_INLINE uint64_t cp_rank_key(float value, uint32_t index) {
+    return (uint64_t)cp_order_key(value) << 32 | index;
+}
 
 /* Fills first[0] to first[clusters], so that cluster c has the members first[c] to first[c + 1] - 1. All the event's
  * threads call it; the result holds in the next launch. */

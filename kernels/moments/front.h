@@ -6,7 +6,7 @@
 #ifndef CP_MOMENTS_FRONT_H
 #define CP_MOMENTS_FRONT_H
 
-#include <calopipe/cluster_stages.h>
+#include <calopipe/clusters.h>
 #include <stdlib.h>
 
 typedef struct __attribute__((aligned(16))) front_point {

@@ -6,6 +6,7 @@
 #include "topo/noise.h"
 #include <calopipe/links.h>
 #include <calopipe/set.h>
+#include <calopipe/sum.h>
 
 /* In the order of the steps that make them, so that a step's columns are a range. The extra ones come last. */
 #define MOMENTS_COLUMNS(X)                                                                                      \

@@ -88,13 +88,13 @@ CP_DEVICE void unpack_copy(cp_team team, cp_hits_const hits, cp_cells cells, con
             cells.gain[row] = gain;
             cells.flags[row] = flags;
         }
-        return;
+    } else {
+        UNPACK_COLUMN(cells.energy, hits.energy, 0);
+        UNPACK_COLUMN(cells.time, hits.time, 0);
+        UNPACK_COLUMN(cells.gain, hits.gain, 0);
+        UNPACK_COLUMN(cells.quality, hits.quality, 0);
+        UNPACK_COLUMN(cells.flags, hits.flags, no_flags);
     }
-    UNPACK_COLUMN(cells.energy, hits.energy, 0);
-    UNPACK_COLUMN(cells.time, hits.time, 0);
-    UNPACK_COLUMN(cells.gain, hits.gain, 0);
-    UNPACK_COLUMN(cells.quality, hits.quality, 0);
-    UNPACK_COLUMN(cells.flags, hits.flags, no_flags);
 }
 
 CP_DEVICE float unpack_constant(cp_event event, cp_gain_table table, uint32_t cell, uint32_t gain, float fallback) {
