@@ -58,9 +58,11 @@ static int choose(cp_context *context, const char *key, cp_words words, uint32_t
             chosen[column] |= named || (all && possible && column >= first && column < end);
             known |= named;
         }
-        if (!known)
-            return cp_fail_key(context, key, "there is no moment \"%s\"; \"calopipe modules moments\" lists them",
-                               words.word[i]);
+        if (!known) {
+            char hint[1024];
+            cp_suggest_column(&moment_columns_schema, words.word[i], hint, sizeof hint);
+            return cp_fail_key(context, key, "there is no moment \"%s\"%s", words.word[i], hint);
+        }
     }
     return CP_OK;
 }

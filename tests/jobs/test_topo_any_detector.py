@@ -1,0 +1,116 @@
+"""The options of the topo-clustering that detectors other than ATLAS need, and sets that outgrow shared memory."""
+
+import numpy as np
+import pytest
+from harness import SOURCE, barrel, read_events, write_events, write_geometry
+
+GENERIC = SOURCE / "configs" / "generic.ini"
+SIDE, LAYERS = 9, 4
+
+
+def planar():
+    """A test-beam stack of 20 mm pads. The middle pad of each layer is on the beam axis."""
+    layer, row, column = np.indices((LAYERS, SIDE, SIDE)).reshape(3, -1)
+    cells = {"x": 20.0 * (column - 4), "y": 20.0 * (row - 4), "z": 1000.0 + 30 * layer, "sampling": layer}
+    links = []
+    for out, up, right, kind in [(0, 0, -1, 0), (0, 0, 1, 1), (0, -1, 0, 2), (0, 1, 0, 3), (-1, 0, 0, 5), (1, 0, 0, 6)]:
+        to = np.stack([layer + out, row + up, column + right])
+        inside = np.all((to >= 0) & (to < [[LAYERS], [SIDE], [SIDE]]), axis=0)
+        links += [(a, b, kind) for a, b in zip(np.flatnonzero(inside), np.array([SIDE**2, SIDE, 1]) @ to[:, inside])]
+    return {"cells": cells, "links": links, "samplings": [(f"L{i}", "ECAL") for i in range(LAYERS)]}
+
+
+def shower(cells, x, y, peak):
+    return peak * np.exp(-np.hypot(cells["x"] - x, cells["y"] - y) / 8 - np.abs(cells["z"] - 1030) / 40)
+
+
+@pytest.fixture
+def cluster(calopipe):
+    def call(detector, energy, *arguments, status=0):
+        write_geometry("geometry.h5", **detector)
+        write_events("events.h5", [{"id": np.flatnonzero(energy), "energy": energy[energy != 0]}])
+        files = ("job.geometry=geometry.h5", "input.files=events.h5", "output.file=out.h5")
+        done = calopipe("run", GENERIC, *files, *arguments, status=status)
+        return done.stderr if status else read_events("out.h5", "clusters")[0]
+
+    return call
+
+
+def test_a_shower_on_the_beam_axis_is_finite_and_comes_first_by_energy(cluster):
+    detector = planar()
+    energy = shower(detector["cells"], 0, 0, 9000) + shower(detector["cells"], 60, 60, 2000)
+    found = cluster(detector, energy)
+    assert all(np.isfinite(column).all() for column in found.values())
+    assert np.allclose(np.stack([found["x"], found["y"]], axis=1), [[0, 0], [60, 60]], atol=1)
+    assert found["energy"][0] > found["energy"][1] and found["et"][0] < found["et"][1]
+    assert "significance" not in found
+
+
+def test_the_energy_cut_is_strict(cluster):
+    energy = np.zeros(LAYERS * SIDE**2)
+    energy[[0, 40, 80]] = 100, 101, 50
+    assert cluster(planar(), energy)["energy"].tolist() == [101, 100]
+    assert cluster(planar(), energy, "grown.energy_cut=0.1 GeV")["seed_cell"].tolist() == [40]
+
+
+@pytest.mark.parametrize("key", ["moments.shower_direction=0 0 2", "moments.shower_origin=60 60 -500"])
+def test_the_axis_follows_the_beam(cluster, key):
+    detector = planar()
+    cells = detector["cells"]
+    energy = np.where((cells["x"] == 60) & (cells["y"] == 60), 100.0, 0)
+    assert cluster(detector, energy)["second_r"][0] > 5
+    found = cluster(detector, energy, key, "moments.endcap_front_samplings=L0")
+    assert found["second_r"][0] == pytest.approx(0, abs=1e-6)
+    assert found["second_lambda"][0] == pytest.approx(np.var([0, 30, 60, 90]))
+    assert found["center_lambda"][0] == pytest.approx(45)
+
+
+def test_extra_columns(cluster):
+    detector = planar()
+    cells = detector["cells"]
+    energy = shower(cells, 27, -12, 9000).round()
+    energy[energy < 11] = 0
+    found = cluster(detector, energy, "moments.extra=all", "moments.moments=none")
+    assert "second_r" not in found
+    assert np.allclose(found["energy_sampling"], [np.bincount(cells["sampling"], energy)])
+    weight = np.maximum(4.2 + np.log(np.maximum(energy, 1e-9) / energy.sum()), 0)
+    x, y, z = (np.average(cells[axis], weights=weight) for axis in "xyz")
+    expected = {"log_x": x, "log_y": y, "log_z": z, "log_phi": np.arctan2(y, x)}
+    expected |= {"log_eta": np.arcsinh(z / np.hypot(x, y)), "x": np.average(cells["x"], weights=energy)}
+    assert {name: found[name][0] for name in expected} == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("moments.moments=secnd_r", '"second_r"'),
+        ("moments.moments=significance", "noise"),
+        ("moments.shower_origin=1 2", "three numbers"),
+        ("grown.thresholds=noise", "thresholds = energy"),
+    ],
+)
+def test_a_wrong_option_is_refused(cluster, key, message):
+    assert message in cluster(planar(), np.ones(LAYERS * SIDE**2), key, status=2)
+
+
+def test_more_samplings_than_one_pass_tallies(cluster):
+    detector = barrel(3, 8, 70)
+    energy = np.zeros(70 * 24)
+    energy[np.arange(70) * 24 + 12] = 60.0 + np.arange(70)
+    found = cluster(detector, energy, "moments.extra=energy_sampling")
+    assert found["ncell_sampling"].tolist() == [[1] * 70]
+    assert found["energy_sampling"].tolist() == [list(range(60, 130))]
+    assert (found["isolation"][0], found["eng_frac_core"][0]) == (1, 1)
+
+
+@pytest.mark.parametrize(("far_energy", "seeds"), [(900, [4000]), (700, [0])])
+def test_a_candidate_sees_a_rival_behind_thousands_of_empty_cells(cluster, far_energy, seeds):
+    """Cells 0 and 4000 are both candidates. Each is dropped if the other is higher, and then splits nothing off."""
+    cells = {"x": 1000.0 + np.arange(4001), "y": np.zeros(4001), "z": np.zeros(4001)}
+    fan = range(2, 3999)
+    links = [(0, i, 6) for i in fan] + [(i, 0, 5) for i in fan] + [(3998, 4000, 6), (4000, 3998, 5)]
+    links += [(0, 1, 0), (1, 0, 1), (1, 3999, 0), (3999, 1, 1), (3999, 4000, 0), (4000, 3999, 1)]
+    energy = np.zeros(4001)
+    energy[[0, 1, 3999, 4000]] = 800, 20, 20, far_energy
+    keys = ("clusters.primary_samplings=none", "clusters.secondary_samplings=all", "clusters.min_neighbours=1")
+    assert cluster({"cells": cells, "links": links}, energy, *keys)["seed_cell"].tolist() == seeds
