@@ -31,13 +31,12 @@ typedef struct cp_event_file {
 /* Which job wrote a file, and which of its events the file covers. */
 typedef struct cp_provenance {
     const char *job, *version, *backend, *selection; /* as cp_job_info gives them */
+    const char *section;                             /* that wrote the file */
     const char *const *inputs, *const *stamps;       /* each ends with NULL; a stamp changes with its file */
     uint64_t shard, shards, part;
     uint64_t last;   /* 1 if this part ends its shard */
     uint64_t events; /* that the job read for this part, whether they were written or not */
 } cp_provenance;
-
-enum { CP_STAMP_SIZE = 64 };
 
 CP_BEGIN_C
 
@@ -51,8 +50,11 @@ CP_INLINE cp_type cp_id_type(const cp_dataset *ids) {
     return ids->type == CP_I64 ? CP_I64 : CP_U64;
 }
 
-/* Writes the stamp of an input: its size, and its checksum if it is small or else the time of its last change. */
-CP_API void cp_stamp_file(const char *path, char stamp[CP_STAMP_SIZE]);
+/* Writes the name of a numbered part of the output `path`, such as out.000007.h5 for out.h5, and returns `name`. */
+CP_API const char *cp_part_name(const char *path, uint64_t part, char *name, size_t size);
+/* Sets `inputs` and `stamps` from paths that stand one to a line, and returns their memory, for free(). A stamp is the
+ * file's size, and its checksum if it is small or else the time of its last change. */
+CP_API void *cp_stamp_inputs(cp_provenance *provenance, const char *paths, cp_error *error);
 CP_API int cp_write_provenance(cp_draft *draft, const cp_provenance *provenance, cp_error *error);
 /* The text lasts until the file is closed. */
 CP_API int cp_read_provenance(cp_file *file, cp_provenance *provenance, cp_error *error);

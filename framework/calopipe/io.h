@@ -7,7 +7,7 @@
 #define CALOPIPE_IO_H
 
 #include <calopipe/detector.h>
-#include <calopipe/error.h>
+#include <calopipe/partial.h>
 #include <calopipe/table.h>
 
 enum { CP_FILE_VERSION = 1, CP_MAX_RANK = 4, CP_HASH_SIZE = 24 };
@@ -44,11 +44,6 @@ CP_API const char *cp_standard_unit(const char *unit);
 CP_API const char *cp_type_name(cp_type type);
 /* Writes the `geometry_hash` of these cell ids. */
 CP_API void cp_geometry_hash(const uint64_t *id, uint32_t cells, char hash[CP_HASH_SIZE]);
-
-/* The end of a path from the last dot of its file's name on, or from its end if there is none. */
-CP_API const char *cp_path_extension(const char *path);
-/* Whether both paths lead to one file that exists. */
-CP_API bool cp_same_file(const char *first, const char *second);
 
 /* Reading. Several threads may use one file at once. What a call returns lasts until the file is closed. No call reads
  * another file or loads a filter plugin. */

@@ -18,6 +18,13 @@ CP_API int cp_partial_open(cp_partial *file, const char *path, cp_error *error);
 CP_API int cp_partial_close(cp_partial *file, bool sync, cp_error *error);
 /* Records that the file cannot be written, for the reason that this errno value gives. */
 CP_API int cp_partial_fail(const cp_partial *file, int failure, cp_error *error);
+
+/* The end of a path from the last dot of its file's name on, or from its end if there is none. */
+CP_API const char *cp_path_extension(const char *path);
+/* Whether both paths lead to one file that exists. */
+CP_API bool cp_same_file(const char *first, const char *second);
+/* In `setup`: if `path` is one of the files that the job reads, blames the module's `key` and returns CP_BAD_JOB. */
+CP_API int cp_refuse_overwriting(cp_context *context, const char *key, const char *path);
 CP_END_C
 
 #endif

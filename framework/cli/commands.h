@@ -7,7 +7,13 @@
 int cp_command_run(int argc, char **argv);
 int cp_command_check(int argc, char **argv);
 int cp_command_bench(int argc, char **argv);
+int cp_command_show(int argc, char **argv);
+int cp_command_diff(int argc, char **argv);
+int cp_command_merge(int argc, char **argv);
+int cp_command_submit(int argc, char **argv);
 
+/* Prints a command's usage: as help if that was `asked` for, and else as an error. Returns the exit status. */
+int cp_usage(const char *text, bool asked);
 /* Prints the error, if there is one, and returns its status. */
 int cp_exit_status(const cp_error *error);
 

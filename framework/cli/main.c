@@ -12,7 +12,16 @@ static const struct {
     {"run", cp_command_run, "runs a job"},
     {"check", cp_command_check, "validates a job, and prints its chain and memory plan"},
     {"bench", cp_command_bench, "measures a job's throughput and latency"},
+    {"show", cp_command_show, "lists what a file holds, or prints the job that wrote it"},
+    {"diff", cp_command_diff, "compares two files bit for bit"},
+    {"merge", cp_command_merge, "joins the shards and parts of an output"},
+    {"submit", cp_command_submit, "runs a job in shards on Slurm"},
 };
+
+int cp_usage(const char *text, bool asked) {
+    fputs(text, asked ? stdout : stderr);
+    return asked ? CP_OK : CP_BAD_JOB;
+}
 
 int cp_exit_status(const cp_error *error) {
     if (error->status)

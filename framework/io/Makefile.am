@@ -15,3 +15,5 @@ libcalopipe_la_SOURCES += framework/io/rows.c
 libcalopipe_la_SOURCES += framework/io/tasks.c
 libcalopipe_la_SOURCES += framework/io/text.c
 libcalopipe_la_SOURCES += framework/io/partial.c
+libcalopipe_la_SOURCES += framework/io/merge.c
+libcalopipe_la_SOURCES += framework/io/pieces.c

@@ -1,62 +1,22 @@
-/* Creates a file under a temporary name, writes attributes and text, and gives the file its name. */
+/* Starts and completes an HDF5 file, and writes its attributes and text. */
 #include "io/draft.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-int cp_draft_fail(const cp_draft *draft, int failure, cp_error *error) {
-    return cp_error_set(error, CP_ERROR, "%s: cannot write it: %s", draft->path, strerror(failure));
-}
 
 int cp_draft_check(const cp_draft *draft, hid_t result, const char *name, cp_error *error) {
     if (draft->disk.failure)
-        return cp_draft_fail(draft, draft->disk.failure, error);
+        return cp_partial_fail(&draft->file, draft->disk.failure, error);
     if (result < 0)
-        return cp_error_set(error, CP_ERROR, "%s: cannot write /%s (%s)", draft->path, name, cp_hdf5_cause());
+        return cp_error_set(error, CP_ERROR, "%s: cannot write /%s (%s)", draft->file.path, name, cp_hdf5_cause());
     return error->status;
 }
 
-const char *cp_path_extension(const char *path) {
-    const char *dot = strrchr(path, '.');
-    return dot && dot > path && dot[-1] != '/' && !strchr(dot, '/') ? dot : path + strlen(path);
-}
-
-bool cp_same_file(const char *first, const char *second) {
-    struct stat a, b;
-    return stat(second, &b) == 0 && stat(first, &a) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-/* Jobs on other machines may share our process number, so only O_EXCL makes the name our own. */
-static int create_temporary(cp_draft *draft, cp_error *error) {
-    struct stat status;
-    if (stat(draft->path, &status) == 0 && !S_ISREG(status.st_mode))
-        return cp_error_set(error, CP_ERROR, "%s: cannot write it: that is a folder, a pipe or a device", draft->path);
-    for (unsigned long number = (unsigned long)getpid();; number++) {
-        char *name;
-        if (asprintf(&name, "%s.%lu.partial", draft->path, number) < 0)
-            return cp_draft_fail(draft, ENOMEM, error);
-        draft->disk.descriptor = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (draft->disk.descriptor >= 0) {
-            draft->temporary = name;
-            return CP_OK;
-        }
-        const int failure = errno;
-        free(name);
-        if (failure != EEXIST)
-            return cp_draft_fail(draft, failure, error);
-    }
-}
-
 static void start_file(cp_draft *draft, const char *format, cp_error *error) {
+    draft->disk.descriptor = draft->file.descriptor;
     cp_hdf5_lock();
     const hid_t access = cp_disk_access(&draft->disk);
-    draft->id = H5Fcreate(draft->temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+    draft->id = H5Fcreate(draft->file.temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     cp_draft_check(draft, draft->id, "", error);
     cp_hdf5_close(access);
     draft->links = H5Pcreate(H5P_LINK_CREATE);
@@ -75,36 +35,15 @@ cp_draft *cp_draft_open(const char *path, const char *format, const cp_draft_opt
         cp_error_set(error, CP_ERROR, "%s: there is not enough memory to write it", path);
         return NULL;
     }
-    *draft = (cp_draft){.disk.descriptor = -1, .id = -1, .links = -1};
-    draft->path = memcpy(draft + 1, path, strlen(path) + 1);
+    *draft = (cp_draft){.id = -1, .links = -1};
     if (options)
         draft->options = *options;
-    if (create_temporary(draft, error) == CP_OK)
+    if (cp_partial_open(&draft->file, memcpy(draft + 1, path, strlen(path) + 1), error) == CP_OK)
         start_file(draft, format, error);
     if (error->status == CP_OK)
         return draft;
     cp_draft_discard(draft);
     return NULL;
-}
-
-/* So that the new name outlasts a power cut. Some file systems cannot do this, and the file is whole all the same. */
-static void sync_folder(char *path) {
-    const int folder = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder >= 0) {
-        fsync(folder);
-        close(folder);
-    }
-}
-
-static void name_file(cp_draft *draft, cp_error *error) {
-    if (!error->status && !draft->options.unsynced && fsync(draft->disk.descriptor) != 0)
-        cp_draft_fail(draft, errno, error);
-    if (close(draft->disk.descriptor) != 0 || (!error->status && rename(draft->temporary, draft->path) != 0))
-        cp_draft_fail(draft, errno, error);
-    if (error->status)
-        unlink(draft->temporary);
-    else if (!draft->options.unsynced)
-        sync_folder(draft->temporary);
 }
 
 int cp_draft_commit(cp_draft *draft, cp_error *error) {
@@ -116,9 +55,7 @@ int cp_draft_commit(cp_draft *draft, cp_error *error) {
     if (draft->id >= 0)
         cp_draft_check(draft, H5Fclose(draft->id), "", error);
     cp_hdf5_unlock();
-    if (draft->temporary)
-        name_file(draft, error);
-    free(draft->temporary);
+    cp_partial_close(&draft->file, !draft->options.unsynced, error);
     free(draft);
     return error->status;
 }

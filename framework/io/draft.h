@@ -4,8 +4,10 @@
 
 #include "io/library.h"
 
+#include <calopipe/partial.h>
+
 struct cp_draft {
-    char *path, *temporary;
+    cp_partial file;
     cp_draft_options options;
     cp_disk disk;
     hid_t id, links; /* `links` makes the groups on the way to a name */
@@ -14,8 +16,6 @@ struct cp_draft {
     uint64_t queued, queue_room;
 };
 
-/* Records that the file cannot be written, and why. */
-int cp_draft_fail(const cp_draft *draft, int failure, cp_error *error);
 /* With HDF5's lock: fails if a write has, or if `result` of the last HDF5 call, which concerned `name`, is negative. */
 int cp_draft_check(const cp_draft *draft, hid_t result, const char *name, cp_error *error);
 /* With HDF5's lock: sets an attribute to text, or does nothing if that is "". */

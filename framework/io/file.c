@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { ALIGNMENT = 64, MOST_ENTRIES = 100000 };
+enum { ALIGNMENT = 64, MOST_ENTRIES = 100000, MOST_DEPTH = 16 };
 
 int cp_file_fail(const cp_file *file, cp_error *error, const char *format, ...) {
     char text[sizeof error->text];
@@ -235,4 +235,30 @@ const char *const *cp_file_list(cp_file *file, const char *group, cp_error *erro
     cp_hdf5_close(object);
     cp_hdf5_unlock();
     return error->status ? NULL : list.names;
+}
+
+typedef struct walk {
+    const cp_dataset **found; /* [MOST_ENTRIES + 1] */
+    uint32_t count, visited;
+} walk;
+
+/* Links may form a circle, which the limits end. */
+static void walk_group(cp_file *file, const char *group, uint32_t depth, walk *state, cp_error *error) {
+    for (const char *const *name = cp_file_list(file, group, error); !error->status && *name; name++) {
+        const cp_entry entry = cp_file_entry(file, *name, error);
+        if (++state->visited > MOST_ENTRIES || depth > MOST_DEPTH)
+            cp_file_fail(file, error, "/%s is past the limits of %d entries and %d levels", *name, MOST_ENTRIES,
+                         MOST_DEPTH);
+        else if (entry == CP_ENTRY_GROUP)
+            walk_group(file, *name, depth + 1, state, error);
+        else if (entry == CP_ENTRY_DATASET)
+            state->found[state->count++] = cp_file_dataset(file, *name, error);
+    }
+}
+
+const cp_dataset *const *cp_file_datasets(cp_file *file, const char *group, cp_error *error) {
+    walk state = {cp_file_alloc(file, MOST_ENTRIES + 1, sizeof(void *), error), 0, 0};
+    if (state.found)
+        walk_group(file, group, 1, &state, error);
+    return error->status ? NULL : state.found;
 }

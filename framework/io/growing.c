@@ -38,7 +38,7 @@ static cp_growing *start_growing(cp_draft *draft, const char *name, cp_type type
                                  const char *unit, cp_error *error) {
     for (const cp_growing *other = draft->growing; other; other = other->next)
         if (strcmp(other->name, name) == 0) {
-            cp_error_set(error, CP_ERROR, "%s: two datasets have the name /%s", draft->path, name);
+            cp_error_set(error, CP_ERROR, "%s: two datasets have the name /%s", draft->file.path, name);
             return NULL;
         }
     cp_growing *dataset = malloc(sizeof *dataset);
@@ -53,7 +53,7 @@ static cp_growing *start_growing(cp_draft *draft, const char *name, cp_type type
     }
     if (dataset && dataset->name && dataset->unit)
         return dataset;
-    cp_draft_fail(draft, ENOMEM, error);
+    cp_partial_fail(&draft->file, ENOMEM, error);
     return NULL;
 }
 
@@ -63,7 +63,7 @@ cp_growing *cp_write_column(cp_draft *draft, const char *table, const cp_column 
     const bool scalar = column->flags & CP_SCALAR && strcmp(table, "events") != 0;
     char *name;
     if (asprintf(&name, "%s/%s%s", table, scalar ? "scalars/" : "", column->name) < 0) {
-        cp_draft_fail(draft, ENOMEM, error);
+        cp_partial_fail(&draft->file, ENOMEM, error);
         return NULL;
     }
     const uint64_t shape[] = {0, column->width};
@@ -86,7 +86,7 @@ static int queue_chunk(cp_growing *dataset, const char *data, cp_error *error) {
     if (draft->queued == draft->queue_room) {
         queued_chunk *longer = reallocarray(draft->queue, 2 * draft->queued + 64, sizeof *longer);
         if (!longer)
-            return cp_draft_fail(draft, ENOMEM, error);
+            return cp_partial_fail(&draft->file, ENOMEM, error);
         draft->queue = longer;
         draft->queue_room = 2 * draft->queued + 64;
     }
@@ -110,7 +110,7 @@ int cp_write_rows(cp_growing *column, const void *data, uint64_t rows, cp_error 
             continue;
         }
         if (!column->pending && !(column->pending = malloc(column->chunk_rows * column->row_bytes)))
-            return cp_draft_fail(column->draft, ENOMEM, error);
+            return cp_partial_fail(&column->draft->file, ENOMEM, error);
         memcpy(column->pending + held * column->row_bytes, source, step * column->row_bytes);
         if (held + step == column->chunk_rows)
             queue_chunk(column, NULL, error);
@@ -148,7 +148,7 @@ static int place_chunk(cp_draft *draft, const queued_chunk *chunk, const char *d
     cp_draft_check(draft, place.bytes == bytes ? result : -1, chunk->dataset->name, error);
     cp_hdf5_unlock();
     const int failure = error->status ? 0 : cp_disk_write(&draft->disk, place, data);
-    return failure ? cp_draft_fail(draft, failure, error) : error->status;
+    return failure ? cp_partial_fail(&draft->file, failure, error) : error->status;
 }
 
 static int write_chunk(void *shared, uint64_t index, cp_error *error) {
@@ -167,7 +167,7 @@ static int write_chunk(void *shared, uint64_t index, cp_error *error) {
         const size_t packed = libdeflate_zlib_compress(deflater, shuffled, bytes, shuffled + bytes, room);
         place_chunk(draft, chunk, shuffled + bytes, packed, error);
     } else {
-        cp_draft_fail(draft, ENOMEM, error);
+        cp_partial_fail(&draft->file, ENOMEM, error);
     }
     free(shuffled);
     libdeflate_free_compressor(deflater);
@@ -211,7 +211,8 @@ int cp_write_array(cp_draft *draft, const char *name, cp_type type, uint32_t ran
     if (error->status)
         return error->status;
     if (rank > CP_MAX_RANK)
-        return cp_error_set(error, CP_ERROR, "%s: /%s has more than %d dimensions", draft->path, name, CP_MAX_RANK);
+        return cp_error_set(error, CP_ERROR, "%s: /%s has more than %d dimensions", draft->file.path, name,
+                            CP_MAX_RANK);
     cp_growing *dataset = start_growing(draft, name, type, rank, shape, unit, error);
     if (!dataset)
         return error->status;

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { LARGEST_CHECKSUMMED = 1 << 20 };
+enum { LARGEST_CHECKSUMMED = 1 << 20, STAMP_SIZE = 64 };
 
 typedef struct field {
     const char *name;
@@ -22,7 +22,7 @@ typedef struct field {
     { "provenance/" #name, offsetof(cp_provenance, name) }
 #define ATTRIBUTE(name) \
     { #name, offsetof(cp_provenance, name) }
-static const field texts[] = {DATASET(job), DATASET(version), DATASET(backend), DATASET(selection)};
+static const field texts[] = {DATASET(job), DATASET(version), DATASET(backend), DATASET(selection), DATASET(section)};
 static const field lists[] = {DATASET(inputs), DATASET(stamps)};
 static const field numbers[] = {ATTRIBUTE(shard), ATTRIBUTE(shards), ATTRIBUTE(part), ATTRIBUTE(last),
                                 ATTRIBUTE(events)};
@@ -31,14 +31,20 @@ static void *at(const cp_provenance *provenance, field place) {
     return (char *)provenance + place.offset;
 }
 
-void cp_stamp_file(const char *path, char stamp[CP_STAMP_SIZE]) {
+const char *cp_part_name(const char *path, uint64_t part, char *name, size_t size) {
+    const char *extension = cp_path_extension(path);
+    snprintf(name, size, "%.*s.%06" PRIu64 "%s", (int)(extension - path), path, part, extension);
+    return name;
+}
+
+static void stamp_file(const char *path, char stamp[STAMP_SIZE]) {
     struct stat status;
     stamp[0] = '\0';
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return;
     FILE *file = status.st_size <= LARGEST_CHECKSUMMED ? fopen(path, "rbe") : NULL;
     if (!file) {
-        snprintf(stamp, CP_STAMP_SIZE, "%jd bytes, changed at %jd.%09ld", (intmax_t)status.st_size,
+        snprintf(stamp, STAMP_SIZE, "%jd bytes, changed at %jd.%09ld", (intmax_t)status.st_size,
                  (intmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
         return;
     }
@@ -47,7 +53,27 @@ void cp_stamp_file(const char *path, char stamp[CP_STAMP_SIZE]) {
     for (size_t bytes; (bytes = fread(block, 1, sizeof block, file));)
         checksum = libdeflate_crc32(checksum, block, bytes);
     fclose(file);
-    snprintf(stamp, CP_STAMP_SIZE, "%jd bytes, CRC-32 %08" PRIx32, (intmax_t)status.st_size, checksum);
+    snprintf(stamp, STAMP_SIZE, "%jd bytes, CRC-32 %08" PRIx32, (intmax_t)status.st_size, checksum);
+}
+
+void *cp_stamp_inputs(cp_provenance *provenance, const char *paths, cp_error *error) {
+    size_t most = 2;
+    for (const char *c = paths; *c; c++)
+        most += *c == '\n';
+    const char **inputs = calloc(1, most * (2 * sizeof *inputs + STAMP_SIZE) + strlen(paths) + 1);
+    if (!inputs) {
+        cp_error_set(error, CP_ERROR, "there is not enough memory to list the job's inputs");
+        return NULL;
+    }
+    const char **stamps = inputs + most;
+    char *stamp = (char *)(stamps + most), *lines = memcpy(stamp + most * STAMP_SIZE, paths, strlen(paths) + 1);
+    for (size_t i = 0; (inputs[i] = strtok_r(lines, "\n", &lines)); i++, stamp += STAMP_SIZE) {
+        stamp_file(inputs[i], stamp);
+        stamps[i] = stamp;
+    }
+    provenance->inputs = inputs;
+    provenance->stamps = stamps;
+    return inputs;
 }
 
 int cp_write_provenance(cp_draft *draft, const cp_provenance *provenance, cp_error *error) {
@@ -152,6 +178,7 @@ int cp_check_same_job(const cp_file *file, const cp_provenance *own, const cp_pr
     const comparison with = {file, other_name, error};
     compare(with, "the release of calopipe", own->version, other->version);
     compare_jobs(with, own->job, other->job);
+    compare(with, "the section that writes it", own->section, other->section);
     compare(with, "the choice of events", own->selection, other->selection);
     for (size_t i = 0; !error->status && (own->inputs[i] || other->inputs[i]); i++) {
         char what[sizeof error->text];

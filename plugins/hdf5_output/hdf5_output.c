@@ -33,7 +33,7 @@ static int configure(void *state, cp_context *context) {
         return cp_fail_key(context, "file", "needs the name of a file; HDF5 cannot be written to a stream");
     if (output->events_per_file)
         cp_align_batches(context, (uint64_t)output->events_per_file);
-    return refuse_overwriting_inputs(output, context) ? CP_BAD_JOB : choose_tables(output, context);
+    return choose_tables(output, context);
 }
 
 static void start_part(output_state *output, cp_context *context, cp_error *error) {
@@ -58,7 +58,8 @@ static void end_part(output_state *output, cp_context *context, bool last, cp_er
 static int setup(void *state, cp_context *context) {
     output_state *output = state;
     const bool resume = cp_job_info(context, "resume") != NULL;
-    if (describe_job(output, context) || reserve_results(output, context) || claim_name(output, context, resume))
+    if (cp_refuse_overwriting(context, "file", output->file) || describe_job(output, context) ||
+        reserve_results(output, context) || claim_name(output, context, resume))
         return CP_ERROR;
     if (resume)
         cp_resume_after(context, output->resumed);
@@ -97,6 +98,7 @@ static int finish(void *state, cp_context *context, bool complete) {
         end_part(output, context, true, &error);
     cp_draft_discard(output->draft);
     free_skipped(&output->skipped);
+    free(output->stamps);
     release_name(output);
     return report(context, &error);
 }

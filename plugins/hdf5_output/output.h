@@ -41,6 +41,7 @@ typedef struct output_state {
     int lock;
     uint64_t resumed; /* the job's events that earlier runs have written */
 
+    void *stamps;
     cp_provenance provenance; /* of the current part */
     cp_draft *draft;          /* NULL between parts */
     cp_growing *run, *number;
@@ -76,7 +77,6 @@ void free_skipped(skipped_events *skipped);
 
 /* The name of a part, in temporary memory; `file` itself if the output is not split. */
 const char *part_name(const output_state *output, cp_context *context, uint64_t part);
-int refuse_overwriting_inputs(const output_state *output, cp_context *context);
 /* Keeps other jobs off the name until release_name, and clears away what killed ones left. With `resume`, finds where
  * to go on. */
 int claim_name(output_state *output, cp_context *context, bool resume);

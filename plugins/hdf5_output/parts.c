@@ -18,27 +18,7 @@ enum { PART_DIGITS = 6, LONGEST_SUFFIX = 32 };
 const char *part_name(const output_state *output, cp_context *context, uint64_t part) {
     const size_t size = strlen(output->file) + LONGEST_SUFFIX;
     char *name = output->events_per_file ? cp_temporary(context, size, 1) : NULL;
-    if (!name)
-        return output->events_per_file ? "" : output->file;
-    const char *extension = cp_path_extension(output->file);
-    snprintf(name, size, "%.*s.%0*" PRIu64 "%s", (int)(extension - output->file), output->file, PART_DIGITS, part,
-             extension);
-    return name;
-}
-
-int refuse_overwriting_inputs(const output_state *output, cp_context *context) {
-    const char *const kinds[] = {"inputs", "job_files"};
-    for (size_t i = 0; i < CP_LENGTH(kinds); i++)
-        for (const char *line = cp_job_info(context, kinds[i]); line && *line; line += *line == '\n') {
-            char path[PATH_MAX];
-            const size_t length = strcspn(line, "\n");
-            snprintf(path, sizeof path, "%.*s", (int)length, line);
-            if (cp_same_file(path, output->file))
-                return cp_fail_key(context, "file", "would overwrite %s, which the job reads; choose another name",
-                                   path);
-            line += length;
-        }
-    return CP_OK;
+    return name ? cp_part_name(output->file, part, name, size) : output->events_per_file ? "" : output->file;
 }
 
 /* The holder removes the lock file at its end, so a lock counts only if the file still has its name. */

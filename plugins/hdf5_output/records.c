@@ -10,35 +10,16 @@ static const char *job_info(cp_context *context, const char *key) {
     return text ? text : "";
 }
 
-static int stamp_inputs(cp_provenance *provenance, cp_context *context) {
-    const char *lines = job_info(context, "inputs");
-    size_t most = 2;
-    for (const char *c = lines; *c; c++)
-        most += *c == '\n';
-    char *text = cp_alloc(context, strlen(lines) + 1, 1), *rest, *stamp_text = cp_alloc(context, most, CP_STAMP_SIZE);
-    const char **inputs = cp_alloc(context, most, sizeof *inputs), **stamps = cp_alloc(context, most, sizeof *stamps);
-    if (!text || !stamp_text || !inputs || !stamps)
-        return CP_ERROR;
-    provenance->inputs = inputs;
-    provenance->stamps = stamps;
-    memcpy(text, lines, strlen(lines) + 1);
-    for (char *path = strtok_r(text, "\n", &rest); path;
-         path = strtok_r(NULL, "\n", &rest), stamp_text += CP_STAMP_SIZE) {
-        cp_stamp_file(path, stamp_text);
-        *inputs++ = path;
-        *stamps++ = stamp_text;
-    }
-    return CP_OK;
-}
-
 int describe_job(output_state *output, cp_context *context) {
     cp_provenance *provenance = &output->provenance;
     *provenance = (cp_provenance){job_info(context, "job"), job_info(context, "version"), job_info(context, "backend"),
-                                  .selection = job_info(context, "selection")};
+                                  .selection = job_info(context, "selection"), .section = cp_section(context)};
     char *slash;
     provenance->shard = strtoull(job_info(context, "shard"), &slash, 10);
     provenance->shards = *slash ? strtoull(slash + 1, NULL, 10) : 1;
-    return stamp_inputs(provenance, context);
+    cp_error error = {0};
+    output->stamps = cp_stamp_inputs(provenance, job_info(context, "inputs"), &error);
+    return error.status ? cp_fail(context, "%s", error.text) : CP_OK;
 }
 
 static uint64_t result_length(const cp_result *result) {

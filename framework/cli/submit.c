@@ -1,0 +1,293 @@
+/* calopipe submit: hands Slurm an array of the shards that are missing, and a merge that waits for them. */
+#include "cli/commands.h"
+#include "cli/job_line.h"
+#include "cli/slurm.h"
+#include "io/merge.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <libdeflate.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST_SHARDS = 100000 };
+
+static const char usage[] =
+    "usage: calopipe submit JOB.ini [SECTION.KEY=VALUE ...] --shards N [OPTIONS] [-- SBATCH-OPTIONS]\n\n"
+    "Runs the job on Slurm as N shards, and merges them. Run again, it submits only the shards that are missing.\n"
+    "Shards, scripts and logs go in the folder OUTPUT.shards.\n\n"
+    "  --shards N             the size of the job array\n"
+    "  --dry-run              prints the scripts and the sbatch commands, and writes nothing\n"
+    "  --merge-option=OPTION  an sbatch option for the merge alone; may be repeated\n"
+    "  --skip, --events, --backend, --threads, --batch   as for `calopipe run`\n"
+    "  -- SBATCH-OPTIONS      such as --gpus=1 --partition=gpu --time=30; the merge gets them without the GPUs\n";
+
+/* From the command line. */
+static struct {
+    uint64_t shards;
+    bool dry_run;
+    char **sbatch_options, **merge_options;
+} wanted;
+
+typedef struct output {
+    const char *section, *file;
+    bool in_parts;
+    struct output *next;
+} output;
+
+typedef struct submission {
+    cp_job *job;
+    output *outputs;
+    const char *folder, *name, *program;
+    cp_provenance provenance;
+} submission;
+
+/* The field of the module's first parameter of that type, and of that name unless it is NULL. */
+static const void *find_parameter(const cp_step *step, cp_param_type type, const char *name) {
+    for (const cp_param *param = step->module->params; param && param->name; param++)
+        if (param->type == type && (!name || strcmp(param->name, name) == 0))
+            return (const char *)step->state + param->offset;
+    return NULL;
+}
+
+static int find_outputs(submission *self) {
+    cp_job *job = self->job;
+    output **end = &self->outputs;
+    for (const cp_step *step = job->steps; step < job->steps + job->step_count; step++) {
+        const char *const *file = step->module->consume ? find_parameter(step, CP_PARAM_PATH, "file") : NULL;
+        const int64_t *events_per_file = find_parameter(step, CP_PARAM_INT, "events_per_file");
+        if (!file)
+            continue;
+        if (strcmp(step->module->name, "hdf5_output") != 0 || !events_per_file)
+            return cp_config_fail(step->section, "file", &job->error,
+                                  "cannot be sharded: only the files of hdf5_output can be merged");
+        if (!(*end = cp_pool_copy(&job->pool, &(output){step->name, *file, *events_per_file > 0, NULL}, sizeof **end,
+                                  &job->error)))
+            return job->error.status;
+        end = &(*end)->next;
+    }
+    if (!self->outputs)
+        return cp_error_set(&job->error, CP_BAD_JOB, "%s has no hdf5_output, so its shards would write nothing",
+                            job->config->name);
+    self->folder = cp_job_text(job, "%s.shards", self->outputs->file);
+    self->name = cp_job_text(job, "calopipe-%08" PRIx32, libdeflate_crc32(0, self->folder, strlen(self->folder)));
+    return job->error.status;
+}
+
+/* Whether the file exists and ends its shard. One from another job is a failure, or with `merged` counts as missing. */
+static bool is_last_piece(submission *self, const output *to, const char *path, bool merged) {
+    cp_error ignored = {0}, *error = merged ? &ignored : &self->job->error, difference = {0};
+    cp_provenance found = {0}, own = self->provenance;
+    own.section = to->section;
+    own.shards = merged ? 1 : wanted.shards;
+    cp_file *file = cp_file_open(path, "events", error);
+    if (file && !cp_read_provenance(file, &found, error) &&
+        cp_check_same_job(file, &found, &own, "this job", &difference))
+        cp_error_set(error, CP_BAD_JOB, "%s; to start afresh, remove %s", difference.text, self->folder);
+    cp_file_close(file);
+    return !error->status && found.last;
+}
+
+static bool is_shard_done(submission *self, uint64_t shard) {
+    bool done = true;
+    for (const output *to = self->outputs; to; to = to->next) {
+        const char *file = cp_job_text(self->job, "%s/%s/shard-%" PRIu64 ".h5", self->folder, to->section, shard);
+        char path[PATH_MAX];
+        bool ended = false;
+        for (uint64_t part = 0; !ended && !self->job->error.status && (part == 0 || to->in_parts); part++) {
+            const char *piece = to->in_parts ? cp_part_name(file, part, path, sizeof path) : file;
+            if (access(piece, F_OK) != 0)
+                break;
+            ended = is_last_piece(self, to, piece, false);
+        }
+        done = done && ended;
+    }
+    return done;
+}
+
+static bool is_merged(submission *self) {
+    bool merged = true;
+    for (const output *to = self->outputs; to; to = to->next)
+        merged = merged && is_last_piece(self, to, to->file, true);
+    return merged;
+}
+
+static const char *script_head(submission *self, const char *purpose) {
+    return cp_job_text(self->job, "#!/bin/sh\n# Written by calopipe submit: %s.\nset -eu\ncd %s\n", purpose,
+                       cp_shell_word(self->job, self->folder));
+}
+
+static const char *shard_script(submission *self) {
+    cp_job *job = self->job;
+    const char *text = cp_job_text(job, "%sexec %s run job.ini --resume --shard \"$SLURM_ARRAY_TASK_ID/%" PRIu64 "\"",
+                                   script_head(self, "one shard"), self->program, wanted.shards);
+    if (job->selection.skip)
+        text = cp_job_text(job, "%s --skip %" PRIu64, text, job->selection.skip);
+    if (job->selection.events != UINT64_MAX)
+        text = cp_job_text(job, "%s --events %" PRIu64, text, job->selection.events);
+    for (const output *to = self->outputs; to; to = to->next)
+        text = cp_job_text(job, "%s \\\n    %s\"$SLURM_ARRAY_TASK_ID\".h5", text,
+                           cp_shell_word(job, cp_job_text(job, "%s.file=%s/shard-", to->section, to->section)));
+    return cp_job_text(job, "%s\n", text);
+}
+
+static const char *merge_script(submission *self) {
+    cp_job *job = self->job;
+    const char *text = script_head(self, "the merge");
+    for (const output *to = self->outputs; to; to = to->next)
+        text = cp_job_text(job, "%s%s merge %s ./%s/shard-*.h5\n", text, self->program, cp_shell_word(job, to->file),
+                           cp_shell_word(job, to->section));
+    return text;
+}
+
+static void make_folder(cp_job *job, const char *path) {
+    if (!wanted.dry_run && !job->error.status && mkdir(path, 0777) != 0 && errno != EEXIST)
+        cp_error_set(&job->error, CP_ERROR, "%s: cannot make the folder: %s", path, strerror(errno));
+}
+
+/* Shards of an earlier submission may be reading the file, so it is replaced in one step. */
+static void write_file(submission *self, const char *name, const char *text) {
+    cp_error *error = &self->job->error;
+    const char *path = cp_job_text(self->job, "%s/%s", self->folder, name);
+    cp_partial file;
+    if (error->status)
+        return;
+    if (wanted.dry_run) {
+        printf("==> %s <==\n%s\n", path, text);
+    } else if (cp_partial_open(&file, path, error) == CP_OK) {
+        if (dprintf(file.descriptor, "%s", text) < 0)
+            cp_partial_fail(&file, errno, error);
+        cp_partial_close(&file, true, error);
+    }
+}
+
+static void write_files(submission *self) {
+    cp_job *job = self->job;
+    make_folder(job, self->folder);
+    for (const output *to = self->outputs; to; to = to->next)
+        make_folder(job, cp_job_text(job, "%s/%s", self->folder, to->section));
+    write_file(self, "job.ini", cp_config_resolved(job->config, &job->error));
+    write_file(self, "shard.sh", shard_script(self));
+    write_file(self, "merge.sh", merge_script(self));
+}
+
+/* Our options come after the user's, so that they hold. Returns the Slurm job's id. */
+static const char *send(submission *self, const char *script, const char *log, const char *users, const char *ours) {
+    cp_job *job = self->job;
+    const char *command = cp_job_text(job, "sbatch --output=%s%s --parsable --job-name=%s %s %s %s", log, users,
+                                      self->name, cp_shell_word(job, cp_job_text(job, "--chdir=%s", self->folder)),
+                                      ours, cp_shell_word(job, cp_job_text(job, "%s/%s", self->folder, script)));
+    if (!wanted.dry_run)
+        return cp_sbatch(job, command);
+    if (!job->error.status)
+        puts(command);
+    return "ARRAY";
+}
+
+static void send_all(submission *self, const char *shards, cp_slurm_queue queue) {
+    cp_job *job = self->job;
+    const char *after = *queue.arrays ? cp_job_text(job, ",afterany%s", queue.arrays) : "";
+    write_files(self);
+    if (*shards) {
+        const char *id = send(self, "shard.sh", "shard-%a.log", cp_sbatch_options(job, wanted.sbatch_options, true),
+                              cp_job_text(job, "--array=%s", shards));
+        after = cp_job_text(job, ",afterok:%s%s", id, after);
+        if (!job->error.status && !wanted.dry_run)
+            printf("submitted shards %s of %" PRIu64 " as job %s\n", shards, wanted.shards, id);
+    }
+    const char *options = cp_job_text(job, "%s%s", cp_sbatch_options(job, wanted.sbatch_options, false),
+                                      cp_sbatch_options(job, wanted.merge_options, true));
+    const char *id = send(self, "merge.sh", "merge.log", options,
+                          *after ? cp_job_text(job, "--dependency=%s --kill-on-invalid-dep=yes", after + 1) : "");
+    if (!job->error.status && !wanted.dry_run)
+        printf("submitted the merge into %s as job %s; the logs are in %s\n", self->outputs->file, id, self->folder);
+}
+
+static void submit_missing(submission *self) {
+    cp_job *job = self->job;
+    bool *active = cp_pool_alloc(&job->pool, 2 * wanted.shards, sizeof *active, &job->error);
+    if (!active)
+        return;
+    bool *missing = active + wanted.shards;
+    const bool earlier = access(self->folder, F_OK) == 0;
+    /* The queue is asked first: a shard that ends meanwhile must not look both inactive and unfinished. */
+    const cp_slurm_queue queue =
+        earlier && !wanted.dry_run ? cp_ask_queue(job, self->name, active, wanted.shards) : (cp_slurm_queue){"", false};
+    for (uint64_t shard = 0; shard < wanted.shards; shard++)
+        missing[shard] = !is_shard_done(self, shard) && !active[shard];
+    const char *shards = cp_array_ranges(job, missing, wanted.shards);
+    if (job->error.status)
+        return;
+    if (!*shards && !*queue.arrays && is_merged(self))
+        printf("nothing to submit: %s is complete\n", self->outputs->file);
+    else if (!*shards && queue.merging)
+        printf("nothing to submit: the rest is in the queue, as `squeue --name=%s` shows\n", self->name);
+    else
+        send_all(self, shards, queue);
+}
+
+static int submit_job(const cp_job_line *line) {
+    cp_job *job = line->job;
+    const cp_selection *taken = &job->selection;
+    if (taken->only || taken->resume || taken->shards != 1 || line->report || line->trace || line->dump)
+        return cp_error_set(
+            &job->error, CP_BAD_JOB,
+            "submit takes only these options of run: --skip, --events, --backend, --threads and --batch");
+    char program[PATH_MAX];
+    if (!realpath("/proc/self/exe", program))
+        return cp_error_set(&job->error, CP_ERROR, "cannot find the path of this program: %s", strerror(errno));
+    job->purpose = CP_CHECK;
+    submission self = {job, .program = cp_shell_word(job, program)};
+    if (cp_job_start(job) || find_outputs(&self))
+        return job->error.status;
+    self.provenance = (cp_provenance){.job = job->resolved, .version = CP_VERSION, .selection = job->selection_text};
+    void *stamps = cp_stamp_inputs(&self.provenance, job->inputs, &job->error);
+    for (const output *to = self.outputs; to && stamps; to = to->next)
+        cp_refuse_among(to->file, self.provenance.inputs, &job->error);
+    if (!job->error.status)
+        submit_missing(&self);
+    free(stamps);
+    return job->error.status;
+}
+
+/* Takes our own options out of the words, and returns how many are left for the job. */
+static int take_options(int argc, char **argv) {
+    int kept = 0, merge_options = 0;
+    for (int i = 0; i < argc && !wanted.sbatch_options; i++) {
+        const char *shards = strcmp(argv[i], "--shards") == 0 && argv[i + 1] ? argv[++i]
+                             : strncmp(argv[i], "--shards=", 9) == 0         ? argv[i] + 9
+                                                                             : NULL;
+        if (shards)
+            wanted.shards = shards[strspn(shards, "0123456789")] ? 0 : strtoull(shards, NULL, 10);
+        else if (strcmp(argv[i], "--dry-run") == 0)
+            wanted.dry_run = true;
+        else if (strncmp(argv[i], "--merge-option=", 15) == 0)
+            wanted.merge_options[merge_options++] = argv[i] + 15;
+        else if (strcmp(argv[i], "--") == 0)
+            wanted.sbatch_options = argv + i + 1;
+        else
+            argv[kept++] = argv[i];
+    }
+    argv[kept] = NULL;
+    return kept;
+}
+
+int cp_command_submit(int argc, char **argv) {
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
+            return cp_usage(usage, true);
+    cp_error error = {0};
+    wanted.merge_options = calloc((size_t)argc, sizeof *wanted.merge_options);
+    if (wanted.merge_options)
+        argc = take_options(argc, argv);
+    else
+        cp_error_set(&error, CP_ERROR, "out of memory");
+    if (wanted.shards < 1 || wanted.shards > MOST_SHARDS)
+        cp_error_set(&error, CP_BAD_JOB, "submit needs --shards N, with N from 1 to %d", MOST_SHARDS);
+    const int status = error.status ? cp_exit_status(&error) : cp_with_job(argc, argv, CP_RUN, submit_job);
+    free(wanted.merge_options);
+    return status;
+}
