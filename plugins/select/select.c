@@ -131,6 +131,8 @@ static int declare_copy(cp_context *context, const char *suffix, table_copy *cop
     for (uint32_t c = 0; c < input->count; c++) {
         columns[c] = input->columns[c];
         columns[c].flags |= CP_OPTIONAL;
+        if (strcmp(suffix, "_members") == 0 && strcmp(columns[c].name, "cluster") == 0)
+            columns[c].flags |= CP_ROW_INDEX; /* a file need not say so */
         if (columns[c].flags & CP_ROW_INDEX && columns[c].type != CP_U32)
             return cp_fail_key(context, "collection", "cannot renumber %s, which is not of type u32", columns[c].name);
         if ((columns[c].flags & (CP_ROW_INDEX | CP_SCALAR)) == CP_ROW_INDEX && columns[c].width == 1 && *suffix &&
@@ -147,19 +149,30 @@ static int declare_copy(cp_context *context, const char *suffix, table_copy *cop
     return cp_declare(context, &product, &copy->to) ? CP_ERROR : cp_declare(context, &scratch, &copy->places);
 }
 
+static bool is_part(cp_context *context, const char *table) {
+    for (const char *const *whole = cp_list_tables(context, NULL); *whole; whole++) {
+        if (strlen(*whole) >= strlen(table) || strncmp(*whole, table, strlen(*whole)) != 0)
+            continue;
+        for (const char *const *part = cp_list_tables(context, *whole); *part; part++)
+            if (strcmp(*part, table) == 0)
+                return true;
+    }
+    return false;
+}
+
 static int configure_rows(selection *self, cp_context *context) {
     if (self->min_rows != 1 || self->max_rows != CP_MAX_ROWS)
         return cp_fail_key(context, "keep", "min_rows and max_rows apply only with keep = events");
-    const char *const *tables = cp_list_tables(context, self->collection);
-    if (!tables || !tables[0] || strcmp(tables[0], self->collection) != 0)
+    if (is_part(context, self->collection))
         return cp_fail_key(context, "collection", "%s is part of a collection; select from its main table",
                            self->collection);
     if (strcmp(self->collection, "events") == 0)
         return cp_fail_key(context, "keep", "events has no rows; add keep = events");
+    const char *const *tables = cp_list_tables(context, self->collection);
     while (tables[self->copy_count])
         self->copy_count++;
     self->copies = (table_copy *)cp_alloc(context, self->copy_count, sizeof *self->copies);
-    if (!self->copies)
+    if (!self->copies || !self->copy_count)
         return CP_ERROR;
     for (uint32_t t = 0; t < self->copy_count; t++) {
         table_copy *copy = &self->copies[t];
