@@ -13,3 +13,6 @@ bin_calopipe_SOURCES += framework/cli/diff.c
 bin_calopipe_SOURCES += framework/cli/merge.c
 bin_calopipe_SOURCES += framework/cli/submit.c
 bin_calopipe_SOURCES += framework/cli/slurm.c
+bin_calopipe_SOURCES += framework/cli/modules.c
+bin_calopipe_SOURCES += framework/cli/new_module.c
+bin_calopipe_SOURCES += framework/cli/scan.c

@@ -11,6 +11,8 @@ int cp_command_show(int argc, char **argv);
 int cp_command_diff(int argc, char **argv);
 int cp_command_merge(int argc, char **argv);
 int cp_command_submit(int argc, char **argv);
+int cp_command_modules(int argc, char **argv);
+int cp_command_new_module(int argc, char **argv);
 
 /* Prints a command's usage: as help if that was `asked` for, and else as an error. Returns the exit status. */
 int cp_usage(const char *text, bool asked);

@@ -1,6 +1,7 @@
 #include "cli/job_line.h"
 
 #include "cli/commands.h"
+#include "cli/scan.h"
 #include "cli/signals.h"
 #include "job/suggest.h"
 
@@ -21,6 +22,7 @@ typedef enum flag_id {
     SKIP,
     ONLY,
     SHARD,
+    SCAN,
     RESUME,
     REPORT,
     TRACE,
@@ -42,6 +44,7 @@ static const struct {
     [SKIP] = {"--skip", "N", RUN | BENCH, "passes over the first N events"},
     [ONLY] = {"--only", "RUN:EVENT", RUN | BENCH, "takes only the events with these numbers"},
     [SHARD] = {"--shard", "I/N", RUN, "takes part I, counted from 0, of N contiguous parts"},
+    [SCAN] = {"--scan", "SECTION.KEY=A,B,...", ALL, "runs every combination of such values on each event"},
     [RESUME] = {"--resume", "", RUN, "goes on after the output's complete parts"},
     [REPORT] = {"--report", "FILE.json", RUN | BENCH, "writes the summary as JSON"},
     [TRACE] = {"--trace", "FILE.json", RUN, "writes a timeline that Perfetto opens"},
@@ -55,8 +58,8 @@ typedef struct parser {
     cp_selection selection;
     uint32_t command;
     const char *path;
-    const char **overrides;
-    size_t override_count;
+    const char **overrides, **axes;
+    size_t override_count, axis_count;
     bool help;
     cp_pool pool;
     cp_error error;
@@ -104,6 +107,8 @@ static bool take_value(parser *all, flag_id flag, const char *value) {
         return taken->only = read_count(read_count(value, ':', &taken->only_run), '\0', &taken->only_number);
     case SHARD:
         return read_count(read_count(value, '/', &taken->shard), '\0', &taken->shards) && taken->shard < taken->shards;
+    case SCAN:
+        return *(all->axes[all->axis_count++] = value);
     case RESUME:
         return taken->resume = true;
     case REPORT:
@@ -144,6 +149,7 @@ static int take_flag(parser *all, char **words) {
 
 static int parse(parser *all, int argc, char **argv) {
     all->overrides = cp_pool_alloc(&all->pool, (size_t)argc, sizeof(char *), &all->error);
+    all->axes = cp_pool_alloc(&all->pool, (size_t)argc, sizeof(char *), &all->error);
     for (int i = 1; i < argc && !all->error.status && !all->help;) {
         if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
             all->help = true;
@@ -172,7 +178,7 @@ static int open_and_call(parser *all, cp_purpose purpose, int (*command)(const c
     job->selection = all->selection;
     cp_job_on_warning(job, print_warning, NULL);
     cp_watch_signals(job);
-    if (opened || command(&all->line))
+    if (opened || cp_prepare_scan(job, all->axes, all->axis_count, &all->line.scan) || command(&all->line))
         cp_error_set(&all->error, job->error.status, "%s", cp_job_error(job));
     cp_watch_signals(NULL);
     cp_job_close(job);
@@ -199,7 +205,7 @@ static bool is_input(cp_job *job, const char *path) {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return false;
-    char *list = cp_pool_print(&job->pool, &job->error, "%s%s", job->inputs, job->config->name);
+    char *list = cp_pool_print(&job->pool, &job->error, "%s%s", job->inputs, job->config->files);
     while (list)
         if (same_file(&file, strsep(&list, "\n")))
             return true;

@@ -3,12 +3,14 @@
 #define CP_CLI_JOB_LINE_H
 
 #include "core/job.h"
+#include "job/scan.h"
 
 #include <stdio.h>
 
 typedef struct cp_job_line {
     cp_job *job;
     const char *report, *trace, *dump;
+    cp_scan_grid scan;
     bool quiet;
     double seconds;
     uint64_t repeats;

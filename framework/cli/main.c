@@ -16,6 +16,8 @@ static const struct {
     {"diff", cp_command_diff, "compares two files bit for bit"},
     {"merge", cp_command_merge, "joins the shards and parts of an output"},
     {"submit", cp_command_submit, "runs a job in shards on Slurm"},
+    {"modules", cp_command_modules, "lists the modules, or describes one"},
+    {"new-module", cp_command_new_module, "writes a working plugin project"},
 };
 
 int cp_usage(const char *text, bool asked) {

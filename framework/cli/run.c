@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/job_line.h"
 #include "cli/report.h"
+#include "cli/scan.h"
 #include "core/host.h"
 #include "core/loop.h"
 
@@ -81,7 +82,7 @@ static bool writes_to_stdout(const cp_job *job) {
     return false;
 }
 
-static void print_summary(const progress *run) {
+static void print_summary(const progress *run, const cp_scan_grid *scan) {
     const cp_job *job = run->job;
     FILE *to = writes_to_stdout(job) ? stderr : stdout;
     const double seconds = run->ended - run->started;
@@ -97,6 +98,7 @@ static void print_summary(const progress *run) {
     cp_print_times(to, job, false);
     CP_EACH (const cp_text_list, output, job->outputs)
         fprintf(to, "output    %s\n", output->text);
+    cp_print_scan(to, job, scan);
 }
 
 static void write_report(FILE *to, const progress *run) {
@@ -145,7 +147,7 @@ static int run_job(const cp_job_line *line) {
         write_report(report, &run);
     cp_close_side_file(job, report, line->report);
     if (!job->error.status && !run.quiet)
-        print_summary(&run);
+        print_summary(&run, &line->scan);
     return job->error.status;
 }
 

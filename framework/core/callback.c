@@ -152,7 +152,7 @@ const char *cp_job_info(cp_context *context, const char *key) {
                                     {"version", CP_VERSION},
                                     {"backend", job->card ? "cuda" : "cpu"},
                                     {"inputs", job->inputs},
-                                    {"job_files", job->config->name},
+                                    {"job_files", job->config->files},
                                     {"threads", job->threads_text},
                                     {"events", job->events_text},
                                     {"shard", job->shard_text},

@@ -48,6 +48,7 @@ cp_config *cp_config_new(const char *name, cp_error *error) {
         return NULL;
     }
     config->name = cp_config_print(config, error, "%s", name);
+    config->files = "";
     config->folder = cp_config_print(config, error, "%s", folder);
     if (config->name && config->folder && cp_config_add(config, NULL, "job", config->name, error))
         return config;

@@ -53,6 +53,7 @@ typedef struct cp_config {
     const char *name;            /* the job file, as the user named it */
     cp_config_section *sections; /* [job], which is always there, and then the modules in file order */
     const char *folder;          /* the working folder */
+    const char *files;           /* the job files that were read, one to a line */
     struct cp_block *blocks;
 } cp_config;
 

@@ -213,8 +213,11 @@ static int read_file(reading *all, const job_file *parent, const char *name, con
                      parent ? ": " : "", path, strerror(errno));
     } else if (!check_nesting(&file)) {
         file.here.folder = regular ? cp_parent_folder(all->config, path, all->error) : all->config->folder;
-        if (file.here.folder)
+        const char *files = cp_config_print(all->config, all->error, "%s%s\n", all->config->files, path);
+        if (file.here.folder && files) {
+            all->config->files = files;
             parse_text(&file, text, length);
+        }
     }
     free(text);
     if (stream)

@@ -27,8 +27,6 @@ int cp_scan_add(cp_config *config, cp_scan_grid *scan, const char *assignment, c
     for (uint32_t i = 0; i < scan->axis_count; i++)
         if (scan->axes[i].section == axis.section && strcasecmp(scan->axes[i].key, axis.key) == 0)
             return cp_error_set(error, CP_BAD_JOB, "--scan %s.%s is given twice", name, axis.key);
-    if (!axis.section->enabled)
-        return cp_error_set(error, CP_BAD_JOB, "--scan %s.%s: that section is not enabled", name, axis.key);
     const uint64_t points = (uint64_t)(scan->axis_count ? scan->points : 1) * axis.values.count;
     if (points > CP_MAX_SCAN_POINTS || scan->axis_count == CP_MAX_SCAN_AXES)
         return cp_error_set(error, CP_BAD_JOB, "a scan may have at most %d points and %d keys", CP_MAX_SCAN_POINTS,
@@ -59,6 +57,8 @@ static bool mixes_units(const cp_scan_axis *axis, const cp_param *param) {
 
 static const char *obstacle(const cp_config *config, const cp_scan_axis *axis) {
     const cp_module *module = axis->section->module;
+    if (!axis->section->enabled)
+        return "its section is not enabled";
     if (axis->section == config->sections || module->claim)
         return "all points share [job] and the source, so run separate jobs";
     const cp_param *param = module->params;
