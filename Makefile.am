@@ -56,5 +56,6 @@ include demo/Makefile.am
 include tests/Makefile.am
 
 include make/cuda.am
+include make/sdk.am
 include make/tree.am
 include make/checks.am

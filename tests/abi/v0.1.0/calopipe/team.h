@@ -1,0 +1,202 @@
+/* Teams: the threads that work on one event.
+ *
+ * A kernel runs on `count` teams of `size` threads for each event. On a GPU a team is a block, or a part of a warp
+ * made by cp_split. On the CPU there is one team of one thread, and the loops below are plain loops.
+ * Every thread of a team must reach a barrier or a cp_team_ call, with the same arguments unless they are its value.
+ */
+#ifndef CALOPIPE_TEAM_H
+#define CALOPIPE_TEAM_H
+
+#include <calopipe/atomic.h>
+
+#if defined(CP_TEST_TEAMS) && !defined(__CUDACC__)
+#include <pthread.h>
+#define CP_TEST_THREADS 4
+typedef struct cp_meeting {
+    pthread_barrier_t barrier;
+    uint64_t values[CP_TEST_THREADS];
+} cp_meeting;
+#endif
+
+typedef struct cp_team {
+    uint32_t rank, size;   /* this thread within its team */
+    uint32_t index, count; /* this team within the event */
+#ifdef CP_TEST_THREADS
+    cp_meeting *own, *all;
+#endif
+} cp_team;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+/* All the event's threads share the items 0 to n - 1. */
+#define CP_FOR(team, i, n)                                                                  \
+    for (uint32_t i = (team).index * (team).size + (team).rank, i##_end = (n); i < i##_end; \
+         i += (team).count * (team).size)
+/* The teams share the items; all threads of a team see the same ones. */
+#define CP_FOR_TEAMS(team, i, n) for (uint32_t i = (team).index, i##_end = (n); i < i##_end; i += (team).count)
+/* One team's threads share the items. */
+#define CP_FOR_RANKS(team, i, n) for (uint32_t i = (team).rank, i##_end = (n); i < i##_end; i += (team).size)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Hints. CP_UNROLL stands before a short loop of constant length, and CP_INDEPENDENT before one whose iterations touch
+ * nothing that another writes, so that the CPU may vectorise it. CP_PREFETCH fetches an address into the CPU's cache.
+ */
+#ifdef __CUDACC__
+#define CP_UNROLL _Pragma("unroll")
+#define CP_PREFETCH(address) ((void)(address))
+#else
+#define CP_UNROLL _Pragma("GCC unroll 32")
+#define CP_PREFETCH(address) __builtin_prefetch(address)
+#endif
+#if defined(__CUDACC__) || defined(__clang__) || defined(CP_TEST_TEAMS) || !defined(__OPTIMIZE__)
+#define CP_INDEPENDENT
+#else
+#define CP_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+/* The number of bits that are set. */
+CP_INLINE uint32_t cp_count_bits(uint32_t bits) {
+#ifdef __CUDA_ARCH__
+    return (uint32_t)__popc(bits);
+#else
+    return (uint32_t)__builtin_popcount(bits);
+#endif
+}
+
+/* True for one thread of the event. */
+CP_DEVICE bool cp_once(cp_team team) {
+    return team.index == 0 && team.rank == 0;
+}
+
+/* Divides each team into teams of `lanes` threads: 1, 2, 4, 8, 16 or 32, and a constant. On the CPU they are smaller.
+ */
+CP_DEVICE cp_team cp_split(cp_team team, uint32_t lanes) {
+#ifndef __CUDACC__
+    lanes = lanes == 1 ? 1 : team.size;
+#endif
+    const uint32_t parts = team.size / lanes;
+    team.index = team.index * parts + team.rank / lanes;
+    team.count *= parts;
+    team.rank %= lanes;
+    team.size = lanes;
+    return team;
+}
+
+/* Numbers the teams from the last. After a loop that kept the first teams busy, this starts the next on idle ones. */
+CP_DEVICE cp_team cp_reversed(cp_team team) {
+    team.index = team.count - 1 - team.index;
+    return team;
+}
+
+#ifdef __CUDACC__
+/* The lanes of a team of at most 32, for the warp intrinsics. */
+CP_DEVICE uint32_t cp_lane_mask(cp_team team) {
+    return team.size >= 32 ? 0xFFFFFFFFu : ((1u << team.size) - 1) << (threadIdx.x & 31 & ~(team.size - 1));
+}
+#endif
+
+/* Waits for the team. What its threads wrote before is visible to all of them afterwards. */
+CP_DEVICE void cp_barrier(CP_UNUSED cp_team team) {
+#if defined(__CUDACC__)
+    if (team.size > 32)
+        __syncthreads();
+    else
+        __syncwarp(cp_lane_mask(team));
+#elif defined(CP_TEST_THREADS)
+    if (team.size > 1)
+        pthread_barrier_wait(&team.own->barrier);
+#endif
+}
+
+/* The same for all the event's threads. Only a CP_JOINT_KERNEL or a CP_TEAM_KERNEL may call it. */
+CP_DEVICE void cp_event_barrier(CP_UNUSED cp_team team) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if (gridDim.x > 1)
+        asm volatile("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;" ::: "memory");
+    else
+        __syncthreads();
+#elif defined(__CUDACC__)
+    __syncthreads();
+#elif defined(CP_TEST_THREADS)
+    pthread_barrier_wait(&team.all->barrier);
+#endif
+}
+
+/* The value that the thread of rank `from` gave. */
+CP_DEVICE uint64_t cp_team_broadcast(CP_UNUSED cp_team team, uint64_t value, CP_UNUSED uint32_t from) {
+#if defined(__CUDACC__)
+    __shared__ uint64_t slot;
+    if (team.size <= 32)
+        return __shfl_sync(cp_lane_mask(team), value, from, team.size);
+    if (team.rank == from)
+        slot = value;
+    __syncthreads();
+    value = slot;
+    __syncthreads();
+#elif defined(CP_TEST_THREADS)
+    if (team.size > 1) {
+        team.own->values[team.rank] = value;
+        cp_barrier(team);
+        value = team.own->values[from];
+        cp_barrier(team);
+    }
+#endif
+    return value;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#ifdef __CUDACC__
+#define CP_TEAM_REDUCTION(name, type, identity, combined)                           \
+    CP_DEVICE type name##_lanes(uint32_t mask, uint32_t lanes, type a) {            \
+        CP_UNROLL                                                                   \
+        for (uint32_t step = 1; step < lanes; step *= 2) {                          \
+            const type b = __shfl_xor_sync(mask, a, step);                          \
+            a = combined;                                                           \
+        }                                                                           \
+        return a;                                                                   \
+    }                                                                               \
+    CP_DEVICE type name(cp_team team, type value) {                                 \
+        __shared__ type warps[32];                                                  \
+        if (team.size <= 32)                                                        \
+            return name##_lanes(cp_lane_mask(team), team.size, value);              \
+        value = name##_lanes(0xFFFFFFFFu, 32, value);                               \
+        if (team.rank % 32 == 0)                                                    \
+            warps[team.rank / 32] = value;                                          \
+        __syncthreads();                                                            \
+        value = team.rank % 32 < team.size / 32 ? warps[team.rank % 32] : identity; \
+        __syncthreads();                                                            \
+        return name##_lanes(0xFFFFFFFFu, 32, value);                                \
+    }
+#else
+#define CP_TEAM_REDUCTION(name, type, identity, combined)              \
+    CP_DEVICE type name(cp_team team, type value) {                    \
+        type a = identity;                                             \
+        for (uint32_t rank = 0; rank < team.size; rank++) {            \
+            const type b = (type)cp_team_broadcast(team, value, rank); \
+            a = combined;                                              \
+        }                                                              \
+        return a;                                                      \
+    }
+#endif
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* The sum, the bitwise or and the maximum of one value from each thread of a team. All threads get the result. */
+CP_TEAM_REDUCTION(cp_team_add, uint32_t, 0u, a + b)
+CP_TEAM_REDUCTION(cp_team_or, uint32_t, 0u, a | b)
+CP_TEAM_REDUCTION(cp_team_max, uint32_t, 0u, a > b ? a : b)
+CP_TEAM_REDUCTION(cp_team_max64, uint64_t, 0u, a > b ? a : b)
+
+/* Declares `name`, an array that the threads of a kernel's own team share. It starts with any contents. A kernel may
+ * have 32 KB of them. After `part = cp_split(team, lanes)`, a part's number in the team is team.rank / part.size. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#if defined(__CUDACC__)
+#define CP_SHARED(team, type, name, length) __shared__ type name[length]
+#elif defined(CP_TEST_THREADS)
+#define CP_SHARED(team, type, name, length)  \
+    static __thread type name##_own[length]; \
+    type *const name = (type *)(uintptr_t)cp_team_broadcast(team, (uintptr_t)name##_own, 0)
+#else
+#define CP_SHARED(team, type, name, length) type name[length]
+#endif
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#endif

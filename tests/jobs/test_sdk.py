@@ -1,0 +1,211 @@
+"""Plugins built as a stranger builds them: from the templates, the tutorial and the examples, with calopipe.pc."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import h5py
+import harness
+import numpy as np
+import pytest
+from harness import read_events
+from sample_clusters import read_result
+
+LIBRARY = next(harness.PREFIX.glob("lib*/**/libcalopipe.so")).parent if harness.PROGRAM.exists() else None
+# Without a card, only the template's own test spends the time on nvcc.
+WITHOUT_NVCC = {} if harness.BACKEND == "cuda" else {"NVCC": ""}
+DETECTOR = "[job]\ngeometry = geometry.h5\nconditions = conditions.h5\n"
+CELLS = "[input]\nmodule = hdf5_input\nfiles = in.h5\n[cells]\nmodule = unpack\n"
+OUTPUT = "[output]\nmodule = hdf5_output\nfile = out.h5\n"
+
+
+def shell(script, folder=".", env=None):
+    environment = os.environ | {"PKG_CONFIG_PATH": str(LIBRARY / "pkgconfig"), "MAKEFLAGS": ""} | (env or {})
+    done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, f"{script}\n{done.stdout}\n{done.stderr}"
+    assert "warning" not in done.stderr, done.stderr
+    return done.stdout
+
+
+def exported(path):
+    return {line.split()[-1] for line in shell(f"nm -D --defined-only '{path}'").splitlines()}
+
+
+@pytest.mark.slow
+def test_the_template_builds_and_checks_itself(calopipe):
+    log = shell("calopipe new-module mine && cd mine && make && make check")
+    assert len(Path("mine/mine.c").read_text().splitlines()) < 100
+    assert exported("mine/mine.so") == {"cp_plugin_module"}
+    assert harness.BACKEND == "cpu" or "cuda" in log.split("--backend auto")[1]
+    calopipe("run", "mine/job.ini", "output.collections=mine cells", "--events", 2)
+    for hot, cells in zip(read_events("mine/mine.h5", "mine"), read_events("mine/mine.h5", "cells"), strict=True):
+        assert len(hot["cell"]) > 0
+        np.testing.assert_equal(hot, {name: cells[name][cells["energy"] > 1000] for name in hot})
+
+
+def test_new_module_refuses_what_would_not_work(calopipe):
+    Path("mine").mkdir()
+    Path("mine/job.ini").write_text("precious")
+    assert "File exists" in calopipe("new-module", "mine", status=2).stderr
+    assert Path("mine/job.ini").read_text() == "precious"
+    for name in ("a b", "../up", "$(x)", "cells"):
+        assert f'"{name}"' in calopipe("new-module", name, status=2).stderr
+    assert os.listdir() == ["mine"]
+
+
+def apply_diff(diff, path):
+    text = path.read_text()
+    for hunk in diff.split("@@\n"):
+        lines = hunk.splitlines(keepends=True)
+        old, new = ("".join(line[1:] for line in lines if line[0] in marks) for marks in (" -", " +"))
+        assert text.count(old) == 1, old
+        text = text.replace(old, new)
+    path.write_text(text)
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_as_printed(calopipe, tmp_path):
+    folder = tmp_path
+    page = (harness.SOURCE / "docs/plugin-tutorial.md").read_text()
+    for prose, kind, block in re.findall(r"(.*?)```(\w+)\n(.*?)```", page, re.DOTALL):
+        if kind == "sh":
+            folder = Path(shell(block + "pwd", folder, WITHOUT_NVCC).splitlines()[-1])
+        else:
+            apply_diff(block, folder / re.findall(r"`(spikes\.c|job\.ini)`", prose)[-1])
+    calopipe("run", "spikes/job.ini", "spikes.threshold=3", "output.collections=spikes cells", "--events", 1)
+    (spikes,), (cells,) = (read_events("spikes/spikes.h5", name) for name in ("spikes", "cells"))
+    with h5py.File(harness.PREFIX / "share/calopipe/demo-conditions.h5") as file:
+        noise = file["cells/noise"][0]
+    significance = cells["energy"] / noise.reshape(len(noise), -1)[cells["cell"], 0]
+    np.testing.assert_array_equal(spikes["significance"], significance[significance > 3])
+    assert spikes["dips"] == np.sum(significance < -3) > 0
+    assert read_result("spectrum", path="spikes/spikes.h5")[0].sum() == len(spikes["cell"])
+    check_islands(calopipe)
+
+
+def check_islands(calopipe):
+    """Two islands, one of them across the phi seam, and a cell that is too weak."""
+    harness.write_geometry("geometry.h5", **harness.barrel())
+    harness.write_conditions("conditions.h5", noise=np.ones((1, 64)))
+    harness.write_events("in.h5", [{"id": [24, 31, 38, 3, 4], "energy": [2000, 3000, 4000, 1500, 900]}])
+    job = DETECTOR + CELLS + "[islands]\nmodule = islands/islands.so\nthreshold = 1 GeV\n[moments]\nmodule = moments\n"
+    Path("job.ini").write_text(job + OUTPUT + "collections = islands")
+    calopipe("run", "job.ini")
+    (clusters,), (members,) = read_events("out.h5", "islands"), read_events("out.h5", "islands_members")
+    assert (list(clusters["energy"]), list(clusters["seed_cell"])) == ([9000, 1500], [38, 3])
+    assert (list(members["cluster"]), list(members["cell"])) == ([0, 0, 0, 1], [24, 31, 38, 3])
+    assert clusters["second_r"][0] > 0
+
+
+EXAMPLES = """
+[clusters]
+module = topo_grow
+[jets]
+module = build/cone_jets.so
+radius = 0.9
+seed_et = 1 GeV
+[isolation]
+module = build/isolation.so
+inner = 0.3
+outer = 0.9
+[scaled]
+module = build/rescale.so
+"""
+
+
+def distances(eta, phi, centre_eta, centre_phi):
+    dphi = (np.float64(phi) - np.float64(centre_phi) + np.pi) % (2 * np.pi) - np.pi
+    return np.hypot(np.float64(eta) - np.float64(centre_eta), dphi)
+
+
+def cone_jets(clusters):
+    jets = []
+    for c in np.argsort(-clusters["et"], kind="stable"):
+        eta, phi, et = (clusters[name][c] for name in ("eta", "phi", "et"))
+        near = [jet for jet in jets if distances(eta, phi, *jet[:2]) < 0.9]
+        if near:
+            near[0][2] += et
+        elif et > 1000:
+            jets.append([eta, phi, float(et)])
+    return [jet[2] for jet in jets]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("cmake") and harness.BACKEND == "cuda", reason="this GPU machine has no CMake")
+def test_the_examples_build_with_cmake_and_agree_with_numpy(run_job, calopipe):
+    flags = "-DNVCC=OFF" if WITHOUT_NVCC else ""
+    shell(f"cmake -S '{harness.SOURCE}/examples/plugins' -B build {flags} && cmake --build build")
+    random = np.random.default_rng(3)
+    harness.write_geometry("geometry.h5", **harness.barrel(16, 16, 2))
+    harness.write_conditions("conditions.h5", first_run=[0, 5], noise=np.full((2, 512), 100.0))
+    factors = np.array([[2, 3], [4, 5]], "f4")
+    with h5py.File("conditions.h5", "r+") as file, h5py.File("geometry.h5") as geometry:
+        file["rescale/factor"], file["rescale/version"] = factors, np.array([[7], [8]], "u4")
+        eta, phi = geometry["cells/eta"][:], geometry["cells/phi"][:]
+    energies = random.normal(0, 50, (3, 512)) + random.exponential(3000, (3, 512)) * (random.random((3, 512)) < 0.02)
+    harness.write_events("in.h5", [{"energy": energy} for energy in energies], run=[1, 1, 6])
+    job = DETECTOR + CELLS + EXAMPLES + OUTPUT + "collections = clusters jets scaled"
+    run_job(job, "output.file=cpu.h5", "--backend", "cpu", "--batch", 1)
+    run_job(job)
+    calopipe("diff", "cpu.h5", "out.h5")
+    tables = [
+        read_events("out.h5", name) for name in ("clusters", "clusters_members", "jets", "scaled", "scaled_members")
+    ]
+    for interval, energy, clusters, members, jets, scaled, shares in zip([0, 0, 1], energies, *tables, strict=True):
+        rings = [distances(eta, phi, *centre) for centre in zip(clusters["eta"], clusters["phi"], strict=True)]
+        expected = [np.sum((energy / np.cosh(eta))[(ring >= 0.3) & (ring < 0.9)]) for ring in rings]
+        assert len(expected) > 2
+        np.testing.assert_allclose(clusters["ring_et"], expected, atol=0.01)
+        np.testing.assert_allclose(jets["et"], cone_jets(clusters), rtol=1e-6)
+        factor = factors[interval]
+        np.testing.assert_array_equal(scaled["energy"], clusters["energy"] * factor[clusters["seed_cell"] // 256])
+        np.testing.assert_array_equal(shares["weight"], members["weight"] * factor[members["cell"] // 256])
+        assert scaled["version"] == 7 + interval
+
+
+@pytest.mark.parametrize("frozen", sorted((harness.SOURCE / "tests/abi").glob("v*")), ids=lambda path: path.name)
+def test_a_plugin_built_against_frozen_headers_runs(run_job, frozen):
+    source = f"-I'{frozen}' '{frozen.parent}/probe.c'"
+    shell(f"cc -O1 -ffp-contract=off -shared -fPIC {source} -o probe.so")
+    if harness.BACKEND == "cuda":
+        shell(
+            f"nvcc -x cu {source} $(pkg-config --variable=nvccflags calopipe) -shared -Xcompiler=-fPIC -o probe.cuda.so"
+        )
+    cells = {"x": np.arange(3000) + 1, "y": np.ones(3000), "z": np.ones(3000), "sampling": np.arange(3000) % 2}
+    harness.write_geometry("geometry.h5", cells, samplings=[("EM1", "EM"), ("EM2", "EM")])
+    harness.write_conditions("conditions.h5", noise=np.full((1, 3000), 0.5))
+    harness.write_events("in.h5", [{"id": [2500, 7, 40], "energy": [1, 2, 3]}] * 2, event=[11, 2**40])
+    job = DETECTOR + CELLS + "[probe]\nmodule = ./probe.so\nwanted = 40 2500\n" + OUTPUT + "collections = probe"
+    run_job(job)
+    expected = [{"value": np.array([[60, 41.5], [20, 2501.5]]), "number": number} for number in (11, 2**40)]
+    np.testing.assert_equal(read_events("out.h5", "probe"), expected)
+    assert list(read_result("probe", "rows")[0]) == [4]
+    assert "cell 41 has no hit" in run_job(job, "probe.wanted=41", status=1).stderr
+
+
+def declared(folder):
+    text = "".join(header.read_text() for header in folder.glob("calopipe/*.h"))
+    return set(re.findall(r"^CP_API [^(;]*?(\w+)\(", text, re.MULTILINE))
+
+
+@pytest.mark.no_sanitizers
+def test_exactly_the_public_functions_are_exported():
+    symbols = exported(LIBRARY / "libcalopipe.so")
+    assert symbols == declared(harness.SOURCE / "framework")
+    assert all(symbol.startswith("cp_") for symbol in symbols)
+    for frozen in (harness.SOURCE / "tests/abi").glob("v*"):
+        assert declared(frozen) <= symbols
+    for plugin in (LIBRARY / "calopipe").glob("*.so"):
+        assert exported(plugin) == {"cp_plugin_module"}, plugin
+
+
+def test_the_module_reference_is_current(calopipe):
+    page = calopipe("modules", "--markdown", env={"CALOPIPE_PLUGIN_PATH": ""}).stdout
+    assert page == (harness.SOURCE / "docs/modules.md").read_text(), "run `make docs`"
+
+
+def test_modules_describes_one(calopipe):
+    assert re.search(r"x_bins +integer from 1 to 100000 +100 ", calopipe("modules", "histogram").stdout)
+    assert re.match('calopipe: there is no module "selct".*"select"', calopipe("modules", "selct", status=2).stderr)
