@@ -1,9 +1,9 @@
 /* Turns simulated deposits into readout. Deposits are summed in fixed point and the noise is counter-based, so the
  * result depends neither on the order of the rows nor on the threads. */
+#include "unpack/lookup.h"
 #include <calopipe/random.h>
 #include <calopipe/response.h>
 #include <calopipe/scan.h>
-#include <stdlib.h>
 
 #define STEPS_PER_MEV 0x1p28
 #define MOST_ENERGY 1e9f         /* MeV in one deposit */
@@ -23,11 +23,6 @@ enum { CHUNK = CP_SERIAL ? 64 : 4 };
 
 enum { UNKNOWN_ID, BAD_ENERGY, NOT_FULL, TOO_MUCH };
 
-typedef struct id_entry {
-    uint64_t id;
-    uint32_t cell;
-} id_entry;
-
 typedef struct digitize {
     int64_t seed;
     cp_samplings samplings;
@@ -37,8 +32,7 @@ typedef struct digitize {
     cp_table deposits, hits, channels;
     bool full; /* every cell is read out */
     uint32_t cells;
-    const id_entry *by_id;
-    const uint64_t *id;
+    cp_id_table ids;
     const uint8_t *sampling;
     const double *scale; /* by sampling: MeV for each step of a sum */
     const float *sigma;  /* by cell, or NULL */
@@ -70,13 +64,6 @@ static const char *const errors[] = {
     NULL,
 };
 
-CP_DEVICE uint32_t cell_of(const digitize *self, uint64_t id) {
-    uint32_t low = 0;
-    for (uint32_t span = self->cells; span > 1; span -= span / 2)
-        low += self->by_id[low + span / 2].id <= id ? span / 2 : 0;
-    return self->by_id[low].id == id ? self->by_id[low].cell : CP_NONE;
-}
-
 CP_KERNEL(clear, digitize) {
     const channels all = channels_write(event, self->channels);
     CP_FOR (team, cell, self->cells)
@@ -93,7 +80,7 @@ CP_KERNEL(sum_deposits, digitize) {
     }
     uint64_t total = 0;
     CP_FOR (team, row, deposits.rows) {
-        const uint32_t cell = deposits.id ? cell_of(self, deposits.id[row]) : row;
+        const uint32_t cell = deposits.id ? cp_id_cell(self->ids, deposits.id[row]) : row;
         const float energy = deposits.energy[row];
         if (deposits.id && cell == CP_NONE) {
             cp_raise(event, UNKNOWN_ID, deposits.id[row]);
@@ -151,7 +138,7 @@ CP_TEAM_KERNEL(suppress, digitize) {
         return;
     CP_FOR (team, row, rows) {
         if (hits.id)
-            hits.id[row] = self->id[all.kept[row]];
+            hits.id[row] = self->ids.id[all.kept[row]];
         hits.energy[row] = all.energy[all.kept[row]];
     }
 }
@@ -171,28 +158,15 @@ static int configure(void *state, cp_context *context) {
     return CP_OK;
 }
 
-static int compare_ids(const void *first, const void *second) {
-    const uint64_t a = ((const id_entry *)first)->id, b = ((const id_entry *)second)->id;
-    return (a > b) - (a < b);
-}
-
 static int setup(void *state, cp_context *context) {
     digitize *self = (digitize *)state;
     const cp_geometry *geometry = cp_get_geometry(context);
-    id_entry *by_id = (id_entry *)cp_alloc(context, self->cells, sizeof *by_id);
     double *scale = (double *)cp_alloc(context, geometry->samplings, sizeof *scale);
-    if (!by_id || !scale)
+    if (!scale || cp_make_id_table(context, &self->ids))
         return CP_ERROR;
-    for (uint32_t cell = 0; cell < self->cells; cell++) {
-        by_id[cell].id = geometry->id[cell];
-        by_id[cell].cell = cell;
-    }
-    qsort(by_id, self->cells, sizeof *by_id, compare_ids);
     for (uint32_t s = 0; s < geometry->samplings; s++)
         scale[s] = 1 / (STEPS_PER_MEV * cp_by_sampling(self->sampling_fraction, &self->samplings, s));
-    self->by_id = (const id_entry *)cp_upload(context, by_id, self->cells * sizeof *by_id);
     self->scale = (const double *)cp_upload(context, scale, geometry->samplings * sizeof *scale);
-    self->id = (const uint64_t *)cp_upload(context, geometry->id, self->cells * sizeof *geometry->id);
     self->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, self->cells);
     return CP_OK;
 }
