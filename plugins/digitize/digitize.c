@@ -50,7 +50,7 @@ static const cp_param params[] = {
 };
 
 static const cp_port ports[] = {
-    CP_INPUT(digitize, deposits, cp_readout, "energy deposits; a cell may have any number"),
+    CP_PORT(digitize, deposits, CP_ROLE_INPUT, 0, "deposits", "", "hits", cp_readout, "any number for each cell"),
     CP_PRODUCT(digitize, hits, "", cp_readout, "in geometry order; full readout if there is noise and no threshold"),
     CP_SCRATCH(digitize, channels, channels),
     CP_PORTS_END,
@@ -151,6 +151,7 @@ static int configure(void *state, cp_context *context) {
         return CP_BAD_JOB;
     if (!self->noise && self->noise_threshold > 0)
         return cp_fail_key(context, "noise_threshold", "noise_threshold needs noise = true; threshold is in MeV");
+    cp_set_attribute(context, self->hits, "replaces", cp_table_name(context, self->deposits));
     self->cells = geometry->cells;
     self->full = self->noise && self->threshold == 0 && self->noise_threshold == 0;
     if (self->full)
