@@ -2,6 +2,7 @@
  *
  * inih cuts long lines and names and never reports an empty section, so it is fed one statement's head at a time, up to
  * its "=". Headings and values are taken whole from the text. */
+#include "job/install.h"
 #include "job/lines.h"
 #include "job/paths.h"
 #include "job/text.h"
@@ -24,7 +25,7 @@ typedef struct reading {
 typedef struct job_file {
     reading *all;
     const struct job_file *parent;
-    const char *name;
+    const char *name, *folder;
     struct stat identity;
     cp_setting here; /* the place, folder and number of the file, for its settings */
     cp_lines lines;
@@ -92,7 +93,7 @@ static int include(job_file *file, const char *value) {
             return cp_error_set(error, CP_BAD_JOB, "%s: include must come before the file's sections and keys",
                                 file->here.place);
     const char *name = cp_unquote(config, value, error);
-    const char *path = name ? cp_absolute_path(config, file->here.folder, name, error) : NULL;
+    const char *path = name ? cp_absolute_path(config, file->folder, name, error) : NULL;
     return path ? read_file(file->all, file, name, path) : error->status;
 }
 
@@ -212,9 +213,12 @@ static int read_file(reading *all, const job_file *parent, const char *name, con
         cp_error_set(all->error, CP_BAD_JOB, "%s%scannot read the job file %s: %s", parent ? parent->here.place : "",
                      parent ? ": " : "", path, strerror(errno));
     } else if (!check_nesting(&file)) {
-        file.here.folder = regular ? cp_parent_folder(all->config, path, all->error) : all->config->folder;
+        file.folder = regular ? cp_parent_folder(all->config, path, all->error) : all->config->folder;
         const char *files = cp_config_print(all->config, all->error, "%s%s\n", all->config->files, path);
-        if (file.here.folder && files) {
+        if (file.folder && files) {
+            /* An installed job must not write into the installation. */
+            const bool installed = strcmp(file.folder, cp_install_folder(CP_INSTALL_DATA)) == 0;
+            file.here.folder = installed ? all->config->folder : file.folder;
             all->config->files = files;
             parse_text(&file, text, length);
         }
@@ -243,7 +247,8 @@ int cp_config_read(const char *path, cp_config **config, cp_error *error) {
 int cp_config_parse(const char *name, const char *text, size_t length, cp_config **config, cp_error *error) {
     reading all = {.config = cp_config_new(name, error), .error = error};
     if (all.config) {
-        job_file file = {.all = &all, .name = all.config->name, .here = {.folder = all.config->folder}};
+        job_file file = {.all = &all, .name = all.config->name, .folder = all.config->folder};
+        file.here.folder = file.folder;
         parse_text(&file, text, length);
     }
     return hand_over(&all, config);

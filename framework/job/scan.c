@@ -8,7 +8,7 @@
 /* A section of the job as it was wired. */
 typedef struct node {
     cp_config_section *section;
-    bool varies; /* it is copied for each point */
+    uint32_t varies; /* a bit for each axis; it is copied for each combination of their values */
 } node;
 
 typedef struct rewriting {
@@ -54,41 +54,52 @@ static node *maker_of(const rewriting *job, const char *collection) {
     return NULL;
 }
 
-static bool varies(const rewriting *job, const char *collection) {
+static uint32_t varies(const rewriting *job, const char *collection) {
     const node *maker = maker_of(job, collection);
-    return maker && maker->varies;
+    return maker ? maker->varies : 0;
 }
 
-/* The copies come after the sections that do not vary, so a module that takes all of a table's columns would see those
- * that such a section adds later. */
-static bool adds_behind_a_copy(const rewriting *job, const node *adder, const char *collection) {
+/* The first point at which those axes have the same values. Its copies serve this point too. */
+static uint32_t first_like(const cp_scan_grid *scan, uint32_t axes, uint32_t point) {
+    uint32_t first = 0;
+    for (uint32_t a = scan->axis_count, stride = 1; a-- > 0; stride *= scan->axes[a].values.count)
+        first += axes >> a & 1 ? point / stride % scan->axes[a].values.count * stride : 0;
+    return first;
+}
+
+/* A copy comes after the sections that it shares with earlier points. If it takes all of a table's columns, it would
+ * then see those that a later section adds. Returns the axes of such readers. */
+static uint32_t earlier_readers(const rewriting *job, const node *adder, const char *collection) {
+    uint32_t axes = 0;
     for (const node *at = job->nodes; at < adder; at++) {
-        const cp_link *link = at->varies ? find_link(at->section, CP_ROLE_INPUT, collection) : NULL;
+        const cp_link *link = find_link(at->section, CP_ROLE_INPUT, collection);
         if (link && at->section->module->produce && find_param(at->section->module, link->key))
-            return true;
+            axes |= at->varies;
     }
-    return false;
+    return axes;
 }
 
-static bool mark(node *target) {
-    const bool fresh = target && !target->varies;
+static bool mark(node *target, uint32_t axes) {
+    const bool fresh = target && axes & ~target->varies;
     if (fresh)
-        target->varies = true;
+        target->varies |= axes;
     return fresh;
 }
 
-/* What reads a varying collection varies. So does a collection to which a varying section adds columns. */
-static void spread_marks(const rewriting *job) {
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (node *at = job->nodes; at < job->end; at++)
-            for (const cp_link *link = at->section->links; link && !is_output(at->section); link = link->next) {
-                if (link->role == CP_ROLE_INPUT && varies(job, link->collection))
-                    changed |= mark(at);
-                if (link->role == CP_ROLE_EXTENSION && (at->varies || adds_behind_a_copy(job, at, link->collection)))
-                    changed |= mark(maker_of(job, link->collection));
-            }
+/* What reads a varying collection varies, and so does a collection to which a varying section adds columns. What
+ * reaches an output gets a copy, and so a name, at every point. */
+static bool spread_marks(const rewriting *job, node *at) {
+    const uint32_t all = (1u << job->scan->axis_count) - 1;
+    const bool output = is_output(at->section);
+    bool changed = at->varies && at->section->module->consume && mark(at, all);
+    for (const cp_link *link = at->section->links; link; link = link->next) {
+        const uint32_t axes = varies(job, link->collection);
+        if (link->role == CP_ROLE_INPUT && axes)
+            changed |= output ? mark(maker_of(job, link->collection), all) : mark(at, axes);
+        if (link->role == CP_ROLE_EXTENSION)
+            changed |= mark(maker_of(job, link->collection), at->varies | earlier_readers(job, at, link->collection));
     }
+    return changed;
 }
 
 static int check_links(const rewriting *job, const node *at) {
@@ -120,9 +131,9 @@ static int find_what_varies(rewriting *job) {
     for (cp_config_section *section = job->config->sections->next; section && job->end; section = section->next) {
         if (!section->enabled)
             continue;
-        bool scanned = false;
+        uint32_t scanned = 0;
         for (uint32_t a = 0; a < job->scan->axis_count; a++)
-            scanned |= job->scan->axes[a].section == section;
+            scanned |= job->scan->axes[a].section == section ? 1u << a : 0;
         if (strchr(section->name, '@'))
             return cp_config_fail(section, NULL, job->error, "is a point of a scan already");
         if (strcmp(section->name, "point") == 0)
@@ -131,7 +142,11 @@ static int find_what_varies(rewriting *job) {
             return cp_config_fail(section, NULL, job->error, "serves all points of a scan, so it cannot be scanned");
         *job->end++ = (node){section, scanned};
     }
-    spread_marks(job);
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (node *at = job->nodes; at < job->end; at++)
+            changed |= spread_marks(job, at);
+    }
     for (const node *at = job->nodes; at < job->end; at++)
         check_links(job, at);
     return job->error->status;
@@ -175,11 +190,12 @@ static int rename_tables(const rewriting *job, const cp_config_section *section,
     uint32_t count = 0;
     for (uint32_t t = 0; names && t < tables.count; t++) {
         const char *table = tables.word[t], *collection = collection_of(section, link->key, table);
-        if (!varies(job, collection))
+        const uint32_t axes = varies(job, collection);
+        if (!axes)
             names[count++] = table;
-        for (uint32_t point = first; varies(job, collection) && point <= last; point++)
-            names[count++] =
-                cp_config_print(job->config, job->error, "%s@%u%s", collection, point, table + strlen(collection));
+        for (uint32_t point = first; axes && point <= last; point++)
+            names[count++] = cp_config_print(job->config, job->error, "%s@%u%s", collection,
+                                             first_like(job->scan, axes, point), table + strlen(collection));
     }
     const char *value = job->error->status ? NULL : cp_join_words(job->config, (cp_words){names, count}, job->error);
     return value ? cp_config_set(job->config, target, link->key, value, cp_config_get(section, link->key), job->error)
@@ -238,7 +254,7 @@ static void write_collections(const rewriting *job, uint32_t point, FILE *out) {
     for (const node *at = job->nodes; at < job->end; at++)
         for (const cp_link *link = at->section->links; at->varies && link; link = link->next)
             if (link->role == CP_ROLE_PRODUCT && is_counted(job, link->collection))
-                fprintf(out, "%s@%u ", link->collection, point);
+                fprintf(out, "%s@%u ", link->collection, first_like(job->scan, at->varies, point));
 }
 
 static void write_label(const rewriting *job, uint32_t point, FILE *out) {
@@ -277,7 +293,8 @@ int cp_scan_expand(cp_config *config, const cp_scan_grid *scan, cp_error *error)
         last = at->varies ? at->section : last;
     for (uint32_t point = 0; point < scan->points && !error->status; point++) {
         for (const node *at = job.nodes; at < job.end; at++)
-            last = at->varies ? copy_section(&job, at->section, last, point) : last;
+            if (at->varies && first_like(scan, at->varies, point) == point)
+                last = copy_section(&job, at->section, last, point);
         last = add_tally(&job, last, point);
     }
     for (const node *at = job.nodes; at < job.end; at++) {

@@ -72,7 +72,7 @@ def test_points_equal_separate_runs(run_job):
         rows = sum(len(event["energy"]) for event in harness.read_events("out.h5", "clusters"))
         counts, attributes = read_result(f"point@{point}", "rows", "scan.h5")
         assert attributes["label"] == f"grown.seed_threshold={seed}; clusters.energy_cut={cut}"
-        assert attributes["collections"].split() == [f"grown@{point}", f"clusters@{point}"]
+        assert attributes["collections"].split() == [f"grown@{point // 3 * 3}", f"clusters@{point}"]
         assert (counts[0], counts[2]) == (6, rows)
         assert re.search(rf"^ +{point} +{seed} +{cut} +[0-9.]+ +{rows / 6:.2f}$", table, re.MULTILINE)
         totals.add(rows)
@@ -81,13 +81,19 @@ def test_points_equal_separate_runs(run_job):
 
 
 def test_only_what_a_key_affects_is_repeated(run_job):
-    def sections(axis):
-        return set(re.findall(r"^  \[(.*)\]", run_job(JOB, "--scan", axis, command="check").stdout, re.MULTILINE))
+    def sections(*axes):
+        return set(
+            re.findall(
+                r"^  \[(.*)\]", run_job(JOB, *[f"--scan={axis}" for axis in axes], command="check").stdout, re.MULTILINE
+            )
+        )
 
     once = {"input", "cells", "grown", "output", "point@0", "point@1"}
     after_clusters = ["clusters", "moments", "busy", "shares"]
     assert sections("hot.cuts=energy > 1,energy > 2") == once | {"hot@0", "hot@1", *after_clusters}
     assert sections("clusters.energy_cut=1,2") == once | {"hot"} | {f"{n}@{i}" for n in after_clusters for i in (0, 1)}
+    grid = sections("clusters.energy_cut=1,2", "grown.seed_threshold=3,4,5")
+    assert {name for name in grid if "grown" in name} == {"grown@0", "grown@1", "grown@2"}
 
 
 def test_the_recorded_job_repeats_a_scan(run_job, calopipe):

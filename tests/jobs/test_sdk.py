@@ -206,6 +206,11 @@ def test_the_module_reference_is_current(calopipe):
     assert page == (harness.SOURCE / "docs/modules.md").read_text(), "run `make docs`"
 
 
+def test_an_installed_job_writes_into_the_working_folder(run_job):
+    run_job("include = calopipe:demo.ini", "--events", 0)
+    assert Path("demo-clusters.h5").exists()
+
+
 def test_modules_describes_one(calopipe):
     assert re.search(r"x_bins +integer from 1 to 100000 +100 ", calopipe("modules", "histogram").stdout)
     assert re.match('calopipe: there is no module "selct".*"select"', calopipe("modules", "selct", status=2).stderr)
