@@ -112,7 +112,10 @@ static int note_words(filling *f, cp_words words) {
     for (uint32_t i = 0; i < words.count; i++)
         if (strpbrk(words.word[i], "\r\n"))
             return refuse(f, "a path without a line break in it");
-    f->setting.resolved = cp_join_words(f->config, words, f->error);
+    const char *list = cp_join_words(f->config, words, f->error);
+    const bool names = f->param->type == CP_PARAM_WORDS || f->param->type == CP_PARAM_SAMPLINGS;
+    const bool needs_comma = list && names && words.count == 1 && *list == '"';
+    f->setting.resolved = needs_comma ? cp_config_print(f->config, f->error, "%s,", list) : list;
     return f->error->status;
 }
 
@@ -120,7 +123,7 @@ static int fill_words(filling *f) {
     cp_words *words = f->field;
     const int status = f->param->type == CP_PARAM_PATHS
                            ? cp_expand_paths(f->config, f->section, &f->setting, words, f->error)
-                           : cp_split_words(f->config, f->section, &f->setting, CP_BLANKS ",", words, f->error);
+                           : cp_split_names(f->config, f->section, &f->setting, words, f->error);
     return status ? status : note_words(f, *words);
 }
 
@@ -164,7 +167,7 @@ static int fill_samplings(filling *f) {
     cp_words names;
     uint8_t *entry = cp_config_alloc(f->config, 256, 1, f->error);
     const char **known = cp_config_alloc(f->config, 256, sizeof(char *), f->error);
-    if (!entry || !known || cp_split_words(f->config, f->section, &f->setting, CP_BLANKS ",", &names, f->error))
+    if (!entry || !known || cp_split_names(f->config, f->section, &f->setting, &names, f->error))
         return f->error->status;
     if (names.count > 256)
         return refuse(f, "a list of at most 256 names");
@@ -223,25 +226,27 @@ static int fill_param(filling *f, cp_setting *entry) {
         f->setting.value = "";
     if (fill_field(f))
         return f->error->status;
-    entry->key = cp_config_print(f->config, f->error, "%s", param->name);
     entry->resolved = f->setting.resolved ? f->setting.resolved : cp_quote(f->config, f->text, f->error);
     return f->error->status;
 }
 
-static bool offer(cp_suggestion *nearest, const char *key) {
+/* If the setting has this key, it takes that spelling, which lasts as long as the module. */
+static bool offer(cp_suggestion *nearest, cp_setting *setting, const char *key) {
     cp_suggest(nearest, key);
-    return strcasecmp(key, nearest->wanted) == 0;
+    const bool same = strcasecmp(key, setting->key) == 0;
+    setting->key = same ? key : setting->key;
+    return same;
 }
 
-static int check_key(const cp_config_section *section, const cp_setting *setting, bool is_module,
-                     const cp_param *params, const cp_port *ports, cp_error *error) {
+static int check_key(const cp_config_section *section, cp_setting *setting, bool is_module, const cp_param *params,
+                     const cp_port *ports, cp_error *error) {
     cp_suggestion nearest = {.wanted = setting->key};
     bool valid = false;
     for (; !valid && params && params->name; params++)
-        valid = offer(&nearest, params->name);
+        valid = offer(&nearest, setting, params->name);
     for (; !valid && ports && ports->role; ports++)
-        valid = ports->key && offer(&nearest, ports->key);
-    valid = valid || (is_module && (offer(&nearest, "module") || offer(&nearest, "enabled")));
+        valid = ports->key && offer(&nearest, setting, ports->key);
+    valid = valid || (is_module && (offer(&nearest, setting, "module") || offer(&nearest, setting, "enabled")));
     if (valid && !setting->unset)
         return CP_OK;
     return cp_config_fail(section, setting->key, error, "has no key \"%.200s\"%s", setting->key,
@@ -250,7 +255,7 @@ static int check_key(const cp_config_section *section, const cp_setting *setting
 
 int cp_params_fill(cp_config *config, cp_config_section *section, const cp_param *params, const cp_port *ports,
                    const cp_geometry *geometry, void *state, cp_error *error) {
-    for (const cp_setting *setting = section->settings; setting; setting = setting->next)
+    for (cp_setting *setting = section->settings; setting; setting = setting->next)
         if (setting->value && check_key(section, setting, section != config->sections, params, ports, error))
             return error->status;
     for (const cp_param *param = params; param && param->name; param++) {

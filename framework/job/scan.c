@@ -172,7 +172,7 @@ static int named_tables(const rewriting *job, const cp_config_section *section, 
     const cp_setting fallback = {.key = link->key, .value = param && param->fallback ? param->fallback : ""};
     const cp_setting *setting = cp_config_get(section, link->key);
     if (is_list(section, link->key))
-        return cp_split_words(job->config, section, setting ? setting : &fallback, CP_BLANKS ",", tables, job->error);
+        return cp_split_names(job->config, section, setting ? setting : &fallback, tables, job->error);
     const char *text = cp_unquote(job->config, setting ? setting->value : fallback.value, job->error);
     *single = text && *text ? text : link->collection;
     *tables = (cp_words){single, 1};

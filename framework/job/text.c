@@ -72,6 +72,12 @@ int cp_split_words(cp_config *config, const cp_config_section *section, const cp
     return CP_OK;
 }
 
+int cp_split_names(cp_config *config, const cp_config_section *section, const cp_setting *setting, cp_words *names,
+                   cp_error *error) {
+    const cp_setting list = {.key = setting->key, .value = cp_unquote(config, setting->value, error)};
+    return list.value ? cp_split_words(config, section, &list, CP_BLANKS ",", names, error) : error->status;
+}
+
 /* Writes text, in quotes if it is empty, has blanks at its ends or holds one of `special`. */
 static void write_quoted(FILE *out, const char *text, const char *special) {
     const bool quoted =

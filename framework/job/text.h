@@ -17,6 +17,10 @@ const char *cp_quote(cp_config *config, const char *text, cp_error *error);
 /* Splits a setting's value at the `separators` outside quotes. A comma before a blank always separates. */
 int cp_split_words(cp_config *config, const cp_config_section *section, const cp_setting *setting,
                    const char *separators, cp_words *words, cp_error *error);
+/* Splits a list of names at blanks and commas. Quotes around the whole list are dropped, so one name with a blank in
+ * it needs a comma after its quotes. */
+int cp_split_names(cp_config *config, const cp_config_section *section, const cp_setting *setting, cp_words *names,
+                   cp_error *error);
 /* A value that cp_split_words splits into these words. NULL on failure. */
 const char *cp_join_words(cp_config *config, cp_words words, cp_error *error);
 /* Reads the setting as true or false, in any of their usual spellings. */

@@ -31,7 +31,7 @@ static bool fill(const char *line) {
     CU_ASSERT(!fill(line) && error.status == CP_BAD_JOB && text_matches(error.text, message, false))
 
 static void defaults_reach_the_state_and_the_resolved_job(void) {
-    CU_ASSERT(fill("cells = x") && state.count == 3 && state.memory == 1 << 20 && state.cut == 500 && state.mode == 1);
+    CU_ASSERT(fill("Cells = x") && state.count == 3 && state.memory == 1 << 20 && state.cut == 500 && state.mode == 1);
     CHECK_TEXT(cp_config_resolved(config, &error),
                "[job]\n\n[a]\ncells = x\nflag = false\ncount = 3\nmemory = 1 MiB\ncut = 500\nangle = 0\nsteps =\n"
                "mode = slow\nlabel =\nfile =\nnames = a b\nfiles =\nlayers = EMB2\n");
@@ -87,6 +87,8 @@ static void words_and_samplings_are_lists(void) {
     CU_ASSERT_FATAL(fill("names = x,y, 'p ; q' \"\"\"\"") && state.names.count == 4);
     CHECK_TEXT(state.names.word[2], "p ; q");
     CHECK_TEXT(state.names.word[3], "\"");
+    CU_ASSERT(fill("names = 'p q'") && state.names.count == 2);
+    CU_ASSERT(fill("names = 'p q',") && state.names.count == 1);
     CU_ASSERT_FATAL(fill("layers = EMB2 HAD EM") && state.layers.bits[0] == 7 && state.layers.entries == 3);
     CU_ASSERT(memcmp(state.layers.entry, (uint8_t[]){2, 0, 1}, 3) == 0);
     CU_ASSERT(fill("layers = all") && state.layers.bits[0] == 7 && state.layers.entries == 1);
