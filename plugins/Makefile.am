@@ -35,3 +35,7 @@ plugin_LTLIBRARIES += plugins/topo_split/topo_split.la
 cuda_plugins += topo_split
 plugin_LTLIBRARIES += plugins/moments/moments.la
 cuda_plugins += moments
+plugin_LTLIBRARIES += plugins/raw_input/raw_input.la
+plugins_raw_input_raw_input_la_SOURCES = plugins/raw_input/raw_input.c plugins/raw_input/reader.c
+plugin_LTLIBRARIES += plugins/raw_output/raw_output.la
+cuda_plugins += raw_output

@@ -1,0 +1,47 @@
+/* Cuts files and pipes into events, without ever waiting for longer than it is told to. */
+#ifndef CP_RAW_INPUT_READER_H
+#define CP_RAW_INPUT_READER_H
+
+#include "raw/stream.h"
+#include <calopipe/error.h>
+#include <calopipe/param.h>
+
+/* The records of a pipe's event are in `bytes`. Those of a file's event stay in the file, at `offset`. */
+typedef struct raw_event {
+    struct raw_event *next; /* for whoever holds the event */
+    raw_header header;
+    uint64_t position, offset;
+    const char *path;
+    uint8_t *bytes;
+} raw_event;
+
+/* Starts zeroed, but for the first two fields. */
+typedef struct raw_reader {
+    cp_words paths;
+    uint32_t record_bytes;
+
+    uint32_t opened; /* paths so far */
+    bool is_open, is_file;
+    int descriptor;
+    uint64_t file_size, offset; /* of the event that is being read */
+    uint64_t position;
+    raw_event *event;
+    uint64_t received, room; /* the event's bytes so far, with its header; and the size of its `bytes` */
+} raw_reader;
+
+typedef enum raw_outcome { RAW_EVENT, RAW_WAITING, RAW_END, RAW_FAILED } raw_outcome;
+
+/* Goes on reading until an event is complete, which then belongs to the caller, or raw_milliseconds passes `deadline`.
+ */
+raw_outcome raw_next_event(raw_reader *reader, int64_t deadline, raw_event **event, cp_error *error);
+/* Copies an event's records. Any thread may call it. */
+int raw_copy_records(const raw_event *event, uint8_t *to, cp_error *error);
+/* Takes NULL too. */
+void raw_free_event(raw_event *event);
+void raw_close_reader(raw_reader *reader);
+
+/* Whether the path is one that can be read twice. */
+bool raw_is_file(const char *path);
+int64_t raw_milliseconds(void);
+
+#endif
