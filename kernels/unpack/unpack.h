@@ -2,7 +2,9 @@
 #ifndef CP_UNPACK_UNPACK_H
 #define CP_UNPACK_UNPACK_H
 
+#include "raw/stream.h"
 #include "unpack/lookup.h"
+#include "unpack/records.h"
 #include <calopipe/gain_table.h>
 #include <calopipe/math.h>
 
@@ -16,6 +18,8 @@ typedef struct unpack {
     uint32_t signal;
 
     cp_table hits, cells, lookup, order;
+    cp_table records; /* the hits again if they are packed, and `hits` then has rows but no columns */
+    unpack_layout layout;
 
     uint32_t detector_cells;
     bool has_ids, uses_adc;
@@ -23,30 +27,29 @@ typedef struct unpack {
     cp_gain_table pedestals, scales, bad;
 } unpack;
 
-enum {
-    UNPACK_UNKNOWN_ID,
-    UNPACK_REPEATED_ID,
-    UNPACK_NOT_FULL,
-    UNPACK_ENERGY,
-    UNPACK_TIME,
-    UNPACK_GAIN,
-    UNPACK_NO_TABLE,
-    UNPACK_NO_SIGNAL
-};
+/* Here and below, `packed` is a constant: whether the hits are records. */
+CP_DEVICE const uint8_t *unpack_records(const unpack *self, cp_event event, bool packed) {
+    return packed ? raw_records_read(event, self->records).record : NULL;
+}
 
 /* For hits with ids: builds the look-up table, and gives each row its cell and its hit. */
-CP_JOINT_KERNEL(unpack_sort, unpack) {
+CP_DEVICE void unpack_sort_hits(const unpack *self, cp_event event, cp_team team, bool packed) {
+    const uint8_t *const records = unpack_records(self, event, packed);
     const cp_hits_const hits = cp_hits_read(event, self->hits);
     const unpack_order order = unpack_order_write(event, self->order);
     const cp_lookup lookup = cp_lookup_write(event, self->lookup);
     uint32_t *const cells = cp_cells_write(event, self->cells).cell;
-    if (!hits.id)
+    const unpack_layout layout = self->layout;
+    if (!packed && !hits.id)
         return;
     CP_FOR (team, hit, hits.rows) {
-        if (CP_SERIAL && hit + 16 < hits.rows)
-            CP_PREFETCH(&self->ids.slots[cp_id_slot(hits.id[hit + 16], self->ids.bits)]);
-        if ((order.cell[hit] = cp_id_cell(self->ids, hits.id[hit])) == CP_NONE)
-            cp_raise(event, UNPACK_UNKNOWN_ID, hits.id[hit]);
+        if (CP_SERIAL && hit + 16 < hits.rows) {
+            const uint64_t later = packed ? unpack_record_id(&layout, event, records, hit + 16) : hits.id[hit + 16];
+            CP_PREFETCH(&self->ids.slots[cp_id_slot(later, self->ids.bits)]);
+        }
+        const uint64_t id = packed ? unpack_record_id(&layout, event, records, hit) : hits.id[hit];
+        if ((order.cell[hit] = cp_id_cell(self->ids, id)) == CP_NONE)
+            cp_raise(event, UNPACK_UNKNOWN_ID, id);
     }
     const uint32_t repeated = cp_build_lookup(team, lookup.word, self->detector_cells, order.cell, hits.rows);
     if (repeated != CP_NONE)
@@ -75,7 +78,7 @@ CP_JOINT_KERNEL(unpack_sort, unpack) {
     } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-CP_DEVICE void unpack_copy(cp_team team, cp_hits_const hits, cp_cells cells, const uint32_t *order) {
+CP_DEVICE void unpack_copy_columns(cp_team team, cp_hits_const hits, cp_cells cells, const uint32_t *order) {
     const uint8_t no_flags = hits.time ? CP_HIT_TIMED : 0;
     if (!CP_SERIAL) { /* a GPU wants all of a row's loads in flight at once */
         CP_FOR (team, row, hits.rows) {
@@ -97,6 +100,17 @@ CP_DEVICE void unpack_copy(cp_team team, cp_hits_const hits, cp_cells cells, con
     }
 }
 
+CP_DEVICE void unpack_copy(const unpack *self, cp_event event, cp_team team, cp_hits_const hits, cp_cells cells,
+                           const uint32_t *order, bool packed) {
+    const uint8_t *const records = unpack_records(self, event, packed);
+    if (!packed)
+        unpack_copy_columns(team, hits, cells, order);
+    else if (self->layout.native)
+        unpack_copy_records(self->layout, event, team, records, hits.rows, cells, order, true);
+    else
+        unpack_copy_records(self->layout, event, team, records, hits.rows, cells, order, false);
+}
+
 CP_DEVICE float unpack_constant(cp_event event, cp_gain_table table, uint32_t cell, uint32_t gain, float fallback) {
     if (table.value && gain >= table.gains && gain < CP_GAINS)
         cp_raise(event, UNPACK_NO_TABLE, gain);
@@ -104,10 +118,13 @@ CP_DEVICE float unpack_constant(cp_event event, cp_gain_table table, uint32_t ce
 }
 
 CP_DEVICE void unpack_calibrate(const unpack *self, cp_event event, cp_team team, cp_hits_const hits, cp_cells cells,
-                                const uint32_t *order) {
+                                const uint32_t *order, bool packed) {
+    const uint8_t *const records = unpack_records(self, event, packed);
     CP_FOR (team, row, hits.rows) {
-        const uint32_t cell = cells.cell[row], gain = cells.gain[row];
-        const double signal = self->uses_adc ? (double)hits.adc[order ? order[row] : row] : (double)cells.energy[row];
+        const uint32_t cell = cells.cell[row], gain = cells.gain[row], hit = order ? order[row] : row;
+        double signal = (double)cells.energy[row];
+        if (self->uses_adc)
+            signal = packed ? unpack_record_adc(&self->layout, event, records, hit) : hits.adc[hit];
         const double pedestal = (double)unpack_constant(event, self->pedestals, cell, gain, 0);
         cells.energy[row] = (float)((signal - pedestal) * (double)unpack_constant(event, self->scales, cell, gain, 1));
         if (unpack_constant(event, self->bad, cell, gain, 0) != 0)
@@ -134,35 +151,52 @@ CP_DEVICE void unpack_check(const unpack *self, cp_event event, cp_team team, cp
 }
 
 /* A thread for each row: fills and checks the cells. */
-CP_KERNEL(unpack_fill, unpack) {
+CP_DEVICE void unpack_fill_cells(const unpack *self, cp_event event, cp_team team, bool packed) {
     const cp_hits_const hits = cp_hits_read(event, self->hits);
     const cp_cells cells = cp_cells_write(event, self->cells);
-    const uint32_t *const order = hits.id ? unpack_order_read(event, self->order).hit : NULL;
-    if (!hits.id && hits.rows && hits.rows != self->detector_cells) {
+    const bool by_id = packed ? self->has_ids : hits.id != NULL;
+    const uint32_t *const order = by_id ? unpack_order_read(event, self->order).hit : NULL;
+    if (!by_id && hits.rows && hits.rows != self->detector_cells) {
         cp_raise(event, UNPACK_NOT_FULL, hits.rows);
         return;
     }
-    if (hits.rows && (self->uses_adc ? !hits.adc : !hits.energy)) {
+    if (!packed && hits.rows && (self->uses_adc ? !hits.adc : !hits.energy)) {
         cp_raise(event, UNPACK_NO_SIGNAL, 0);
         return;
     }
     if (cp_once(team)) {
         cp_set_rows(event, self->cells, hits.rows);
-        cp_set_rows(event, self->lookup, hits.id ? cp_lookup_words(self->detector_cells, hits.rows) : 0);
+        cp_set_rows(event, self->lookup, by_id ? cp_lookup_words(self->detector_cells, hits.rows) : 0);
         *cp_lookup_write(event, self->lookup).identity = hits.rows == self->detector_cells;
     }
     if (order) {
-        unpack_copy(team, hits, cells, order);
+        unpack_copy(self, event, team, hits, cells, order, packed);
     } else {
-        unpack_copy(team, hits, cells, NULL);
+        unpack_copy(self, event, team, hits, cells, NULL, packed);
         CP_FOR (team, row, hits.rows)
             cells.cell[row] = row;
     }
     CP_FOR (team, row, hits.flags && !hits.time ? hits.rows : 0)
         cells.flags[row] &= (uint8_t)~CP_HIT_TIMED;
     if (self->uses_adc || self->pedestals.value || self->scales.value || self->bad.value)
-        unpack_calibrate(self, event, team, hits, cells, order);
+        unpack_calibrate(self, event, team, hits, cells, order, packed);
     unpack_check(self, event, team, hits, cells);
+}
+
+CP_JOINT_KERNEL(unpack_sort, unpack) {
+    unpack_sort_hits(self, event, team, false);
+}
+
+CP_JOINT_KERNEL(unpack_sort_records, unpack) {
+    unpack_sort_hits(self, event, team, true);
+}
+
+CP_KERNEL(unpack_fill, unpack) {
+    unpack_fill_cells(self, event, team, false);
+}
+
+CP_KERNEL(unpack_fill_records, unpack) {
+    unpack_fill_cells(self, event, team, true);
 }
 
 #endif

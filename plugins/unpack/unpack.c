@@ -1,5 +1,5 @@
 /* The module unpack: turns a source's hits into the cells that the algorithms read. */
-#include "unpack/unpack.h"
+#include "layout.h"
 
 enum { SIGNAL_AUTO, SIGNAL_ENERGY, SIGNAL_ADC };
 
@@ -27,6 +27,7 @@ static const char *const errors[] = {
     "the hit with the id {} has a gain above 3",
     "a hit has gain {}, for which a calibration table has no value",
     "the hits of this event lack the energy or adc column that the others have",
+    "the value at byte {} of a record does not fit its column of the hits",
     NULL};
 
 static int check_table(cp_context *context, const char *key, const char *name) {
@@ -39,15 +40,15 @@ static int configure(void *state, cp_context *context) {
     unpack *const self = (unpack *)state;
     const cp_geometry *const geometry = cp_get_geometry(context);
     if (!geometry || check_table(context, "pedestal", self->pedestal) || check_table(context, "scale", self->scale) ||
-        check_table(context, "bad_cells", self->bad_cells))
+        check_table(context, "bad_cells", self->bad_cells) || open_records(self, context))
         return CP_BAD_JOB;
     const uint32_t adc = CP_COLUMN(cp_hits, adc), energy = CP_COLUMN(cp_hits, energy);
-    const bool has_adc = cp_has_column(context, self->hits, adc);
+    const bool has_adc = hits_have(self, context, adc);
     self->detector_cells = geometry->cells;
-    self->has_ids = cp_has_column(context, self->hits, CP_COLUMN(cp_hits, id));
+    self->has_ids = hits_have(self, context, CP_COLUMN(cp_hits, id));
     self->uses_adc =
         self->signal == SIGNAL_ADC || (self->signal == SIGNAL_AUTO && has_adc && (*self->pedestal || *self->scale));
-    if (!cp_has_column(context, self->hits, self->uses_adc ? adc : energy))
+    if (!hits_have(self, context, self->uses_adc ? adc : energy))
         return cp_fail_key(context, "hits", "\"%s\" has no column \"%s\"%s", cp_table_name(context, self->hits),
                            self->uses_adc ? "adc" : "energy",
                            has_adc ? "; to use its \"adc\", name a scale table" : "");
@@ -83,9 +84,15 @@ static int size(const void *state, cp_context *context) {
 static int produce(const void *state, cp_context *context) {
     const unpack *const self = (const unpack *)state;
     const uint32_t hits = cp_capacity(context, self->hits);
-    if (self->has_ids)
-        CP_LAUNCH(context, unpack_sort, self, hits / 2);
-    CP_LAUNCH(context, unpack_fill, self, hits);
+    if (cp_present(self->records)) {
+        if (self->has_ids)
+            CP_LAUNCH(context, unpack_sort_records, self, hits / 2);
+        CP_LAUNCH(context, unpack_fill_records, self, hits);
+    } else {
+        if (self->has_ids)
+            CP_LAUNCH(context, unpack_sort, self, hits / 2);
+        CP_LAUNCH(context, unpack_fill, self, hits);
+    }
     return CP_OK;
 }
 

@@ -1,0 +1,17 @@
+/* The rows of unpack's `errors`. */
+#ifndef CP_UNPACK_ERRORS_H
+#define CP_UNPACK_ERRORS_H
+
+enum {
+    UNPACK_UNKNOWN_ID,
+    UNPACK_REPEATED_ID,
+    UNPACK_NOT_FULL,
+    UNPACK_ENERGY,
+    UNPACK_TIME,
+    UNPACK_GAIN,
+    UNPACK_NO_TABLE,
+    UNPACK_NO_SIGNAL,
+    UNPACK_TOO_LARGE
+};
+
+#endif

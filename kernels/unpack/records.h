@@ -1,0 +1,64 @@
+/* Hits that arrive as packed records. Each thread loads its own fields: for loads, a transpose gains nothing. */
+#ifndef CP_UNPACK_RECORDS_H
+#define CP_UNPACK_RECORDS_H
+
+#include "raw/field.h"
+#include "unpack/errors.h"
+#include <calopipe/cells.h>
+
+typedef struct unpack_layout {
+    uint32_t bytes;
+    raw_field id, energy, adc, time, gain, quality, flags;
+    double energy_unit, time_unit;
+    bool native; /* the fields that become columns of the cells need no conversion */
+} unpack_layout;
+
+/* A field's integer, which must fit in `bits` bits of that kind; 0 if there is no such field. */
+CP_DEVICE uint64_t unpack_integer(cp_event event, raw_field field, const uint8_t *record, uint32_t kind, uint32_t bits,
+                                  bool native) {
+    if (!field.bits)
+        return 0;
+    if (native)
+        return raw_load(record + field.offset, bits / 8);
+    const uint64_t value = raw_read(field, record);
+    if (!raw_fits(value, field.kind, kind, bits))
+        cp_raise(event, UNPACK_TOO_LARGE, field.offset);
+    return value;
+}
+
+CP_DEVICE float unpack_real(raw_field field, const uint8_t *record, double unit, bool native) {
+    if (!field.bits)
+        return 0;
+    if (native)
+        return (float)raw_number(raw_load(record + field.offset, sizeof(float)), RAW_REAL, 32);
+    return (float)(raw_number(raw_read(field, record), field.kind, field.bits) * unit);
+}
+
+CP_DEVICE uint64_t unpack_record_id(const unpack_layout *layout, cp_event event, const uint8_t *records, uint32_t hit) {
+    return unpack_integer(event, layout->id, records + (size_t)hit * layout->bytes, RAW_UNSIGNED, 64, false);
+}
+
+CP_DEVICE int32_t unpack_record_adc(const unpack_layout *layout, cp_event event, const uint8_t *records, uint32_t hit) {
+    return (int32_t)unpack_integer(event, layout->adc, records + (size_t)hit * layout->bytes, RAW_SIGNED, 32, false);
+}
+
+/* A thread for each of the `rows` cells. `native` is layout.native, as a constant. */
+CP_DEVICE void unpack_copy_records(unpack_layout layout, cp_event event, cp_team team, const uint8_t *records,
+                                   uint32_t rows, cp_cells cells, const uint32_t *order, bool native) {
+    const uint8_t implied = layout.time.bits && !layout.flags.bits ? CP_HIT_TIMED : 0;
+    const uint8_t allowed = (uint8_t)(layout.time.bits ? 0xFF : ~CP_HIT_TIMED);
+    CP_FOR (team, row, rows) {
+        const uint8_t *const record = records + (size_t)(order ? order[row] : row) * layout.bytes;
+        const float energy = unpack_real(layout.energy, record, layout.energy_unit, native);
+        const float time = unpack_real(layout.time, record, layout.time_unit, native);
+        const uint8_t gain = (uint8_t)unpack_integer(event, layout.gain, record, RAW_UNSIGNED, 8, native);
+        const uint8_t flags = (uint8_t)unpack_integer(event, layout.flags, record, RAW_UNSIGNED, 8, native);
+        cells.quality[row] = (uint16_t)unpack_integer(event, layout.quality, record, RAW_UNSIGNED, 16, native);
+        cells.energy[row] = energy;
+        cells.time[row] = time;
+        cells.gain[row] = gain;
+        cells.flags[row] = (flags | implied) & allowed;
+    }
+}
+
+#endif
