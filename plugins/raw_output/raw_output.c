@@ -1,12 +1,14 @@
 /* The module raw_output: writes a table as a stream of packed records, which it builds on the device. */
 #include "raw/pack.h"
 #include "sink.h"
+#include <calopipe/filter.h>
 #include <stdio.h>
 
 typedef struct raw_output {
     const char *file, *collection, *record;
     uint32_t byte_order;
 
+    cp_table filter;
     raw_packer packer;
 
     const raw_layout *layout;
@@ -22,7 +24,9 @@ static const cp_param params[] = {
               "of the records; event headers are always little-endian"),
     CP_PARAMS_END};
 
-static const cp_port ports[] = {CP_PORT(raw_output, packer.records, CP_ROLE_PRODUCT, CP_PORT_HIDDEN | CP_PORT_CONSUME,
+static const cp_port ports[] = {CP_PORT(raw_output, filter, CP_ROLE_INPUT, CP_PORT_OPTIONAL | CP_PORT_CONSUME, "filter",
+                                        "", NULL, cp_filter, "writes only the events that pass this filter"),
+                                CP_PORT(raw_output, packer.records, CP_ROLE_PRODUCT, CP_PORT_HIDDEN | CP_PORT_CONSUME,
                                         NULL, "", NULL, raw_records, "the packed rows"),
                                 CP_PORTS_END};
 
@@ -104,6 +108,9 @@ static int list_pieces(raw_output *self, cp_context *context) {
 static int setup(void *state, cp_context *context) {
     raw_output *const self = (raw_output *)state;
     cp_error error = {};
+    if (cp_refuse_overwriting(context, "file", self->file))
+        return CP_BAD_JOB;
+    cp_resume_after(context, 0); /* a stream is always written from its start */
     if (sink_open(&self->sink, self->file, context, &error))
         return cp_fail(context, "%s", error.text);
     return list_pieces(self, context);
@@ -125,9 +132,9 @@ static int consume(void *state, cp_context *context, CP_UNUSED void *packed) {
     raw_output *const self = (raw_output *)state;
     cp_error error = {};
     for (uint32_t index = 0; index < cp_batch_events(context); index++) {
-        if (cp_skip_reason(context, index))
-            continue;
         const cp_event event = cp_host_event(context, index);
+        if (cp_skip_reason(context, index) || !cp_passes(event, self->filter))
+            continue;
         const raw_records_const records = raw_records_read(event, self->packer.records);
         raw_header header = {{}, cp_event_run(event), cp_event_number(event), records.rows, self->packer.record_bytes};
         memcpy(header.magic, RAW_MAGIC, sizeof header.magic);

@@ -1,15 +1,10 @@
 /* Any bytes give the same events and the same outcome as a file and as a pipe, and are either all used or refused. */
 #include "../../plugins/raw_input/reader.c" /* NOLINT(bugprone-suspicious-include): a plugin exports nothing */
+#include "fuzz.h"
 #include <limits.h>
-#include <stdio.h>
 #include <sys/mman.h>
 
 enum { RECORD_BYTES = 3 };
-
-static void require(bool condition) {
-    if (!condition)
-        abort();
-}
 
 /* Returns the bytes that whole events took up. */
 static size_t read_events(int descriptor, int writer, const uint8_t *data, size_t size) {
@@ -19,20 +14,20 @@ static size_t read_events(int descriptor, int writer, const uint8_t *data, size_
     raw_reader reader = {.paths = {paths, 1}, .record_bytes = RECORD_BYTES};
     raw_event *event;
     cp_error error = {0};
-    require(open_next(&reader, &error) == CP_OK);
-    require(write(writer, data, size) == (ssize_t)size && close(writer) == 0);
+    REQUIRE(open_next(&reader, &error) == CP_OK);
+    REQUIRE(write(writer, data, size) == (ssize_t)size && close(writer) == 0);
     reader.file_size = size;
     size_t used = 0;
     raw_outcome outcome;
     while ((outcome = raw_next_event(&reader, raw_milliseconds() + 10000, &event, &error)) == RAW_EVENT) {
         uint8_t records[PIPE_BUF];
         used += sizeof(raw_header);
-        require(used + body_bytes(event) <= size && raw_copy_records(event, records, &error) == CP_OK);
-        require(memcmp(records, data + used, body_bytes(event)) == 0);
+        REQUIRE(used + body_bytes(event) <= size && raw_copy_records(event, records, &error) == CP_OK);
+        REQUIRE(memcmp(records, data + used, body_bytes(event)) == 0);
         used += body_bytes(event);
         raw_free_event(event);
     }
-    require(used == size ? outcome == RAW_END : outcome == RAW_FAILED && strstr(error.text, "byte "));
+    REQUIRE(used == size ? outcome == RAW_END : outcome == RAW_FAILED && strstr(error.text, "byte "));
     raw_close_reader(&reader);
     close(descriptor);
     return used;
@@ -43,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size > PIPE_BUF)
         return 0;
     const int file = memfd_create("stream", 0);
-    require(file >= 0 && pipe(ends) == 0);
-    require(read_events(file, dup(file), data, size) == read_events(ends[0], ends[1], data, size));
+    REQUIRE(file >= 0 && pipe(ends) == 0);
+    REQUIRE(read_events(file, dup(file), data, size) == read_events(ends[0], ends[1], data, size));
     return 0;
 }

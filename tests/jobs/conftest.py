@@ -55,10 +55,10 @@ def calopipe():
 
 @pytest.fixture
 def run_job(calopipe, tmp_path):
-    """run_job(text, *arguments, command="run", ...) writes the text to job.ini and runs that as `calopipe` does."""
+    """run_job(job, *arguments, command="run", ...) writes that text to job.ini and runs that as `calopipe` does."""
 
-    def call(text, *arguments, command="run", **options):
-        (tmp_path / "job.ini").write_text(textwrap.dedent(text))
+    def call(job, *arguments, command="run", **options):
+        (tmp_path / "job.ini").write_text(textwrap.dedent(job))
         return calopipe(command, "job.ini", *arguments, **options)
 
     return call
