@@ -15,7 +15,7 @@ typedef struct cp_plugin {
 int cp_plugin_load(cp_config *config, cp_config_section *section, cp_words folders, bool cuda, cp_plugin *plugin,
                    cp_error *error);
 
-/* The names of the modules on that search path, each once, in bytewise order. */
-int cp_plugin_names(cp_config *config, cp_words folders, cp_words *names, cp_error *error);
+/* The names of the modules on that search path, with `own` in place of `folders`, each once, in bytewise order. */
+int cp_plugin_names(cp_config *config, cp_words own, cp_words *names, cp_error *error);
 
 #endif

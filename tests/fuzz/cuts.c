@@ -38,7 +38,7 @@ static void check_axis(const char *text) {
     quantity value;
     reader name = {text, &sample_schema, ""}, range = name;
     REQUIRE(read_reduction(&name, &value) == !name.problem[0]);
-    double edges[8];
+    double edges[8] = {0};
     const axis along = {{ROW_COUNT, {0}}, 7, edges};
     if (read_edges(&range, "MeV", edges, 2) && divide_range(&range, edges, along.bins, strlen(text) % 2))
         for (uint32_t i = 0; i <= along.bins; i++)

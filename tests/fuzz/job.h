@@ -22,7 +22,7 @@ static inline const char *resolve(cp_config *config, settings *state, cp_error *
 
 /* A job is refused with a reason, or else its resolved form gives the same settings. This frees the config. */
 static inline void check_job(cp_config *config, cp_error *error) {
-    settings state = {.flag = false}, again = state;
+    settings state = {.label = "", .file = ""}, again = state;
     const char *resolved = error->status ? NULL : resolve(config, &state, error);
     REQUIRE(resolved ? error->status == CP_OK : error->status == CP_BAD_JOB && error->text[0]);
     if (resolved) {

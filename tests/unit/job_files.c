@@ -35,8 +35,7 @@ static void typed_forms_equal_the_clean_file(void) {
         "[a]\nx: \"1 2\"\ny = 'z'\n[empty]\n",
         "[a]\nx =\n   1 ; one\n\n   2\ny = z\n[empty]\n",
         "[a]\nx = 1\\\n2\ny = z\n[empty]\n",
-        "[JOB]\n[a]\nx\xC2\xA0=\xC2\xA0"
-        "1 2\ny = z\n[empty]\n",
+        "[JOB]\n[a]\nx\xC2\xA0=\302\2401 2\ny = z\n[empty]\n",
     };
     for (size_t i = 0; i < CP_LENGTH(forms); i++)
         check_resolved(parse(forms[i]), "[job]\n\n[a]\nx = 1 2\ny = z\n\n[empty]\n");
@@ -51,7 +50,9 @@ static void long_lines_and_names_stay_whole(void) {
     char text[12000];
     snprintf(text, sizeof text, "; %03000d = 1\n[%0100d]\nfiles = %05000d=x\n[%0100d]\nkey%300s= 2\n", 0, 1, 7, 2, "");
     cp_config *config = parse(text);
-    CU_ASSERT_PTR_NOT_NULL_FATAL(config);
+    CU_ASSERT_PTR_NOT_NULL(config);
+    if (!config)
+        return;
     const cp_config_section *first = config->sections->next;
     CU_ASSERT_EQUAL(strlen(first->name), 100);
     CU_ASSERT_EQUAL(strlen(first->settings->value), 5002);
