@@ -74,7 +74,8 @@ def paint_clusters(table: Table, position: int, view: View, chosen: int | None, 
     if chosen is None and len(energy):
         chosen = int(np.argmax(clusters.columns.get("et", energy) if view.round else energy))
     caption = "" if chosen is None else f"around cluster {chosen}, of {energy[chosen] / 1000:.4g} GeV"
-    return Painting(cells[order], colours[order], cells[owner == chosen], f"{len(energy)} clusters", caption)
+    summary = f"{len(energy)} cluster{'s' * (len(energy) != 1)}"
+    return Painting(cells[order], colours[order], cells[owner == chosen], summary, caption)
 
 
 def _window(view: View, focus: Array) -> tuple[Array, Array]:
@@ -97,7 +98,7 @@ def _draw_layers(part: Any, view: View, painting: Painting, layers: Array, middl
         view.draw(axes, near[view.sampling[near] == layer], "0.96", middle, edgecolors="0.86")
         view.draw(axes, painting.cells[rows], painting.colours[rows], middle)
         view.frame(axes, middle, reach)
-        axes.set_title(canvas.plain(view.geometry.samplings["name"][layer]), fontsize="medium")
+        axes.set_title(view.name(layer), fontsize="medium")
         axes.set_box_aspect(1)
         axes.label_outer()
     part.suptitle(f"By layer, {painting.caption}", fontsize="medium")

@@ -17,7 +17,7 @@ _COLUMNS = 4
 def draw(view: View, cell: int, title: str) -> Figure:
     """A side view of all samplings, and a close-up of the cell's links in each sampling that they reach."""
     geometry = view.geometry
-    names = [canvas.plain(name) for name in geometry.samplings["name"]]
+    names = [view.name(number) for number in range(len(geometry.samplings["name"]))]
     links = slice(*geometry.neighbours["offsets"][cell : cell + 2])
     neighbours, kinds = geometry.neighbours["cell"][links].astype(np.int64), geometry.neighbours["kind"][links]
     group = np.append(neighbours, cell)

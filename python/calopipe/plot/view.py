@@ -7,6 +7,7 @@ from matplotlib.collections import PolyCollection
 from scipy.spatial import KDTree
 
 from calopipe.detector import Geometry
+from calopipe.plot.canvas import plain
 from calopipe.study.tables import wrap
 from calopipe.units import Array
 
@@ -37,6 +38,11 @@ class View:
             points = np.unique(self.centre[rows], axis=0)
             gaps = KDTree(points).query(points, 2)[0][:, 1]
             self.size[bare] = np.median(gaps) if len(points) > 1 else 0.01 if self.round else 10
+
+    def name(self, sampling: int) -> str:
+        """A sampling's name for a small panel. Of a long one, the end tells the most."""
+        name = self.geometry.samplings["name"][sampling]
+        return plain(name if len(name) <= 20 else "…" + name[-18:])
 
     def around(self, cells: Array, middle: Array) -> Array:
         """The cells' centres, with phi within half a turn of `middle`, so that the seam does not cut a close-up."""
