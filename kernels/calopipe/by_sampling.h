@@ -1,0 +1,31 @@
+/* Parameters that are one number, or a list with one number for each name in the module's `samplings`. */
+#ifndef CALOPIPE_BY_SAMPLING_H
+#define CALOPIPE_BY_SAMPLING_H
+
+#include <calopipe/math.h>
+#include <calopipe/module.h>
+
+enum { CP_MAX_SAMPLINGS = 256 };
+
+/* In `configure`: checks the length of the list under `key`. */
+static inline int cp_check_by_sampling(cp_context *context, const char *key, cp_numbers numbers,
+                                       const cp_samplings *samplings) {
+    if (numbers.count == 1 || numbers.count == samplings->entries)
+        return CP_OK;
+    return cp_fail_key(context, key, "found %u values, expected one, or one for each of the %u names in \"samplings\"",
+                       numbers.count, samplings->entries);
+}
+
+/* In `setup`: the values as an array that kernels index by sampling. A sampling outside the set has NaN, which no
+ * energy reaches as a threshold. NULL on failure. */
+static inline const float *cp_upload_by_sampling(cp_context *context, cp_numbers numbers,
+                                                 const cp_samplings *samplings) {
+    float *values = (float *)cp_alloc(context, CP_MAX_SAMPLINGS, sizeof *values);
+    for (uint32_t sampling = 0; values && sampling < CP_MAX_SAMPLINGS; sampling++)
+        values[sampling] = cp_has_sampling(samplings, sampling)
+                               ? (float)numbers.value[numbers.count == 1 ? 0 : samplings->entry[sampling]]
+                               : CP_NANF;
+    return (const float *)cp_upload(context, values, CP_MAX_SAMPLINGS * sizeof *values);
+}
+
+#endif
