@@ -1,0 +1,173 @@
+/* One cluster's fractions, energy, centre and position. A group makes these calls together.
+ *
+ * Fractions are never stored. A hit's fraction is the cluster's shower at that hit, times the tile's `inverse`.
+ */
+#ifndef CP_PF_MEASURE_H
+#define CP_PF_MEASURE_H
+
+#include <pf/component.h>
+
+/* A cluster under the present fractions. */
+typedef struct pf_cluster {
+    pf_shower shower;
+    const uint32_t *tiles; /* its row of tiles_of_seed */
+    float min_fraction;    /* 0 until the pruning */
+} pf_cluster;
+
+/* The shower's height at a squared distance in units of sigma. */
+CP_DEVICE float pf_height(const pf_shower *shower, float distance) {
+    const float profile = cp_exp_normalf(-0.5f * cp_minf(distance, PF_LAST_DISTANCE));
+    return shower->energy * pf_if(distance <= PF_LAST_DISTANCE, profile);
+}
+
+CP_DEVICE float pf_fraction(const pf_model *model, const pf_component *component, const pf_cluster *cluster,
+                            uint32_t tile, uint32_t lane) {
+    const float distance = pf_distance(&cluster->shower, &component->tile[tile], lane) * model->per_sigma_squared;
+    const float share = pf_height(&cluster->shower, distance) * component->tile[tile].inverse[lane];
+    const int member = ((distance < PF_MEMBER_DISTANCE) | (share > 0.9999f)) & (share > cluster->min_fraction);
+    /* A number times its rounded inverse may fall one step short of 1 */
+    const int whole = (tile * PF_LANES + lane == cluster->shower.slot) | (share > 1 - 0x1p-23f);
+    return whole ? 1 : pf_if(member, share);
+}
+
+CP_DEVICE float pf_deposit(const pf_model *model, const pf_component *component, const pf_cluster *cluster,
+                           uint32_t tile, uint32_t lane) {
+    return pf_fraction(model, component, cluster, tile, lane) * component->tile[tile].energy[lane];
+}
+
+typedef struct pf_totals {
+    float energy;
+    uint32_t members;
+    float highest; /* the largest deposit, and the first slot that has it */
+    uint32_t highest_slot;
+    uint32_t heavy; /* bit t % 32 is set if tile t may have weight in the depth-corrected position */
+} pf_totals;
+
+CP_DEVICE pf_totals pf_add_up(cp_team group, const pf_model *model, const pf_component *component,
+                              const pf_cluster *cluster) {
+    const uint32_t seed = cluster->shower.slot;
+    const float light = model->heavy_share * component->tile[seed / PF_LANES].energy[seed % PF_LANES];
+    float energy[PF_OWN] = {0}, highest[PF_OWN] = {0};
+    uint32_t members[PF_OWN] = {0}, highest_tile[PF_OWN] = {0}, heavy[PF_OWN] = {0};
+    PF_FOR_BITS (tile, cluster->tiles, component->tile_words, ~0u)
+        PF_FOR_LANES (group, own, lane) {
+            const float fraction = pf_fraction(model, component, cluster, tile, lane);
+            const float deposit = fraction * component->tile[tile].energy[lane];
+            energy[own] += deposit;
+            members[own] += fraction > 0;
+            heavy[own] |= deposit > light ? 1u << tile % 32 : 0;
+            highest_tile[own] ^= (highest_tile[own] ^ tile) & (0u - (deposit > highest[own]));
+            highest[own] = cp_maxf(highest[own], deposit);
+        }
+    pf_totals totals = {pf_sumf(group, energy), pf_count(group, members), 0, 0, 0};
+    if (model->depth_correction) {
+        uint64_t keys[PF_OWN];
+        PF_FOR_LANES (group, own, lane)
+            keys[own] = (uint64_t)cp_float_bits(highest[own]) << 32 | ~(highest_tile[own] * PF_LANES + lane);
+        const uint64_t key = pf_max(group, keys);
+        totals.highest = cp_bits_float((uint32_t)(key >> 32));
+        totals.highest_slot = ~(uint32_t)key;
+        totals.heavy = pf_or(group, heavy);
+    }
+    return totals;
+}
+
+/* Weighted sums of offsets from the seed. They are double because the fit's tolerance is finer than a float. */
+typedef struct pf_mean {
+    double weight[PF_OWN], x[PF_OWN], y[PF_OWN], z[PF_OWN];
+} pf_mean;
+
+CP_DEVICE void pf_mean_add(pf_mean *mean, uint32_t own, float weight, double x, double y, double z) {
+    mean->weight[own] += (double)weight;
+    mean->x[own] += (double)weight * x;
+    mean->y[own] += (double)weight * y;
+    mean->z[own] += (double)weight * z;
+}
+
+CP_DEVICE pf_point pf_mean_offset(cp_team group, const pf_mean *mean, float further_weight, double least_weight) {
+    const double weight = pf_sum(group, mean->weight) + (double)further_weight;
+    const double scale = weight < least_weight ? 0 : 1 / weight;
+    const pf_point offset = {pf_sum(group, mean->x) * scale, pf_sum(group, mean->y) * scale,
+                             pf_sum(group, mean->z) * scale};
+    return offset;
+}
+
+CP_DEVICE float pf_threshold_weight(float deposit, float threshold) {
+    return cp_log_normalf(cp_maxf(deposit / threshold, 1));
+}
+
+CP_DEVICE void pf_add_to_centre(pf_mean *mean, uint32_t own, const pf_shower *shower, const pf_tile *tile,
+                                uint32_t lane, float deposit) {
+    pf_mean_add(mean, own, pf_threshold_weight(deposit, tile->position_threshold[lane]),
+                (double)(tile->x[lane] - shower->seed_x), (double)(tile->y[lane] - shower->seed_y),
+                (double)(tile->z[lane] - shower->seed_z));
+}
+
+/* The centre of a component's only cluster, as an offset from its seed. */
+CP_DEVICE pf_point pf_centre_of_all(cp_team group, const pf_model *model, const pf_component *component,
+                                    const pf_cluster *cluster) {
+    pf_mean mean = {{0}, {0}, {0}, {0}};
+    for (uint32_t tile = 0; tile < component->tiles; tile++)
+        PF_FOR_LANES (group, own, lane)
+            pf_add_to_centre(&mean, own, &cluster->shower, &component->tile[tile], lane,
+                             pf_deposit(model, component, cluster, tile, lane));
+    return pf_mean_offset(group, &mean, 0, PF_LEAST_WEIGHT);
+}
+
+/* The centre of one of several clusters, as an offset from its seed. */
+CP_DEVICE pf_point pf_centre_of_neighbours(cp_team group, const pf_model *model, const pf_component *component,
+                                           const pf_cluster *cluster, const pf_seed *seed) {
+    pf_mean mean = {{0}, {0}, {0}, {0}};
+    PF_FOR_RANGE (group, own, i, seed->first_near, seed->first_near + seed->nears) {
+        const uint32_t slot = component->near[i];
+        pf_add_to_centre(&mean, own, &cluster->shower, &component->tile[slot / PF_LANES], slot % PF_LANES,
+                         pf_deposit(model, component, cluster, slot / PF_LANES, slot % PF_LANES));
+    }
+    const pf_tile *home = &component->tile[cluster->shower.slot / PF_LANES];
+    const uint32_t lane = cluster->shower.slot % PF_LANES;
+    const float own_weight = pf_threshold_weight(home->energy[lane], home->position_threshold[lane]);
+    return pf_mean_offset(group, &mean, own_weight, PF_LEAST_WEIGHT);
+}
+
+CP_DEVICE pf_point pf_centre(cp_team group, const pf_model *model, const pf_component *component,
+                             const pf_cluster *cluster, const pf_seed *seed) {
+    return component->seeds == 1 ? pf_centre_of_all(group, model, component, cluster)
+                                 : pf_centre_of_neighbours(group, model, component, cluster, seed);
+}
+
+CP_DEVICE float pf_log_weight(const pf_model *model, float share) {
+    return cp_maxf(model->log_weight_offset + cp_log_normalf(cp_maxf(share, 1e-37f)), 0);
+}
+
+/* The shower's maximum inside the crystals, as an offset from the seed. */
+CP_DEVICE pf_point pf_shower_maximum(cp_team group, const pf_model *model, const pf_component *component,
+                                     const pf_cluster *cluster, pf_totals totals) {
+    const pf_tile *peak = &component->tile[totals.highest_slot / PF_LANES];
+    const double t0 = (double)peak->t0[totals.highest_slot % PF_LANES];
+    const double radius = (double)model->radiation_length * (t0 + cp_log((double)totals.energy * 1e-3)) +
+                          (double)peak->radius[totals.highest_slot % PF_LANES];
+    const float per_energy = 1 / totals.energy;
+    const bool linear = pf_log_weight(model, totals.highest * per_energy) == 0;
+    const pf_shower *shower = &cluster->shower;
+    pf_mean mean = {{0}, {0}, {0}, {0}};
+    PF_FOR_BITS (index, cluster->tiles, component->tile_words, linear ? ~0u : totals.heavy) {
+        const pf_tile *tile = &component->tile[index];
+        PF_FOR_LANES (group, own, lane) {
+            const float share = pf_deposit(model, component, cluster, index, lane) * per_energy;
+            const double depth = radius - (double)tile->radius[lane];
+            pf_mean_add(&mean, own, pf_log_weight(model, share) + pf_if(linear, share),
+                        (double)(tile->x[lane] - shower->seed_x) + depth * (double)tile->axis_x[lane],
+                        (double)(tile->y[lane] - shower->seed_y) + depth * (double)tile->axis_y[lane],
+                        (double)(tile->z[lane] - shower->seed_z) + depth * (double)tile->axis_z[lane]);
+        }
+    }
+    return pf_mean_offset(group, &mean, 0, 0);
+}
+
+CP_DEVICE pf_point pf_from_seed(const pf_shower *shower, pf_point offset) {
+    const pf_point point = {(double)shower->seed_x + offset.x, (double)shower->seed_y + offset.y,
+                            (double)shower->seed_z + offset.z};
+    return point;
+}
+
+#endif

@@ -1,0 +1,196 @@
+/* The state and the four kernels of pf_cluster, in the order of their launches. */
+#ifndef CP_PF_CLUSTER_KERNELS_H
+#define CP_PF_CLUSTER_KERNELS_H
+
+#include <calopipe/components.h>
+#include <pf/fit.h>
+#include <pf/layout.h>
+
+#ifndef PF_FIT_THREADS
+#define PF_FIT_THREADS 256
+#define PF_FIT_RESIDENT 2
+#endif
+
+#define FITTED_COLUMNS(X) \
+    PF_CLUSTERS_COLUMNS(X) X(uint32_t, topo_cell, 1, CP_CELL_INDEX, "", "the label of the topological cluster")
+CP_TABLE(fitted, FITTED_COLUMNS)
+
+enum { NOT_A_HIT, OTHER_SAMPLING, TOO_LARGE };
+
+typedef struct cluster_state {
+    cp_samplings samplings;
+    cp_numbers depth, position_threshold, energy_scale, shower_t0;
+    uint32_t position_neighbours;
+    int64_t max_iterations;
+    bool depth_correction;
+    float shower_sigma, min_fraction, radiation_length, log_weight_offset;
+    float preshower_t0, preshower_eta_min, preshower_eta_max;
+    double stopping_tolerance;
+    cp_table labels, hits, clusters, members;
+    pf_scratch scratch;
+    pf_model model;
+} cluster_state;
+
+/* The row among the hits of a labelled cell. Unless eclcc made a cut of its own, it is the same. */
+CP_DEVICE uint32_t hit_of(pf_hits_const hits, uint32_t row, uint32_t cell) {
+    return row < hits.rows && hits.cell[row] == cell ? row : pf_search(hits.cell, hits.rows, cell);
+}
+
+CP_DEVICE void make_keys(cp_team team, const cluster_state *self, cp_event event, pf_order order) {
+    const cp_components_const labels = cp_components_read(event, self->labels);
+    const pf_hits_const hits = pf_hits_read(event, self->hits);
+    CP_FOR_RANKS (team, row, labels.rows) {
+        const uint32_t cell = labels.cell[row], hit = hit_of(hits, row, cell);
+        const bool known = hit != CP_NONE && hits.energy[hit] > 0, seed = known && hits.seed[hit];
+        if (!known)
+            cp_raise(event, NOT_A_HIT, cell);
+        if (!cp_has_sampling(&self->samplings, self->model.detector.sampling[cell]))
+            cp_raise(event, OTHER_SAMPLING, cell);
+        order.key[row] = pf_key(labels.label[row], row, seed);
+        order.cluster[row] = seed;
+        order.energy[row] = known ? hits.energy[hit] : 0;
+    }
+}
+
+/* A thread writes what the seed alone says of its cluster, and takes room for the list of its neighbours. */
+CP_DEVICE void plan_seed(const cluster_state *self, cp_event event, pf_order order, uint32_t place) {
+    const uint32_t row = pf_key_row(order.key[place]), cell = cp_components_read(event, self->labels).cell[row];
+    const uint32_t *links = &self->model.detector.link_offsets[cell];
+    const fitted clusters = fitted_write(event, self->clusters);
+    pf_seed *seed = &pf_seeds_of(pf_work_write(event, self->scratch.work))[order.seeds_before[place]];
+    seed->cluster = order.cluster[row];
+    seed->first_near = pf_take(event, self->scratch.words, links[1] - links[0]);
+    clusters.seed_cell[seed->cluster] = cell;
+    clusters.topo_cell[seed->cluster] = (uint32_t)(order.key[place] >> 32);
+    clusters.depth[seed->cluster] = self->model.depth[self->model.detector.sampling[cell]];
+}
+
+/* One team groups the hits by component, numbers the clusters, and queues the components that have a seed. */
+CP_KERNEL_AS(plan_fits, cluster_state, CP_SHAPE_TEAM, 512, 2) {
+    const pf_order order = pf_order_write(event, self->scratch.order);
+    const uint32_t count = cp_rows(event, self->labels);
+    make_keys(team, self, event, order);
+    const uint32_t seeds = cp_scan(team, order.cluster, order.cluster, count);
+    const bool room = cp_set_rows(event, self->clusters, seeds);
+    if (!cp_set_rows(event, self->scratch.work, seeds) || !room || seeds == 0)
+        return;
+    CP_FOR_RANKS (team, index, pf_group_hits(team, order, count))
+        pf_plan_component(event, &self->scratch, order, index);
+    CP_FOR_RANKS (team, place, count)
+        if (order.key[place] & 1)
+            plan_seed(self, event, order, place);
+}
+
+CP_DEVICE void start_seed(pf_seed *seed, const pf_tile *tile, uint32_t slot, uint32_t component) {
+    const uint32_t lane = slot % PF_LANES;
+    const pf_shower shower = {tile->x[lane], tile->y[lane], tile->z[lane], tile->energy[lane], 0, 0, 0, slot};
+    seed->shower[0] = shower;
+    seed->direction.eta = seed->direction.phi = 0;
+    seed->reach = CP_INFINITYF;
+    seed->component = component;
+}
+
+/* A team fills a component's tiles and first showers. It ends with a barrier. */
+CP_DEVICE void load_component(cp_team team, const cluster_state *self, cp_event event, pf_extent extent,
+                              const pf_component *component) {
+    const pf_order_const order = pf_order_read(event, self->scratch.order);
+    const uint32_t *cells = cp_components_read(event, self->labels).cell;
+    CP_FOR_RANKS (team, slot, component->tiles * PF_LANES) {
+        const bool used = slot < extent.hits;
+        const uint32_t place = extent.first_hit + (used ? slot : extent.hits - 1), row = pf_key_row(order.key[place]);
+        const bool seed = used && order.key[place] & 1;
+        pf_tile *tile = &component->tile[slot / PF_LANES];
+        pf_load_hit(&self->model, tile, slot % PF_LANES, cells[row], used ? order.energy[row] : 0, used && !seed);
+        if (seed)
+            start_seed(&component->seed[order.seeds_before[place] - extent.first_seed], tile, slot, extent.first_seed);
+    }
+    cp_barrier(team);
+}
+
+/* A group prunes the fractions of seed k, and writes its cluster and the number of its members. */
+CP_DEVICE void finish_cluster(cp_team group, const cluster_state *self, cp_event event, const pf_component *component,
+                              uint32_t k, uint32_t turn) {
+    const pf_model *model = &self->model;
+    pf_seed *seed = &component->seed[k];
+    const pf_cluster cluster = {seed->shower[turn], pf_tiles_of(component, k), model->min_fraction};
+    const pf_totals totals = pf_add_up(group, model, component, &cluster);
+    const pf_point offset = model->depth_correction ? pf_shower_maximum(group, model, component, &cluster, totals)
+                                                    : pf_centre(group, model, component, &cluster, seed);
+    if (group.rank != 0)
+        return;
+    seed->shower[0] = cluster.shower;
+    pf_work_write(event, self->scratch.work).members[seed->cluster] = totals.members;
+    if (!pf_set_kinematics(pf_clusters_write(event, self->clusters), seed->cluster, totals.energy,
+                           pf_from_seed(&cluster.shower, offset)))
+        cp_raise(event, TOO_LARGE, pf_cell_at(component, cluster.shower.slot));
+}
+
+CP_DEVICE void fit_component(cp_team team, const cluster_state *self, cp_event event, pf_extent extent) {
+    const pf_component component = pf_open_component(event, &self->scratch, extent);
+    load_component(team, self, event, extent, &component);
+    pf_find_reach(team, &self->model, &component);
+    const uint32_t turn = pf_fit(team, &self->model, &component);
+    const cp_team group = pf_groups(team);
+    CP_FOR_TEAMS (group, k, component.seeds)
+        finish_cluster(group, self, event, &component, k, turn);
+}
+
+/* Teams, then warps, then groups take components from their queue until it is empty, so a long fit holds up only its
+ * own team. The groups of a warp take theirs together, which keeps them in step. */
+CP_KERNEL_AS(fit_components, cluster_state, CP_SHAPE_WIDE, PF_FIT_THREADS, PF_FIT_RESIDENT) {
+    const pf_work work = pf_work_write(event, self->scratch.work);
+    for (uint32_t queue = 0; queue < PF_CLASSES; queue++) {
+        const cp_team taker = pf_alone(queue == PF_FOR_TEAM ? team : cp_split(team, 32));
+        const cp_team fitter = queue == PF_FOR_GROUP ? pf_groups(taker) : taker;
+        for (;;) {
+            const uint32_t own = taker.rank == 0 ? cp_atomic_add(&work.taken[queue], fitter.count) : 0;
+            const uint32_t first = (uint32_t)cp_team_broadcast(taker, own, 0);
+            if (first >= work.queued[queue])
+                break;
+            if (first + fitter.index < work.queued[queue]) {
+                const uint32_t component = work.queue[(size_t)(first + fitter.index) * PF_CLASSES + queue];
+                fit_component(pf_alone(fitter), self, event, pf_extents_of(work)[component]);
+            }
+        }
+    }
+}
+
+/* One team turns the clusters' numbers of members into their first rows. */
+CP_KERNEL_AS(place_members, cluster_state, CP_SHAPE_TEAM, 256, 1) {
+    const pf_work work = pf_work_write(event, self->scratch.work);
+    cp_set_rows(event, self->members, cp_scan(team, work.members, work.members, work.rows));
+}
+
+/* A group writes one cluster's members. */
+CP_KERNEL(write_members, cluster_state) {
+    const pf_work work = pf_work_write(event, self->scratch.work);
+    const cp_members members = cp_members_write(event, self->members);
+    const cp_team group = pf_groups(team);
+    CP_FOR_TEAMS (group, index, work.rows) {
+        const pf_seed *seed = &pf_seeds_of(work)[index];
+        const pf_component component = pf_open_component(event, &self->scratch, pf_extents_of(work)[seed->component]);
+        const pf_cluster cluster = {seed->shower[0], pf_tiles_of(&component, index - seed->component),
+                                    self->model.min_fraction};
+        uint32_t first = work.members[seed->cluster];
+        PF_FOR_BITS (tile, cluster.tiles, component.tile_words, ~0u) {
+            float fraction[PF_OWN];
+            uint32_t bits[PF_OWN];
+            PF_FOR_LANES (group, own, lane)
+                fraction[own] = pf_fraction(&self->model, &component, &cluster, tile, lane);
+            PF_FOR_LANES (group, own, lane)
+                bits[own] = (uint32_t)(fraction[own] > 0) << lane;
+            const uint32_t kept = pf_or(group, bits);
+            PF_FOR_LANES (group, own, lane) {
+                if (!bits[own])
+                    continue;
+                const uint32_t row = first + cp_count_bits(kept & (bits[own] - 1));
+                members.cluster[row] = seed->cluster;
+                members.cell[row] = component.tile[tile].cell[lane];
+                members.weight[row] = fraction[own];
+            }
+            first += cp_count_bits(kept);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,141 @@
+/* pf_seeds: keeps the hits above a threshold, and marks those that are local maxima. */
+#include <calopipe/scan.h>
+#include <pf/common.h>
+
+#define MARKS_COLUMNS(X)                                      \
+    X(uint8_t, kept, 1, 0, "", "passes hit_threshold")        \
+    X(uint8_t, candidate, 1, 0, "", "no neighbour is higher") \
+    X(uint32_t, row, 1, 0, "", "the rows of the kept cells")
+CP_TABLE(marks, MARKS_COLUMNS)
+
+typedef struct seeds_state {
+    cp_samplings samplings;
+    cp_numbers hit_threshold, seed_threshold, seed_et_threshold;
+    uint32_t seed_neighbours;
+    cp_cells_input cells;
+    cp_table hits, marks;
+    uint32_t most_hits;
+    pf_detector detector;
+    const float *least_hit, *least_seed, *least_seed_et; /* by sampling */
+} seeds_state;
+
+static const cp_param params[] = {
+    CP_SAMPLINGS(seeds_state, samplings, "all", "the samplings to cluster"),
+    CP_NUMBERS(seeds_state, hit_threshold, NULL, "MeV", 1e-6, CP_HUGE, "smallest hit, by sampling"),
+    CP_NUMBERS(seeds_state, seed_threshold, NULL, "MeV", 0, CP_HUGE, "smallest seed, by sampling"),
+    CP_NUMBERS(seeds_state, seed_et_threshold, "0", "MeV", 0, CP_HUGE,
+               "smallest transverse energy of a seed, by sampling"),
+    CP_CHOICE(seeds_state, seed_neighbours, "corners", PF_NEIGHBOURS, "where a seed must be the highest hit"),
+    CP_PARAMS_END};
+
+static const cp_port ports[] = {CP_CELLS_INPUT(seeds_state),
+                                CP_PRODUCT(seeds_state, hits, "", pf_hits, "the kept hits, with the seeds marked"),
+                                CP_SCRATCH(seeds_state, marks, marks), CP_PORTS_END};
+
+typedef struct seeds_event {
+    cp_cells_const cells;
+    cp_cell_finder finder;
+    marks marks;
+} seeds_event;
+
+CP_DEVICE bool passes_seed_cuts(const seeds_state *self, uint32_t cell, float energy) {
+    const pf_detector *detector = &self->detector;
+    const uint32_t sampling = detector->sampling[cell];
+    if (energy < self->least_seed[sampling])
+        return false;
+    const double x = (double)detector->x[cell], y = (double)detector->y[cell], z = (double)detector->z[cell];
+    const double across = x * x + y * y, e = (double)energy, least = (double)self->least_seed_et[sampling];
+    return e * e * across >= least * least * (across + z * z);
+}
+
+/* Whether a kept neighbour has more energy or, `among_candidates`, whether one is a candidate of lower index. */
+CP_DEVICE bool is_beaten(const seeds_state *self, const seeds_event *view, uint32_t row, bool among_candidates) {
+    const pf_detector *detector = &self->detector;
+    const uint32_t cell = view->cells.cell[row];
+    for (uint32_t link = detector->link_offsets[cell]; link < detector->link_offsets[cell + 1]; link++) {
+        if (!pf_follows(detector, link, self->seed_neighbours) ||
+            (among_candidates && detector->link_cell[link] > cell))
+            continue;
+        const uint32_t other = cp_cell_row(view->finder, detector->link_cell[link]);
+        if (other == CP_NONE || !view->marks.kept[other])
+            continue;
+        if (among_candidates ? view->marks.candidate[other] : view->cells.energy[other] > view->cells.energy[row])
+            return true;
+    }
+    return false;
+}
+
+/* One team reads the event's cells and writes the whole product. */
+CP_KERNEL_AS(find_seeds, seeds_state, CP_SHAPE_TEAM, 512, 2) {
+    const seeds_event view = {cp_cells_read(event, self->cells.table), cp_find_cells(event, self->cells),
+                              marks_write(event, self->marks)};
+    CP_FOR_RANKS (team, row, view.cells.rows) {
+        const uint32_t sampling = self->detector.sampling[view.cells.cell[row]];
+        view.marks.kept[row] = view.cells.energy[row] >= self->least_hit[sampling];
+    }
+    const uint32_t kept = cp_compact(team, view.marks.kept, view.marks.row, view.cells.rows);
+    if (!cp_set_rows(event, self->hits, kept))
+        return;
+    const pf_hits hits = pf_hits_write(event, self->hits);
+    CP_FOR_RANKS (team, hit, kept) {
+        const uint32_t row = view.marks.row[hit];
+        hits.cell[hit] = view.cells.cell[row];
+        hits.energy[hit] = view.cells.energy[row];
+        view.marks.candidate[row] =
+            passes_seed_cuts(self, hits.cell[hit], hits.energy[hit]) && !is_beaten(self, &view, row, false);
+    }
+    cp_barrier(team);
+    CP_FOR_RANKS (team, hit, kept) {
+        const uint32_t row = view.marks.row[hit];
+        hits.seed[hit] = view.marks.candidate[row] && !is_beaten(self, &view, row, true);
+    }
+}
+
+static int configure(void *state, cp_context *context) {
+    seeds_state *self = (seeds_state *)state;
+    if (cp_check_by_sampling(context, "hit_threshold", self->hit_threshold, &self->samplings) ||
+        cp_check_by_sampling(context, "seed_threshold", self->seed_threshold, &self->samplings) ||
+        cp_check_by_sampling(context, "seed_et_threshold", self->seed_et_threshold, &self->samplings))
+        return CP_BAD_JOB;
+    const cp_geometry *geometry = cp_get_geometry(context);
+    if (!geometry)
+        return CP_BAD_JOB;
+    for (uint32_t cell = 0; cell < geometry->cells; cell++)
+        self->most_hits += cp_has_sampling(&self->samplings, geometry->sampling[cell]);
+    return CP_OK;
+}
+
+static int setup(void *state, cp_context *context) {
+    seeds_state *self = (seeds_state *)state;
+    self->detector = pf_upload_detector(context, cp_get_geometry(context));
+    self->least_hit = cp_upload_by_sampling(context, self->hit_threshold, &self->samplings);
+    self->least_seed = cp_upload_by_sampling(context, self->seed_threshold, &self->samplings);
+    self->least_seed_et = cp_upload_by_sampling(context, self->seed_et_threshold, &self->samplings);
+    return CP_OK;
+}
+
+/* Later modules size themselves from the product, so it asks for no more rows than the samplings have cells. */
+static int size(const void *state, cp_context *context) {
+    const seeds_state *self = (const seeds_state *)state;
+    const uint32_t rows = cp_capacity(context, self->cells.table);
+    cp_reserve(context, self->marks, rows);
+    cp_reserve(context, self->hits, rows < self->most_hits ? rows : self->most_hits);
+    return CP_OK;
+}
+
+static int produce(const void *state, cp_context *context) {
+    const seeds_state *self = (const seeds_state *)state;
+    CP_LAUNCH(context, find_seeds, self, cp_capacity(context, self->cells.table));
+    return CP_OK;
+}
+
+CP_MODULE = {CP_MODULE_HEAD,
+             .name = "pf_seeds",
+             .help = "Particle-flow hits and seeds: thresholds and local maxima",
+             .state_size = sizeof(seeds_state),
+             .params = params,
+             .ports = ports,
+             .configure = configure,
+             .setup = setup,
+             .size = size,
+             .produce = produce};
