@@ -29,3 +29,4 @@ check_PROGRAMS += tests/unit/job_params
 check_PROGRAMS += tests/unit/random
 check_PROGRAMS += tests/unit/transpose
 EXTRA_DIST += $(call sources,tests/fuzz/run tests/fuzz/*.c tests/fuzz/seeds/*/*)
+check_PROGRAMS += tests/unit/math
