@@ -30,3 +30,5 @@ check_PROGRAMS += tests/unit/random
 check_PROGRAMS += tests/unit/transpose
 EXTRA_DIST += $(call sources,tests/fuzz/run tests/fuzz/*.c tests/fuzz/seeds/*/*)
 check_PROGRAMS += tests/unit/math
+check_PROGRAMS += tests/unit/file_layer
+EXTRA_DIST += $(call sources,tests/jobs/version1/*.h5)

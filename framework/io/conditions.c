@@ -3,7 +3,6 @@
 #include "io/file.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -140,17 +139,6 @@ static int check_shape(const conditions_file *self, const cp_dataset *table, con
     return CP_OK;
 }
 
-static int check_noise(const conditions_file *self, uint64_t row, const cp_conditions *table, cp_error *error) {
-    const float *noise = table->data;
-    for (uint64_t i = 0; i < (uint64_t)table->rows * table->width; i++)
-        if (!(noise[i] > 0) || isinf(noise[i]))
-            return cp_file_fail(self->file, error,
-                                "/cells/noise is %g for cell %" PRIu64 " and gain %" PRIu64
-                                " in the interval from run %u; expected a positive, finite number",
-                                (double)noise[i], i / table->width, i % table->width, self->first_run[row]);
-    return CP_OK;
-}
-
 int cp_conditions_read(const cp_conditions_files *files, const char *name, uint32_t run, cp_type type,
                        cp_conditions *table, cp_error *error) {
     char path[LONGEST_NAME];
@@ -167,8 +155,7 @@ int cp_conditions_read(const cp_conditions_files *files, const char *name, uint3
     const cp_dataset *dataset = cp_file_dataset(self->file, path, error);
     if (!dataset)
         return error->status;
-    const bool noise = strcmp(path, "cells/noise") == 0;
-    const char *unit = noise ? "MeV" : cp_standard_unit(dataset->unit);
+    const char *unit = strcmp(path, "cells/noise") == 0 ? "MeV" : cp_standard_unit(dataset->unit);
     if (check_shape(self, dataset, files->geometry, error) || cp_dataset_read(dataset, 0, 0, type, unit, NULL, error))
         return error->status;
 
@@ -177,8 +164,7 @@ int cp_conditions_read(const cp_conditions_files *files, const char *name, uint3
         return cp_file_fail(self->file, error, "there is not enough memory for /%s", path);
     const uint32_t rows = dataset->rank > 1 ? (uint32_t)dataset->shape[1] : 1;
     const cp_conditions found = {data, rows, (uint32_t)(dataset->width / rows)};
-    if (cp_dataset_read(dataset, row, 1, type, unit, data, error) ||
-        (noise && type == CP_F32 && check_noise(self, row, &found, error)))
+    if (cp_dataset_read(dataset, row, 1, type, unit, data, error))
         free(data);
     else
         *table = found;

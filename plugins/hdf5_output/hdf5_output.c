@@ -20,7 +20,7 @@ static const cp_param params[] = {
     CP_PARAMS_END};
 
 static const cp_port ports[] = {CP_PORT(output_state, filter, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "filter", "", NULL,
-                                        event_filter, "writes only the events that pass this filter"),
+                                        cp_filter, "writes only the events that pass this filter"),
                                 CP_PORTS_END};
 
 static int report(cp_context *context, const cp_error *error) {

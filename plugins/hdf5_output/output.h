@@ -3,10 +3,8 @@
 #define HDF5_OUTPUT_OUTPUT_H
 
 #include <calopipe/event_file.h>
+#include <calopipe/filter.h>
 #include <calopipe/module.h>
-
-#define FILTER_COLUMNS(X) X(uint8_t, pass, 1, CP_SCALAR, "", "0 if the event is to be left out")
-CP_TABLE(event_filter, FILTER_COLUMNS)
 
 typedef struct output_column {
     bool chosen;

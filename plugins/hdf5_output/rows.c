@@ -107,7 +107,7 @@ void write_rows(output_state *output, cp_context *context, cp_error *error) {
         const char *reason = cp_skip_reason(context, i);
         if (reason) {
             write_skipped(output, event, reason, error);
-        } else if (!cp_present(output->filter) || *event_filter_read(event, output->filter).pass) {
+        } else if (cp_passes(event, output->filter)) {
             const uint32_t run = cp_event_run(event);
             const uint64_t number = cp_event_number(event);
             cp_write_rows(output->run, &run, 1, error);
