@@ -3,7 +3,7 @@
 #define CP_ECLCC_CELLS_H
 
 #include "state.h"
-#include <calopipe/scan.h>
+#include <unpack/lookup.h>
 
 enum { CUT_LANES = 8 };
 
@@ -48,20 +48,13 @@ CP_KERNEL_AS(number_nodes, eclcc_state, CP_SHAPE_TEAM, 512, 2) {
     const cp_components labels = cp_components_write(event, self->labels);
     uint64_t *words = chosen_write(event, self->chosen).word;
     const uint32_t count = (cells.rows + 31) / 32;
-    uint32_t total = 0;
-    for (uint32_t base = 0; base < count; base += team.size) {
-        const uint32_t word = base + team.rank;
-        uint32_t bits = word < count ? (uint32_t)words[word] : 0, found = 0;
-        uint32_t node = total + cp_team_scan(team, cp_count_bits(bits), &found);
-        total += found;
-        if (word < count)
-            words[word] = (uint64_t)node << 32 | bits;
-        for (; bits && total <= labels.capacity; bits &= bits - 1) {
+    if (!cp_set_rows(event, self->labels, cp_number_bits(team, words, count, 0)))
+        return;
+    CP_FOR_RANKS (team, word, count) /* the same thread as numbered it */
+        for (uint32_t bits = (uint32_t)words[word], node = (uint32_t)(words[word] >> 32); bits; bits &= bits - 1) {
             const uint32_t row = 32 * word + cp_count_bits(~bits & (bits - 1));
             labels.cell[node++] = cells.rows == self->detector_cells ? row : cells.cell[row];
         }
-    }
-    cp_set_rows(event, self->labels, total);
 }
 
 CP_DEVICE cp_graph graph_of_cells(const eclcc_state *self, cp_event event) {

@@ -9,7 +9,7 @@ CP_KERNEL(weigh_members, join_state) {
     const join_event view = open_event(self, event);
     cp_member_ranges(team, view.members, view.clusters.rows, view.part.first);
     CP_FOR (team, m, view.members.rows)
-        view.entry.deposit[m] = view.members.weight[m] * hit_energy(self, event, view.members.cell[m]);
+        view.entry.deposit[m] = view.members.weight[m] * hit_energy(self, event, &view, view.members.cell[m]);
     CP_FOR (team, c, view.clusters.rows) {
         view.part.parent[c] = c;
         view.part.leader[c] = 0;

@@ -31,7 +31,7 @@ CP_DEVICE uint32_t list_parts(cp_team team, const join_state *self, cp_event eve
     const parts *part = &view->part;
     const uint32_t count = view->clusters.rows;
     CP_FOR_RANKS (team, c, count) {
-        const uint32_t energy = cp_order_key(hit_energy(self, event, view->clusters.seed_cell[c]));
+        const uint32_t energy = cp_order_key(hit_energy(self, event, view, view->clusters.seed_cell[c]));
         cp_atomic_max64(&part->leader[cp_root(part->parent, c)], (uint64_t)energy << 32 | ~c);
     }
     cp_barrier(team);

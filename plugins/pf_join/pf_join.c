@@ -16,6 +16,7 @@ static const cp_port ports[] = {
     CP_INPUT(join_state, clusters, pf_clusters, "the clusters of pf_cluster"),
     CP_INPUT_PART(join_state, members, "clusters", "_members", cp_members),
     CP_INPUT(join_state, hits, energies, "the hits or cells that they were made from"),
+    CP_PORT(join_state, lookup, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "hits", "_lookup", NULL, cp_lookup, ""),
     CP_PRODUCT(join_state, joined, "", pf_clusters, "the joined clusters"),
     CP_PRODUCT(join_state, joined_members, "_members", cp_members, "their cells, with the sums of the fractions"),
     CP_SCRATCH(join_state, parts, parts),

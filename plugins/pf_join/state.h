@@ -37,7 +37,7 @@ typedef struct join_state {
     cp_samplings samplings;
     cp_numbers depth, position_threshold;
     float n_sigma_eta, n_sigma_phi, min_width;
-    cp_table clusters, members, hits, joined, joined_members, parts, entries;
+    cp_table clusters, members, hits, lookup, joined, joined_members, parts, entries;
     pf_detector detector;
     const float *depth_of, *position_threshold_of; /* by sampling */
 } join_state;
@@ -47,22 +47,31 @@ typedef struct join_event {
     cp_members_const members;
     parts part;
     entries entry;
+    cp_cell_finder finder;
+    const float *hit_energy;
 } join_event;
 
 CP_DEVICE join_event open_event(const join_state *self, cp_event event) {
-    const join_event view = {pf_clusters_read(event, self->clusters), cp_members_read(event, self->members),
-                             parts_write(event, self->parts), entries_write(event, self->entries)};
+    const energies_const hits = energies_read(event, self->hits);
+    const cp_lookup_const lookup = cp_lookup_read(event, self->lookup);
+    const cp_cell_finder finder = {lookup.rows ? lookup.word : NULL, hits.cell, hits.rows,
+                                   lookup.identity && *lookup.identity};
+    const join_event view = {pf_clusters_read(event, self->clusters),
+                             cp_members_read(event, self->members),
+                             parts_write(event, self->parts),
+                             entries_write(event, self->entries),
+                             finder,
+                             hits.energy};
     return view;
 }
 
-CP_DEVICE float hit_energy(const join_state *self, cp_event event, uint32_t cell) {
-    const energies_const hits = energies_read(event, self->hits);
-    const uint32_t row = pf_search(hits.cell, hits.rows, cell);
+CP_DEVICE float hit_energy(const join_state *self, cp_event event, const join_event *view, uint32_t cell) {
+    const uint32_t row = cp_cell_row(view->finder, cell);
     if (row == CP_NONE)
         cp_raise(event, NO_HIT, cell);
     else if (!cp_has_sampling(&self->samplings, self->detector.sampling[cell]))
         cp_raise(event, OTHER_SAMPLING, cell);
-    return row == CP_NONE ? 0 : hits.energy[row];
+    return row == CP_NONE ? 0 : view->hit_energy[row];
 }
 
 #endif

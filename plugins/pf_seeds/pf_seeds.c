@@ -1,6 +1,6 @@
 /* pf_seeds: keeps the hits above a threshold, and marks those that are local maxima. */
-#include <calopipe/scan.h>
 #include <pf/common.h>
+#include <unpack/lookup.h>
 
 #define MARKS_COLUMNS(X)                                      \
     X(uint8_t, kept, 1, 0, "", "passes hit_threshold")        \
@@ -13,8 +13,8 @@ typedef struct seeds_state {
     cp_numbers hit_threshold, seed_threshold, seed_et_threshold;
     uint32_t seed_neighbours;
     cp_cells_input cells;
-    cp_table hits, marks;
-    uint32_t most_hits;
+    cp_table hits, lookup, marks;
+    uint32_t detector_cells, most_hits;
     pf_detector detector;
     const float *least_hit, *least_seed, *least_seed_et; /* by sampling */
 } seeds_state;
@@ -30,6 +30,8 @@ static const cp_param params[] = {
 
 static const cp_port ports[] = {CP_CELLS_INPUT(seeds_state),
                                 CP_PRODUCT(seeds_state, hits, "", pf_hits, "the kept hits, with the seeds marked"),
+                                CP_PORT(seeds_state, lookup, CP_ROLE_PRODUCT, CP_PORT_HIDDEN, NULL, "_lookup", NULL,
+                                        cp_lookup, "from index to row"),
                                 CP_SCRATCH(seeds_state, marks, marks), CP_PORTS_END};
 
 typedef struct seeds_event {
@@ -74,7 +76,8 @@ CP_KERNEL_AS(find_seeds, seeds_state, CP_SHAPE_TEAM, 512, 2) {
         view.marks.kept[row] = view.cells.energy[row] >= self->least_hit[sampling];
     }
     const uint32_t kept = cp_compact(team, view.marks.kept, view.marks.row, view.cells.rows);
-    if (!cp_set_rows(event, self->hits, kept))
+    if (!cp_set_rows(event, self->hits, kept) ||
+        !cp_set_rows(event, self->lookup, cp_lookup_words(self->detector_cells, kept)))
         return;
     const pf_hits hits = pf_hits_write(event, self->hits);
     CP_FOR_RANKS (team, hit, kept) {
@@ -85,6 +88,7 @@ CP_KERNEL_AS(find_seeds, seeds_state, CP_SHAPE_TEAM, 512, 2) {
             passes_seed_cuts(self, hits.cell[hit], hits.energy[hit]) && !is_beaten(self, &view, row, false);
     }
     cp_barrier(team);
+    cp_build_lookup(team, cp_lookup_write(event, self->lookup).word, self->detector_cells, hits.cell, kept);
     CP_FOR_RANKS (team, hit, kept) {
         const uint32_t row = view.marks.row[hit];
         hits.seed[hit] = view.marks.candidate[row] && !is_beaten(self, &view, row, true);
@@ -100,6 +104,7 @@ static int configure(void *state, cp_context *context) {
     const cp_geometry *geometry = cp_get_geometry(context);
     if (!geometry)
         return CP_BAD_JOB;
+    self->detector_cells = geometry->cells;
     for (uint32_t cell = 0; cell < geometry->cells; cell++)
         self->most_hits += cp_has_sampling(&self->samplings, geometry->sampling[cell]);
     return CP_OK;
@@ -119,7 +124,8 @@ static int size(const void *state, cp_context *context) {
     const seeds_state *self = (const seeds_state *)state;
     const uint32_t rows = cp_capacity(context, self->cells.table);
     cp_reserve(context, self->marks, rows);
-    cp_reserve(context, self->hits, rows < self->most_hits ? rows : self->most_hits);
+    const uint32_t hits = cp_reserve(context, self->hits, rows < self->most_hits ? rows : self->most_hits);
+    cp_reserve(context, self->lookup, cp_lookup_words(self->detector_cells, hits));
     return CP_OK;
 }
 
