@@ -116,9 +116,9 @@ def two_gaussian_significance(energy, sigma1, sigma2, share):
         return min(x1, x2)
     if max(x1, x2) < 0.9:
         return max(x1, x2)
-    # The inverse error function, from the normal distribution's tail, which keeps its digits.
-    tails = sigma1 * math.erfc(x1 / math.sqrt(2)) + share * sigma2 * math.erfc(x2 / math.sqrt(2))
-    return -NormalDist().inv_cdf(tails / (sigma1 + share * sigma2) / 2)
+    inside = sigma1 * math.erf(x1 / math.sqrt(2)) + share * sigma2 * math.erf(x2 / math.sqrt(2))
+    # This is the inverse error function times the root of 2.
+    return -NormalDist().inv_cdf((1 - inside / (sigma1 + share * sigma2)) / 2)
 
 
 def unwrapped_phi(detector, cluster, cell):
