@@ -18,7 +18,7 @@ $(test_plugins): %.so: %.c $(pkginclude_HEADERS)
 check_SCRIPTS = $(test_plugins)
 CLEANFILES += $(test_plugins)
 EXTRA_DIST += tests/jobs/run $(test_plugin_sources) \
-    $(call sources,tests/run-gpu tests/jobs/*.py tests/jobs/*/*.py tests/jobs/*.ini tests/gpu/*.cu benchmarks/*.cu)
+    $(call sources,tests/run-gpu tests/jobs/*.py tests/jobs/*/*.py tests/jobs/*.ini tests/gpu/*.cu benchmarks/*)
 
 # Builds all that the tests need, and runs nothing.
 test-programs: all $(check_PROGRAMS) $(check_SCRIPTS)

@@ -7,7 +7,7 @@ import pytest
 from harness import BACKEND, barrel, write_events
 from topo_checks import DEFAULTS, JOB, check_chain, overrides
 
-SEEDS = int(os.environ.get("CALOPIPE_TEST_SEEDS", "30"))
+SEEDS = int(os.environ.get("CALOPIPE_TEST_SEEDS", "25"))
 SAMPLINGS = [("A", "EM"), ("B", "EM"), ("C", "EM"), ("D", "HAD"), ("E", "HAD")]
 
 # The values that a key may take besides its default. Most lie exactly on values that hits have.
@@ -15,7 +15,7 @@ CHOICES = {
     "seed_threshold": [1.5, 3, 6], "grow_threshold": [0, 1, 3, 5], "cell_threshold": [-1, 0.5, 1, 3],
     "et_cut": [-700, 333, 1777], "neighbours": ["all2D", "all3D"], "forward_eta": [0.0, 0.3],
     "time_window": [5, 20], "time_cut_max_significance": [5, 8], "crosstalk_max_eta": [0.4],
-    "crosstalk_ratio": [1, 2], "crosstalk_delay": [0, 7.5], "energy_cut": [50, 200, 800], "min_neighbours": [0, 1, 7],
+    "crosstalk_ratio": [0.125, 0.5, 1], "crosstalk_delay": [0, 7.5], "energy_cut": [50, 100, 200, 800], "min_neighbours": [0, 1, 2, 7],
     "shower_scale": [5, 400], "max_axis_angle": [0.1, 1.5], "min_lateral": [0, 500], "min_longitudinal": [0, 30],
     "bad_quality": [0, 300],
 }  # fmt: skip
@@ -23,7 +23,7 @@ CHOICES = {
 
 def random_geometry(rng):
     """A shaken barrel with its cells in random order, some links one-way, and a few that lead anywhere."""
-    geometry = barrel(rng.integers(3, 8), rng.integers(4, 10), rng.integers(1, 5))
+    geometry = barrel(rng.integers(4, 9), rng.integers(5, 11), rng.integers(2, 5))
     cells, links = geometry["cells"], geometry["links"]
     count = len(cells["x"])
     cells |= {axis: cells[axis] + rng.normal(0, 25, count) for axis in "xyz"}
@@ -73,13 +73,15 @@ def random_event(rng, ids, columns):
 def random_value(rng, key, default):
     if key.endswith("samplings"):
         names = [name for name, _ in SAMPLINGS] + ([] if "front" in key else ["HAD"])
-        return " ".join(rng.permutation(names)[: rng.integers(3, 6) if default == "all" else rng.integers(1, 4)])
+        many = key in ("samplings", "seed_samplings", "secondary_samplings", "crosstalk_samplings")
+        return " ".join(rng.permutation(names)[: rng.integers(3, 7) if many else rng.integers(1, 3)])
     return not default if isinstance(default, bool) else CHOICES[key][rng.integers(len(CHOICES[key]))]
 
 
 def random_settings(rng):
-    # These switch on many of the others.
-    chance = {"time_cut": 0.6, "secondary_samplings": 0.8, "primary_samplings": 0.8, "crosstalk_samplings": 0.7}
+    # With the defaults of these, crosstalk and secondary maxima would hardly ever occur.
+    often = ("time_cut", "crosstalk_samplings", "crosstalk_ratio", "primary_samplings", "secondary_samplings")
+    chance = dict.fromkeys((*often, "energy_cut", "min_neighbours"), 0.75)
     return {
         f"{section}.{key}": random_value(rng, key, default)
         for section, keys in DEFAULTS.items()
@@ -101,6 +103,28 @@ def random_case(seed, events):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_modules_equal_the_reference(run_job, seed):
     check_chain(run_job, *random_case(seed, events=6))
+
+
+# Rules that random options seldom bring into play.
+FOCUS = {
+    "crosstalk": {"grown.time_cut": True, "grown.seed_threshold": 1.5, "grown.crosstalk_samplings": "EM"},
+    "secondary maxima": {
+        "clusters.primary_samplings": "B",
+        "clusters.secondary_samplings": "all",
+        "clusters.energy_cut": 100,
+        "clusters.min_neighbours": 0,
+    },
+}
+
+
+@pytest.mark.parametrize("seed", [2001, 2002])
+@pytest.mark.parametrize("focus", FOCUS)
+def test_rare_rules_equal_the_reference(run_job, focus, seed):
+    geometry, tables, _, _ = random_case(seed, events=0)
+    rng = np.random.default_rng(seed)
+    events = [random_event(rng, geometry["cells"]["id"], ["time", "flags"]) for _ in range(6)]
+    settings = FOCUS[focus] | {"grown.crosstalk_ratio": 1, "grown.crosstalk_max_eta": 0.7}
+    check_chain(run_job, geometry, tables, events, settings)
 
 
 @pytest.mark.parametrize("seed", [1001, 1002])
