@@ -32,3 +32,6 @@ EXTRA_DIST += $(call sources,tests/fuzz/run tests/fuzz/*.c tests/fuzz/seeds/*/*)
 check_PROGRAMS += tests/unit/math
 check_PROGRAMS += tests/unit/file_layer
 EXTRA_DIST += $(call sources,tests/jobs/version1/*.h5)
+check_PROGRAMS += tests/unit/host
+check_PROGRAMS += tests/unit/embedding
+EXTRA_DIST += examples/embed.c

@@ -16,3 +16,4 @@ bin_calopipe_SOURCES += framework/cli/slurm.c
 bin_calopipe_SOURCES += framework/cli/modules.c
 bin_calopipe_SOURCES += framework/cli/new_module.c
 bin_calopipe_SOURCES += framework/cli/scan.c
+bin_calopipe_SOURCES += framework/cli/dump.c

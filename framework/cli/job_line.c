@@ -26,6 +26,7 @@ typedef enum flag_id {
     RESUME,
     REPORT,
     TRACE,
+    DUMP,
     SECONDS,
     REPEATS,
     QUIET,
@@ -48,6 +49,7 @@ static const struct {
     [RESUME] = {"--resume", "", RUN, "goes on after the output's complete parts"},
     [REPORT] = {"--report", "FILE.json", RUN | BENCH, "writes the summary as JSON"},
     [TRACE] = {"--trace", "FILE.json", RUN, "writes a timeline that Perfetto opens"},
+    [DUMP] = {"--dump", "SECTION", RUN, "saves that module's inputs, with a job that replays it alone"},
     [SECONDS] = {"--seconds", "S", BENCH, "the time of each repeat; 0.5 by default"},
     [REPEATS] = {"--repeats", "N", BENCH, "repeats of each measurement; 5 by default"},
     [QUIET] = {"--quiet", "", RUN, "prints no progress and no summary"},
@@ -115,6 +117,8 @@ static bool take_value(parser *all, flag_id flag, const char *value) {
         return *(all->line.report = value);
     case TRACE:
         return *(all->line.trace = value);
+    case DUMP:
+        return *(all->line.dump = value);
     case SECONDS:
         all->line.seconds = strtod(value, &rest);
         return !*rest && all->line.seconds > 0 && all->line.seconds < 1e6;

@@ -1,5 +1,6 @@
 /* calopipe run: the job, with progress, a timeline and a summary. */
 #include "cli/commands.h"
+#include "cli/dump.h"
 #include "cli/job_line.h"
 #include "cli/report.h"
 #include "cli/scan.h"
@@ -17,6 +18,7 @@ typedef struct progress {
     bool quiet, terminal, drawn;
     double opened, started, first_result, ended, next_print;
     FILE *trace;
+    cp_dump dump;
 } progress;
 
 static void print_progress(progress *run, double now) {
@@ -99,6 +101,8 @@ static void print_summary(const progress *run, const cp_scan_grid *scan) {
     CP_EACH (const cp_text_list, output, job->outputs)
         fprintf(to, "output    %s\n", output->text);
     cp_print_scan(to, job, scan);
+    if (run->dump.path)
+        fprintf(to, "replay    calopipe run %s\n", run->dump.path);
 }
 
 static void write_report(FILE *to, const progress *run) {
@@ -127,7 +131,7 @@ static void write_report(FILE *to, const progress *run) {
 static int run_job(const cp_job_line *line) {
     cp_job *job = line->job;
     progress run = {.job = job, .quiet = line->quiet, .terminal = isatty(STDERR_FILENO), .opened = cp_now()};
-    if (cp_job_start(job))
+    if ((line->dump && cp_plan_dump(job, line->dump, &run.dump)) || cp_job_start(job))
         return job->error.status;
     FILE *report = cp_open_side_file(job, "--report", line->report);
     run.trace = cp_open_side_file(job, "--trace", line->trace);
@@ -139,6 +143,7 @@ static int run_job(const cp_job_line *line) {
     if (run.drawn)
         fputs("\r\033[K", stderr);
     cp_job_finish(job);
+    cp_write_dump(job, &run.dump);
     run.ended = cp_now();
     if (run.trace)
         fputs("\n]}\n", run.trace);

@@ -176,6 +176,8 @@ int cp_job_expect(cp_job *job, bool started, const char *function);
 int cp_read_settings(cp_job *job);
 /* Sets the threads, slots and memory limit, once the back end is known. */
 void cp_choose_resources(cp_job *job);
+/* The resolved job. Shards and resumed jobs compare it, so it leaves out the keys that change no result. */
+const char *cp_resolve_job(cp_job *job);
 /* Writes the texts of cp_job_info. */
 int cp_describe_job(cp_job *job);
 void cp_job_warn(cp_job *job, const char *format, ...) CP_PRINTF(2, 3);

@@ -54,8 +54,7 @@ static bool changes_results(const char *key) {
     return false;
 }
 
-/* Shards and resumed jobs compare this text, so it leaves out what may differ from machine to machine. */
-static const char *resolve(cp_job *job) {
+const char *cp_resolve_job(cp_job *job) {
     cp_config_section *section = job->config->sections;
     cp_setting *all = section->settings, **end = &section->settings;
     CP_EACH (cp_setting, setting, all)
@@ -108,6 +107,6 @@ int cp_describe_job(cp_job *job) {
     job->shard_text = cp_pool_print(&job->pool, &job->error, "%" PRIu64 "/%" PRIu64, taken->shard, taken->shards);
     job->threads_text = cp_pool_print(&job->pool, &job->error, "%u", job->threads);
     job->inputs = list_inputs(job);
-    job->resolved = resolve(job);
+    job->resolved = cp_resolve_job(job);
     return job->error.status;
 }
