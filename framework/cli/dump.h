@@ -8,8 +8,8 @@ typedef struct cp_dump {
     const char *path, *text; /* of the job that replays */
 } cp_dump;
 
-/* Before cp_job_start: rewrites the job, so that it ends with an output in place of the section. */
-int cp_plan_dump(cp_job *job, const char *section, cp_dump *dump);
+/* Before cp_job_start: rewrites the job, so that it ends with an output in place of that section. */
+int cp_plan_dump(cp_job *job, const char *name, cp_dump *dump);
 /* After cp_job_finish: writes the job that replays, if a dump was planned. */
 void cp_write_dump(cp_job *job, const cp_dump *dump);
 

@@ -211,7 +211,7 @@ static int consume(CP_UNUSED void *state, cp_context *context, CP_UNUSED void *p
 static const cp_param no_params[] = {CP_PARAMS_END};
 static const cp_port no_ports[] = {CP_PORTS_END};
 static const char *const no_errors[] = {NULL};
-#define EMBEDDED_HEAD(title) .name = title, .params = no_params, .ports = no_ports, .errors = no_errors
+#define EMBEDDED_HEAD(title) .name = (title), .params = no_params, .ports = no_ports, .errors = no_errors
 
 const cp_module *cp_embedded_source(const cp_job *job) {
     static const cp_module module = {EMBEDDED_HEAD("cp_job_feed"), .configure = declare_fed, .claim = claim,

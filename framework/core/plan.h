@@ -31,7 +31,7 @@ static inline uint64_t cp_field_bytes(const cp_plan *plan, const cp_field *field
 }
 
 /* A plan with one user. For a NULL `floor`, it is for the source's typical event. */
-int cp_plan_make(cp_job *job, const uint32_t *floor, cp_plan **plan, cp_error *error);
+int cp_plan_make(cp_job *job, const uint32_t *floor, cp_plan **made, cp_error *error);
 /* Takes NULL too. */
 void cp_plan_release(cp_plan *plan);
 /* What the table's columns take for each event. */

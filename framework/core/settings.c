@@ -26,7 +26,7 @@ const cp_param cp_job_params[] = {
     CP_CHOICE(cp_settings, wait, "auto", "auto spin sleep", "how a thread waits for a GPU; auto spins for one event"),
     CP_INT(cp_settings, blocks_per_sm, "16", "", 1, 1024, "limits the blocks of a launch, for each multiprocessor"),
     CP_INT(cp_settings, cluster_size, "0", "", 0, 16, "blocks for each event of a joint kernel; 0 chooses by batch"),
-    CP_INT(cp_settings, export_blocks, "16", "", 1, 4096, "blocks that write a batch's results to the host"),
+    CP_INT(cp_settings, export_blocks, "4", "", 1, 4096, "blocks that write a batch's results to the host"),
     CP_BOOL(cp_settings, export_copy, "false", "packs results on the GPU, and fetches them with its copy engine"),
     CP_PARAMS_END};
 
@@ -40,6 +40,8 @@ int cp_read_settings(cp_job *job) {
 void cp_choose_resources(cp_job *job) {
     /* Two slots for each thread let the others go on while the oldest batch is slow. */
     job->slot_count = job->card ? (uint32_t)job->settings.streams : 2 * job->threads - 1;
+    if (job->card && job->settings.debug) /* a fault fails every stream, so a second one might get the blame */
+        job->slot_count = 1;
     job->memory_limit = cp_host_memory() / 4 * 3;
     if (job->card)
         job->memory_limit = cp_least(job->memory_limit, job->card->free_bytes / 2);

@@ -121,3 +121,24 @@ def test_a_crash_names_the_module_and_the_events(run_job):
         assert "[more] (module toy_repeat) in `produce`, kernel misbehave, on run 1, event 102" in message
         assert "to run 1, event 103" in message
     assert not Path("out.h5").exists()
+
+
+@pytest.mark.slow
+def test_the_demo_chain_reads_nothing_that_it_did_not_write(calopipe):
+    """The ordinary run has a busy event and then a nearly empty one in the same memory."""
+    busy, empty = (["input.pileup=200"], ["input.readout=zero_suppressed", "input.noise_threshold=4"])
+    for name, settings in (("busy", busy), ("empty", [*empty, "input.pileup=0"])):
+        calopipe(
+            "run", "calopipe:demo.ini", "--events=1", *settings, "output.collections=hits", f"output.file={name}.h5"
+        )
+    job = [
+        "calopipe:generic.ini",
+        "job.geometry=calopipe:demo-geometry.h5",
+        "job.conditions=calopipe:demo-conditions.h5",
+    ]
+    job += ["input.files=busy.h5 empty.h5", "--threads=1", "--batch=1", "job.streams=1"]
+    calopipe("run", *job, "output.file=plain.h5")
+    assert all(len(event["energy"]) for event in harness.read_events("plain.h5", "clusters"))
+    for poison in ("ones", "zeros"):
+        calopipe("run", *job, "job.debug=true", f"job.poison={poison}", f"output.file={poison}.h5")
+        calopipe("diff", "plain.h5", f"{poison}.h5")
