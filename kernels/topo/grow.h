@@ -28,6 +28,7 @@ CP_TABLE(grow_core, CORE_COLUMNS)
 typedef struct topo_grow {
     CP_TOPO_FIELDS;
     uint32_t thresholds;
+    cp_numbers fixed_noise;
     float seed_threshold, grow_threshold, cell_threshold, seed_energy, grow_energy, cell_energy, et_cut, energy_cut;
     bool seed_absolute, grow_absolute, cell_absolute, time_cut, time_cut_excludes;
     float time_window, time_cut_max_significance, crosstalk_max_eta, crosstalk_ratio, crosstalk_delay;

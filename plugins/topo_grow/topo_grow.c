@@ -1,11 +1,14 @@
 /* The module topo_grow: ATLAS's topological clusters before splitting. */
 #include "topo/grow.h"
+#include <calopipe/by_sampling.h>
 
 enum { THRESHOLDS_IN_NOISE, THRESHOLDS_IN_ENERGY };
 
 static const cp_param params[] = {
     CP_CHOICE(topo_grow, thresholds, "noise", "noise energy",
               "noise: the three _threshold keys cut on energy / noise; energy: the three _energy keys cut on energy"),
+    CP_NUMBERS(topo_grow, fixed_noise, "0 MeV", "MeV", 0, CP_HUGE,
+               "unless 0, replaces the conditions' noise: one value, or one for each name in samplings"),
     CP_FLOAT(topo_grow, seed_threshold, "4", "", -CP_HUGE, CP_HUGE, "significance above which a cell starts a cluster"),
     CP_FLOAT(topo_grow, grow_threshold, "2", "", -CP_HUGE, CP_HUGE, "significance above which a cell extends one"),
     CP_FLOAT(topo_grow, cell_threshold, "0", "", -CP_HUGE, CP_HUGE, "significance above which a cell joins one"),
@@ -39,6 +42,10 @@ static const cp_port ports[] = {CP_CLUSTER_STAGES_PORTS(topo_grow), CP_SCRATCH(t
 
 static const char *const errors[] = {CP_NOISE_ERROR, NULL};
 
+static bool has_fixed_noise(const topo_grow *self) {
+    return self->fixed_noise.count != 1 || self->fixed_noise.value[0] != 0;
+}
+
 static int configure(void *state, cp_context *context) {
     topo_grow *const self = (topo_grow *)state;
     const cp_geometry *const geometry = cp_get_geometry(context);
@@ -55,11 +62,13 @@ static int configure(void *state, cp_context *context) {
     self->build.cuts = true;
     self->build.cuts_magnitude = self->seed_absolute;
     self->build.cut = self->order_by == CP_ORDER_BY_ET ? self->et_cut : self->energy_cut;
+    if (has_fixed_noise(self))
+        return cp_check_by_sampling(context, "fixed_noise", self->fixed_noise, &self->samplings);
     if (noise && !cp_has_conditions(context, "noise"))
         return cp_fail_key(
             context, "thresholds",
             "thresholds in units of noise need /cells/noise in a file that job.conditions names; without "
-            "one, set thresholds = energy");
+            "one, give fixed_noise or set thresholds = energy");
     return noise ? cp_configure_noise(context, &self->two_gaussian_samplings) : (int)CP_OK;
 }
 
@@ -77,10 +86,22 @@ static int setup(void *state, cp_context *context) {
     return cp_setup_stages(context, &self->build);
 }
 
+static int prepare_fixed_noise(topo_grow *self, cp_context *context) {
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    float *const sigma = (float *)cp_alloc(context, geometry->cells, sizeof *sigma);
+    for (uint32_t cell = 0; sigma && cell < geometry->cells; cell++)
+        sigma[cell] = cp_by_sampling(self->fixed_noise, &self->samplings, geometry->sampling[cell]);
+    self->noise.sigma.value = (const float *)cp_upload(context, sigma, geometry->cells * sizeof *sigma);
+    self->noise.plain = true;
+    return CP_OK;
+}
+
 static int prepare(void *state, cp_context *context) {
     topo_grow *const self = (topo_grow *)state;
     if (self->thresholds == THRESHOLDS_IN_ENERGY)
         return CP_OK;
+    if (has_fixed_noise(self))
+        return prepare_fixed_noise(self, context);
     return cp_prepare_noise(context, &self->two_gaussian_samplings, &self->noise);
 }
 

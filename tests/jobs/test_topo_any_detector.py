@@ -53,6 +53,13 @@ def test_the_energy_cut_is_strict(cluster):
     assert cluster(planar(), energy, "grown.energy_cut=0.1 GeV")["seed_cell"].tolist() == [40]
 
 
+def test_noise_from_the_job_goes_by_sampling(cluster):
+    energy = np.zeros(LAYERS * SIDE**2)
+    energy[[0, 80, SIDE**2 + 40, 2 * SIDE**2 + 4]] = 41, 40, 41, 500
+    keys = ("grown.thresholds=noise", "grown.samplings=L1 L0", "grown.fixed_noise=20 10")
+    assert cluster(planar(), energy, *keys)["seed_cell"].tolist() == [0]
+
+
 @pytest.mark.parametrize("key", ["moments.shower_direction=0 0 2", "moments.shower_origin=60 60 -500"])
 def test_the_axis_follows_the_beam(cluster, key):
     detector = planar()
