@@ -205,6 +205,18 @@ static bool same_file(const struct stat *file, const char *path) {
     return path && stat(path, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
 }
 
+bool cp_is_output(const cp_job *job, const char *path) {
+    struct stat file;
+    const bool exists = strcmp(path, "-") != 0 && stat(path, &file) == 0 && S_ISREG(file.st_mode);
+    for (const cp_step *step = job->steps; step < job->steps + job->step_count; step++)
+        for (const cp_param *param = step->module->params; step->module->consume && param->name; param++) {
+            const char *output = param->type == CP_PARAM_PATH ? *(char **)((char *)step->state + param->offset) : "";
+            if (strcmp(output, path) == 0 || (exists && same_file(&file, output)))
+                return true;
+        }
+    return false;
+}
+
 static bool is_input(cp_job *job, const char *path) {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
@@ -217,8 +229,8 @@ static bool is_input(cp_job *job, const char *path) {
 }
 
 FILE *cp_open_side_file(cp_job *job, const char *flag, const char *path) {
-    if (path && is_input(job, path))
-        cp_error_set(&job->error, CP_BAD_JOB, "%s %s would overwrite one of the job's inputs", flag, path);
+    if (path && (is_input(job, path) || cp_is_output(job, path)))
+        cp_error_set(&job->error, CP_BAD_JOB, "%s %s would overwrite one of the job's own files", flag, path);
     FILE *file = path && !job->error.status ? fopen(path, "we") : NULL;
     if (path && !file)
         cp_error_set(&job->error, CP_ERROR, "%s: cannot write %s: %s", flag, path, strerror(errno));

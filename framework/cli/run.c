@@ -8,7 +8,6 @@
 #include "core/loop.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { BAR_WIDTH = 30, FIRST_STREAM_TRACK = 100000 };
@@ -75,18 +74,9 @@ static void committed(void *user, cp_slot *slot) {
         print_progress(run, now);
 }
 
-/* Whether a consumer writes its data to the standard output. */
-static bool writes_to_stdout(const cp_job *job) {
-    for (const cp_step *step = job->steps; step < job->steps + job->step_count; step++)
-        for (const cp_param *param = step->module->params; step->module->consume && param->name; param++)
-            if (param->type == CP_PARAM_PATH && strcmp(*(char **)((char *)step->state + param->offset), "-") == 0)
-                return true;
-    return false;
-}
-
 static void print_summary(const progress *run, const cp_scan_grid *scan) {
     const cp_job *job = run->job;
-    FILE *to = writes_to_stdout(job) ? stderr : stdout;
+    FILE *to = cp_is_output(job, "-") ? stderr : stdout;
     const double seconds = run->ended - run->started;
     cp_print_backend(to, job);
     fprintf(to, "events    %" PRIu64 " in %.3f s, %.1f events/s, after %.3f s of start-up\n", job->events, seconds,

@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -43,16 +44,29 @@ static void crash(int number) {
 }
 /* NOLINTEND(bugprone-signal-handler) */
 
-/* Leaves alone a signal that the parent ignores, or that a sanitizer handles. */
+/* A module's exit(0) must not pass for a complete job. */
+static void check_exit(void) {
+    char place[512];
+    if (cp_whereabouts(place, sizeof place)) {
+        fprintf(stderr, "calopipe: exit was called by %s\n", place);
+        fflush(NULL);
+        _exit(CP_ERROR);
+    }
+}
+
+/* Leaves alone a signal that has a handler, such as a sanitizer's. */
 static void handle(int number, void (*handler)(int), int flags) {
     struct sigaction before;
-    if (sigaction(number, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+    if (sigaction(number, NULL, &before) == 0 && (before.sa_handler == SIG_DFL || before.sa_handler == SIG_IGN))
         sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
 }
 
 void cp_watch_signals(cp_job *job) {
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
     watched = job;
+    if (!job)
+        return;
+    atexit(check_exit);
     handle(SIGINT, stop, SA_RESTART);
     handle(SIGTERM, stop, SA_RESTART);
     handle(SIGPIPE, SIG_IGN, 0); /* the write fails instead, and the job says so */

@@ -114,6 +114,20 @@ def test_a_failure_leaves_the_older_file(run_job, override, message):
     assert sorted(os.listdir()) == ["job.ini", "out.h5"]
 
 
+@pytest.mark.no_sanitizers
+def test_a_module_that_exits_does_not_pass_for_success(run_job):
+    assert (
+        "exit was called by [input] (module toy_source) in `fill`" in run_job(JOB, "input.exit_at=3", status=1).stderr
+    )
+    assert not Path("out.h5").exists()
+
+
+def test_a_report_cannot_replace_an_older_output(run_job):
+    Path("out.h5").write_text("older")
+    assert "would overwrite" in run_job(JOB, "--report=out.h5", status=2).stderr
+    assert Path("out.h5").read_text() == "older"
+
+
 def test_the_earliest_bad_event_is_reported(run_job):
     done = run_job(JOB, "more.fault=raise", "input.raise_at=4", "--batch=1", "--threads=4", status=1)
     assert "position 3" in done.stderr
@@ -139,7 +153,7 @@ def test_a_signal_stops_the_job(number):
         [*command, "--report=report.json"],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),  # as in a script's background job
     ) as process:
         while not Path("report.json").exists() and process.poll() is None:
             time.sleep(0.01)

@@ -1,10 +1,11 @@
 /* A source for the engine's tests: row i of the event at position p has the value 1000 p + i. */
 #include "toy.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 typedef struct toy_source {
-    int64_t events, fail_at, raise_at, events_per_run, sleep_ms, huge_at, huge_rows;
+    int64_t events, fail_at, exit_at, raise_at, events_per_run, sleep_ms, huge_at, huge_rows;
     cp_numbers rows;
     cp_table items;
 } toy_source;
@@ -16,6 +17,7 @@ static const cp_param params[] = {
     CP_INT(toy_source, huge_rows, "0", "", 0, 4e9, "its rows"),
     CP_INT(toy_source, events_per_run, "1000000000", "", 1, 1e15, "runs count from 1"),
     CP_INT(toy_source, fail_at, "-1", "", -1, 1e15, "the position at which `fill` fails"),
+    CP_INT(toy_source, exit_at, "-1", "", -1, 1e15, "the position at which it ends the process"),
     CP_INT(toy_source, raise_at, "-1", "", -1, 1e15, "the position of a bad event"),
     CP_INT(toy_source, sleep_ms, "0", "", 0, 1e9, "how long each event takes"),
     CP_PARAMS_END};
@@ -54,6 +56,8 @@ static int fill(const void *state, cp_context *context, uint32_t first, uint32_t
             usleep(1000);
         if (position == self->fail_at)
             return cp_fail(context, "cannot read on");
+        if (position == self->exit_at)
+            exit(0);
         if (position == self->raise_at)
             cp_raise(event, 0, 77);
         for (uint32_t i = 0; i < items.rows; i++)
