@@ -16,15 +16,20 @@ static inline int cp_check_by_sampling(cp_context *context, const char *key, cp_
                        numbers.count, samplings->entries);
 }
 
+/* The value for one sampling, or 0 if that is not in the set. */
+static inline float cp_by_sampling(cp_numbers numbers, const cp_samplings *samplings, uint32_t sampling) {
+    if (!cp_has_sampling(samplings, sampling))
+        return 0;
+    return (float)numbers.value[numbers.count == 1 ? 0 : samplings->entry[sampling]];
+}
+
 /* In `setup`: the values as an array that kernels index by sampling. A sampling outside the set has NaN, which no
  * energy reaches as a threshold. NULL on failure. */
 static inline const float *cp_upload_by_sampling(cp_context *context, cp_numbers numbers,
                                                  const cp_samplings *samplings) {
     float *values = (float *)cp_alloc(context, CP_MAX_SAMPLINGS, sizeof *values);
     for (uint32_t sampling = 0; values && sampling < CP_MAX_SAMPLINGS; sampling++)
-        values[sampling] = cp_has_sampling(samplings, sampling)
-                               ? (float)numbers.value[numbers.count == 1 ? 0 : samplings->entry[sampling]]
-                               : CP_NANF;
+        values[sampling] = cp_by_sampling(numbers, samplings, sampling);
     return (const float *)cp_upload(context, values, CP_MAX_SAMPLINGS * sizeof *values);
 }
 
