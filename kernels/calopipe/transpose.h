@@ -50,7 +50,7 @@ CP_DEVICE void cp_tile_rotate(cp_tile tile, uint32_t *record, uint32_t by, uint3
         if (1u << bit >= bound)
             continue;
         const uint32_t distance = back ? words - (tile.unit << bit) : tile.unit << bit;
-        uint32_t rotated[CP_RECORD_WORDS];
+        uint32_t rotated[CP_RECORD_WORDS] = {0};
         CP_UNROLL
         for (uint32_t i = 0; i < words; i++)
             rotated[i] = record[(i + distance) % words];
