@@ -48,4 +48,3 @@ plugin_LTLIBRARIES += plugins/pf_cluster/pf_cluster.la
 cuda_plugins += pf_cluster
 plugin_LTLIBRARIES += plugins/pf_join/pf_join.la
 cuda_plugins += pf_join
-EXTRA_DIST += benchmarks/eclcc-cells.ini

@@ -240,7 +240,8 @@ def run_config(calopipe, shared, config, events, *more):
     calopipe("run", f"calopipe:{config}", *files, *more)
 
 
-@pytest.mark.parametrize("events", ["recorded.h5", pytest.param("simulated-busy.h5", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("events", ["recorded.h5", "simulated-busy.h5"])
 def test_cms_events(calopipe, shared, events):
     run_config(calopipe, shared, "cms-pf.ini", events)
     expected = shared / "data" / "cms" / "expected" / events
@@ -249,6 +250,7 @@ def test_cms_events(calopipe, shared, events):
     calopipe("diff", "cpu.h5", "out.h5")
 
 
+@pytest.mark.slow
 def test_topological_clusters_in_cms(calopipe, shared):
     """Both algorithms must find the most energetic shower in the crystals, if there is a clear one."""
     run_config(calopipe, shared, "cms-topo.ini", "recorded.h5")
@@ -262,6 +264,7 @@ def test_topological_clusters_in_cms(calopipe, shared):
     assert sum(len(event["energy"]) for event in harness.read_events("out.h5", "hcal_clusters")) > 100
 
 
+@pytest.mark.slow
 def test_the_demo_job_finds_a_photon(calopipe):
     gun = "input.jets=0", "input.pileup=0", "input.gun=photon", "input.gun_energy=50 GeV", "input.events=2"
     calopipe("run", "calopipe:demo-pf.ini", *gun, "output.file=out.h5")
