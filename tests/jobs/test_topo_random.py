@@ -46,7 +46,9 @@ def random_geometry(rng):
 def random_conditions(rng, count):
     shape = (1, count, 4) if rng.random() < 0.7 else (1, count)
     return {
-        "noise": rng.choice([100, 50, 200], shape, p=[0.8, 0.1, 0.1]).astype("f4"),
+        "noise": rng.choice(
+            [100, 50, 200, 0, -100, np.nan, np.inf], shape, p=[0.76, 0.1, 0.1, 0.015, 0.015, 0.005, 0.005]
+        ).astype("f4"),
         "noise_sigma1": rng.choice([0.0, 43, 71, 71], shape),
         "noise_sigma2": rng.choice([0.0, 113, 190, 190], shape),
         "noise_ratio": rng.choice([0, 0.05, 0.4], shape),
