@@ -107,7 +107,7 @@ def detector():
 def write_cells():
     """Full, sparse and empty events, with many energies exactly on a threshold. Gives them and the noise."""
     random = np.random.default_rng(5)
-    noise = random.choice([25, 50, 50, 30.3, 1e-3], (480, 4)).astype("f4")
+    noise = random.choice([0, -25, np.nan, 25, 50, 50, 30.3, 1e-3], (480, 4)).astype("f4")
     noise[[400, 479]] = 25
     harness.write_conditions("conditions.h5", noise=noise[None])
     ids = [np.arange(480), np.arange(0), np.flatnonzero(random.random(480) < 0.6), np.arange(447, 480)]
@@ -132,7 +132,7 @@ def test_cells(run_job, detector, settings, kinds, passes):
     run_job(CELL_JOB, "found.product=labels", *(f"found.{setting}" for setting in settings))
     for event, found in zip(events, harness.read_events("out.h5", "found"), strict=True):
         sigma = noise[event["id"], event["gain"]]
-        significance = event["energy"] / sigma
+        significance = event["energy"] / np.where(sigma > 0, sigma, np.float32("nan"))
         cells = event["id"][passes(event["energy"], event["id"] // 160, significance)].tolist()
         expected = detector.label(set(cells), kinds)
         assert found["cell"].tolist() == cells

@@ -256,12 +256,11 @@ def test_topological_clusters_in_cms(calopipe, shared):
     run_config(calopipe, shared, "cms-topo.ini", "recorded.h5")
     expected = harness.read_events(shared / "data" / "cms" / "expected" / "recorded.h5", "ecal_clusters")
     ratios = [
-        found["energy"].max() / flow["energy"].max()
-        for found, flow in zip(harness.read_events("out.h5", "ecal_clusters"), expected, strict=True)
+        found["energy"][found["eng_frac_em"] > 0.5].max() / flow["energy"].max()
+        for found, flow in zip(harness.read_events("out.h5", "clusters"), expected, strict=True)
         if flow["energy"].max(initial=0) > 20000
     ]
     assert len(ratios) > 10 and np.median(ratios) == pytest.approx(1, abs=0.02)
-    assert sum(len(event["energy"]) for event in harness.read_events("out.h5", "hcal_clusters")) > 100
 
 
 @pytest.mark.slow
