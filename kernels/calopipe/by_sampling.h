@@ -29,7 +29,8 @@ static inline const float *cp_upload_by_sampling(cp_context *context, cp_numbers
                                                  const cp_samplings *samplings) {
     float *values = (float *)cp_alloc(context, CP_MAX_SAMPLINGS, sizeof *values);
     for (uint32_t sampling = 0; values && sampling < CP_MAX_SAMPLINGS; sampling++)
-        values[sampling] = cp_by_sampling(numbers, samplings, sampling);
+        values[sampling] =
+            cp_has_sampling(samplings, sampling) ? cp_by_sampling(numbers, samplings, sampling) : CP_NANF;
     return (const float *)cp_upload(context, values, CP_MAX_SAMPLINGS * sizeof *values);
 }
 

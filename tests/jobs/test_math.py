@@ -8,19 +8,19 @@ JOB = """
     [input]
     module = hdf5_input
     files  = arguments.h5
-    [results]
+    [values]
     module = math_probe
     [output]
     module      = hdf5_output
     file        = results.h5
-    collections = results
+    collections = values
 """
 
 
 def evaluate(run_job, x, y, *options):
     harness.write_events("arguments.h5", [{"x": x, "y": y}], collection="arguments")
     run_job(JOB, *options)
-    return harness.read_events("results.h5", "results")[0]
+    return harness.read_events("results.h5", "values")[0]
 
 
 def test_kernels_get_the_right_values(run_job):
