@@ -28,7 +28,7 @@ static void circle_is_even(void) {
     for (uint32_t i = 0; i < SECTORS * EACH; i++) {
         const cp_pair point = cp_on_circle(i << 20 | 1u << 19);
         CU_ASSERT_DOUBLE_EQUAL(hypotf(point.x, point.y), 1, 2e-7);
-        counts[(int)((atan2(point.y, point.x) + CP_PI) / (2 * CP_PI) * SECTORS)]++;
+        counts[(int)((atan2((double)point.y, (double)point.x) + CP_PI) / (2 * CP_PI) * SECTORS)]++;
     }
     for (int sector = 0; sector < SECTORS; sector++)
         CU_ASSERT_EQUAL(counts[sector], EACH);
