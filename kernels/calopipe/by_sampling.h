@@ -16,10 +16,10 @@ static inline int cp_check_by_sampling(cp_context *context, const char *key, cp_
                        numbers.count, samplings->entries);
 }
 
-/* The value for one sampling, or 0 if that is not in the set. */
+/* The value for one sampling, or NaN if that is not in the set. */
 static inline float cp_by_sampling(cp_numbers numbers, const cp_samplings *samplings, uint32_t sampling) {
     if (!cp_has_sampling(samplings, sampling))
-        return 0;
+        return CP_NANF;
     return (float)numbers.value[numbers.count == 1 ? 0 : samplings->entry[sampling]];
 }
 
