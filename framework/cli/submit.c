@@ -241,7 +241,7 @@ static int submit_job(const cp_job_line *line) {
         return cp_error_set(&job->error, CP_ERROR, "cannot find the path of this program: %s", strerror(errno));
     job->purpose = CP_CHECK;
     submission self = {job, .program = cp_shell_word(job, program)};
-    if (cp_job_start(job) || find_outputs(&self))
+    if (cp_job_start(job) || find_outputs(&self) || !self.outputs || !self.folder)
         return job->error.status;
     self.provenance = (cp_provenance){.job = job->resolved, .version = CP_VERSION, .selection = job->selection_text};
     void *stamps = cp_stamp_inputs(&self.provenance, job->inputs, &job->error);

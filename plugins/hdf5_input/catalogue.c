@@ -128,8 +128,8 @@ int declare_tables(input_state *input, cp_context *context) {
                               table->collection, &schema, 0,    "from the files"};
         if (cp_declare(context, &port, &table->table))
             return CP_ERROR;
+        if (input->geometry_hash)
+            cp_set_attribute(context, table->table, "geometry_hash", input->geometry_hash);
     }
-    if (input->geometry_hash)
-        cp_set_attribute(context, input->tables->table, "geometry_hash", input->geometry_hash);
     return CP_OK;
 }
