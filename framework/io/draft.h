@@ -14,6 +14,7 @@ struct cp_draft {
     cp_growing *growing;
     struct cp_queued_chunk *queue;
     uint64_t queued, queue_room;
+    off_t written_back; /* bytes that the kernel has been asked to send to the disk */
 };
 
 /* With HDF5's lock: fails if a write has, or if `result` of the last HDF5 call, which concerned `name`, is negative. */

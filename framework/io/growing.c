@@ -5,13 +5,15 @@
 #include "io/tasks.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libdeflate.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
-enum { CHUNK_BYTES = 256 << 10 };
+enum { CHUNK_BYTES = 256 << 10, WRITE_BACK_BYTES = 16 << 20 };
 
 struct cp_growing {
     cp_draft *draft;
@@ -174,6 +176,15 @@ static int write_chunk(void *shared, uint64_t index, cp_error *error) {
     return error->status;
 }
 
+/* Keeps the disk busy while the job runs, so that little is left for the final fsync. */
+static void start_write_back(cp_draft *draft) {
+    const off_t end = lseek(draft->disk.descriptor, 0, SEEK_END);
+    if (end - draft->written_back >= WRITE_BACK_BYTES) {
+        sync_file_range(draft->disk.descriptor, draft->written_back, end - draft->written_back, SYNC_FILE_RANGE_WRITE);
+        draft->written_back = end;
+    }
+}
+
 int cp_draft_flush(cp_draft *draft, cp_error *error) {
     if (!draft || !draft->queued)
         return error->status;
@@ -186,9 +197,12 @@ int cp_draft_flush(cp_draft *draft, cp_error *error) {
         dataset->queued = false;
     }
     cp_hdf5_unlock();
+    /* The kernel takes writes to one file one at a time, so threads help only to compress. */
     cp_run_tasks(write_chunk, draft, draft->queued, draft->options.compression ? draft->options.threads : 1, error);
     while (draft->queued)
         free(draft->queue[--draft->queued].owned);
+    if (!draft->options.unsynced)
+        start_write_back(draft);
     return error->status;
 }
 
