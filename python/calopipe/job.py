@@ -26,9 +26,7 @@ def _value(value: object) -> str:
 def _word(word: str) -> str:
     if word and not any(letter.isspace() or letter in "\"',;#" for letter in word):
         return word
-    if '"' in word and "'" in word:
-        raise Error(f"a job cannot take {word}, which has both kinds of quotation mark")
-    return f"'{word}'" if '"' in word else f'"{word}"'
+    return '"{}"'.format(word.replace('"', '""'))
 
 
 def run(

@@ -40,9 +40,10 @@ TYPES: dict[str, DTypeLike] = {
 
 def lookup(unit: str) -> tuple[str, float] | None:
     """calopipe's unit of the same dimension and the factor to it. Letter case is free, but meV is not MeV."""
+    unit = "".join(unit.split())
     for ours, sizes in SIZES.items():
         for name, size in sizes.items():
-            if name.casefold() == unit.strip().casefold() and unit.strip() != "meV":
+            if name.casefold() == unit.casefold() and unit != "meV":
                 return ours, size
     return None
 

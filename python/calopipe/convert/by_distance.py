@@ -13,6 +13,7 @@ from calopipe.errors import Error
 from calopipe.units import Array
 
 _MAX_MEAN_LINKS = 500
+_MAX_ASPECT = 5  # a step this many times the shortest crosses a void, not a cell
 _SAMPLE = 2000  # cells from which a spacing is measured
 
 
@@ -58,7 +59,7 @@ def _reach(spacings: Array, dimensions: int) -> float:
     if not len(spacings):
         return 0
     steps = np.quantile(spacings[:, :dimensions], 0.25, axis=0, method="lower")
-    return 1.1 * float(np.linalg.norm(steps[np.isfinite(steps)]))
+    return 1.1 * float(np.linalg.norm(steps[steps <= _MAX_ASPECT * steps[0]])) if np.isfinite(steps[0]) else 0
 
 
 def _gap(where: Array, first: Array, second: Array) -> float:
@@ -74,6 +75,16 @@ def _layer_links(where: Array, layers: list[Array], reaches: list[float]) -> Ite
         yield links.make(a, b, links.LAYER_OUT)
 
 
+def _planes(where: Array, cells: Array) -> list[Array]:
+    """Splits a sampling that is a stack of planes further apart than its cells. Mirrored end-caps stay together."""
+    z = where[cells, 2].round(2)
+    levels = np.unique(np.abs(z))
+    planes = [cells[rows] for rows in by_ids.groups(np.abs(z) if levels[0] > np.ptp(levels) else z)]
+    gap = np.diff(np.unique(z)).min(initial=np.inf)
+    fine = len(planes) > 1 and all(len(rows) > 1 for rows in planes)
+    return planes if fine and all(_reach(_spacings(where[rows]), 2) < gap for rows in planes) else [cells]
+
+
 def _stacked(where: Array, layers: list[Array]) -> list[Array]:
     """Samplings in order of z if they are planes, and otherwise of their distance from the origin."""
     if all(np.ptp(where[rows, 2]) <= 0.01 * np.ptp(where[rows, :2]) for rows in layers):
@@ -81,16 +92,20 @@ def _stacked(where: Array, layers: list[Array]) -> list[Array]:
     return sorted(layers, key=lambda rows: np.linalg.norm(where[rows], axis=1).min())
 
 
-def _calorimeter(geometry: Geometry, where: Array, cells: Array, encoding: str | None) -> tuple[Links, float]:
+def _calorimeter(
+    geometry: Geometry, where: Array, cells: Array, encoding: str | None, seen: bool
+) -> tuple[Links, float]:
     """The links within one calorimeter, and how far they reach."""
     fields = by_ids.decode(geometry.cells["id"][cells], encoding) if encoding else {}
     layers = [cells[rows] for rows in by_ids.groups(fields.get("layer", geometry.cells["sampling"][cells]))]
-    layers = layers if "layer" in fields else _stacked(where, layers)
+    layers = layers if "layer" in fields else _stacked(where, [p for rows in layers for p in _planes(where, rows)])
     spacings = [_spacings(where[rows]) for rows in layers]
     dimensions = 2 if "layer" in fields else 3
     usual = _reach(np.concatenate(spacings), dimensions)
-    # Where only the cells with a hit are known, a layer with few of them says little of its spacing.
-    reaches = [usual if encoding and len(some) < 200 else _reach(some, dimensions) for some in spacings]
+    reaches = [_reach(some, dimensions) for some in spacings]
+    if seen:  # a few scattered hits say little of the spacing
+        usual = usual if len(cells) >= 100 else min(usual, 0.03 * float(np.linalg.norm(where[cells], axis=1).min()))
+        reaches = [usual if len(some) < 200 else reach for some, reach in zip(spacings, reaches, strict=True)]
     near = np.hstack([_pairs(where, rows, rows, reach) for rows, reach in zip(layers, reaches, strict=True)])
     parts = []
     if grid := by_ids.grid_fields(fields):  # distance then decides only across modules and the phi seam
@@ -102,12 +117,15 @@ def _calorimeter(geometry: Geometry, where: Array, cells: Array, encoding: str |
     return links.join(parts), usual
 
 
-def derive(geometry: Geometry, encodings: dict[str, str]) -> tuple[Links, dict[str, float]]:
-    """The links, and their reach in each calorimeter. `encodings` has the encoding strings that are known."""
+def derive(geometry: Geometry, encodings: dict[str, str], seen: bool) -> tuple[Links, dict[str, float]]:
+    """The links, and their reach in each calorimeter.
+
+    `encodings` has the encoding strings that are known. `seen` says that the cells are only those with a hit.
+    """
     where, parts, cells, reaches = links.positions(geometry), [], {}, {}
     for rows in by_ids.groups(links.calorimeters(geometry)):
         name = geometry.samplings["calorimeter"][geometry.cells["sampling"][rows[0]]]
-        inner, reaches[name] = _calorimeter(geometry, where, rows, encodings.get(name))
+        inner, reaches[name] = _calorimeter(geometry, where, rows, encodings.get(name), seen)
         parts.append(inner)
         cells[name] = rows
     for a, b in itertools.permutations(cells, 2):  # each cell to the nearest of another calorimeter, if that is close

@@ -164,7 +164,7 @@ def _outward_kind(a: _Sheet, b: _Sheet) -> int:
     return links.LAYER_OUT if planar or a.is_barrel == b.is_barrel else links.SUBDET_OUT
 
 
-def _covering(sheet: _Sheet, others: list[_Sheet], behind: bool) -> Iterator[Links]:
+def _covering(sheet: _Sheet, others: list[_Sheet], behind: bool, mirrored: bool) -> Iterator[Links]:
     """Links to the cells that cover this sheet's, trying `others` in order until half of a cell is covered."""
     covered = np.zeros(len(sheet.cells["index"]))
     for other in others:
@@ -175,11 +175,8 @@ def _covering(sheet: _Sheet, others: list[_Sheet], behind: bool) -> Iterator[Lin
         found = boxes.contacts(own, theirs, _COVER)
         area = (found.overlap * np.minimum(own.width[found.a], theirs.width[found.b]) / own.width[found.a]).prod(1)
         covered += np.bincount(rows[found.a], area, len(covered))
-        kind = _outward_kind(sheet, other)
-        if chart[1:] == ("phi", "z") and sheet.cells["z"][0] < 0:  # outward is towards -z
-            kind -= behind
-        else:
-            kind -= not behind
+        flipped = chart[2] == "z" and mirrored and sheet.cells["z"][0] < 0  # in that end-cap, outward is towards -z
+        kind = _outward_kind(sheet, other) - (behind == flipped)
         yield links.make(own.cell[found.a], theirs.cell[found.b], kind)
 
 
@@ -200,14 +197,17 @@ def derive(geometry: Geometry) -> Links:
     sheets = _sheets(geometry)
     parts = [boxes.side_links(sheet.boxes(sheet.chart), sheet.boxes(sheet.chart)) for sheet in sheets]
     distances = np.full((len(sheets), len(sheets)), np.nan)
-    beside = []
+    beside, mirrored = [], False
     for (i, a), (j, b) in itertools.combinations(enumerate(sheets), 2):
         distance = _distance_behind(a, b)
         if distance is None and a.calorimeter == b.calorimeter:
             beside.append(_beside(a, b))
-        elif distance is not None and not _is_endcap_pair(a, b, sheets):
+        elif distance is not None and _is_endcap_pair(a, b, sheets):
+            mirrored = True
+        elif distance is not None:
             distances[i, j], distances[j, i] = distance, -distance
     for sheet, row in zip(sheets, distances, strict=True):
         for sign in (1, -1):
-            parts += _covering(sheet, [sheets[j] for j in np.argsort(sign * row) if sign * row[j] > 0], sign > 0)
+            others = [sheets[j] for j in np.argsort(sign * row) if sign * row[j] > 0]
+            parts += _covering(sheet, others, sign > 0, mirrored)
     return links.both_ways(links.join(parts + beside))

@@ -1,5 +1,6 @@
 """Cells from a table, and the samplings that they fall into."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -126,6 +127,17 @@ def _labels(values: Array) -> Array:
     return labels[place]
 
 
+def _check_spelling(names: Iterable[str]) -> None:
+    """Refuses a slip of typing, which would silently make a sampling of its own."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        if not name.isprintable():
+            raise Error(f"the name {name!r} has a control character")
+        plain = "".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        if spellings.setdefault(plain, name) != name:
+            raise Error(f'the cells have both "{spellings[plain]}" and "{name}"; spell them alike, or clearly apart')
+
+
 def name_samplings(cells: Cells, prefix: bool = False) -> dict[str, list[str]]:
     """Turns the cells' `sampling` and `calorimeter`, as far as they have them, into row numbers and the samplings."""
     count = len(cells["id"])
@@ -136,7 +148,11 @@ def name_samplings(cells: Cells, prefix: bool = False) -> dict[str, list[str]]:
     if len(groups) > MAX_SAMPLINGS:
         raise Error(f"the cells have {len(groups)} samplings, and a geometry holds at most {MAX_SAMPLINGS}")
     pairs = [(str(calorimeter[rows[0]]), str(label[rows[0]])) for rows in groups]
-    if all(name.removeprefix("layer").isdecimal() for _, name in pairs):  # numbered layers keep their numbers' order
+    for spelled in zip(*pairs, strict=True):
+        _check_spelling(spelled)
+    if all(
+        name.removeprefix("layer").isdecimal() and name.startswith("layer") for _, name in pairs
+    ):  # numbered layers keep their numbers' order
         first = [owner for owner, _ in pairs]
         ranks = sorted(range(len(pairs)), key=lambda i: (first.index(pairs[i][0]), int(pairs[i][1][5:])))
         groups, pairs = [groups[i] for i in ranks], [pairs[i] for i in ranks]

@@ -213,7 +213,7 @@ def _convert(args: argparse.Namespace) -> None:
     else:
         summary = _convert_events(inputs, args, kind, options)
     if not args.quiet:
-        print(f"{args.output}: {summary}")
+        print(f"{args.output}: {summary}", file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

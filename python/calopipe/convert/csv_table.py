@@ -24,10 +24,10 @@ _KNOWN = "run event id energy adc x y z eta phi sampling noise neighbour".split(
 _DELIMITERS = ",;\t| "
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Any:
+def _rows(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
     if delimiter == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _headings(row: list[str], delimiter: str) -> list[str]:
@@ -72,7 +72,7 @@ class CsvTable(Table):
     def _regular(self, row: list[str], line: int) -> list[str] | None:
         """A row that is unusual in some way as an ordinary one, or None if it holds no data."""
         width = len(self.headings)
-        if not "".join(row).strip() or _headings(row, self._delimiter) == self.headings:
+        if not "".join(row).strip(" \t\u00a0-=`") or _headings(row, self._delimiter) == self.headings:
             return None
         if row[0].lstrip().startswith("#") and not row[0].rstrip().endswith(("!", "?", "N/A", "##")):
             return None  # a comment, and not a spreadsheet's #REF!
@@ -84,9 +84,9 @@ class CsvTable(Table):
 
     def _blocks(self) -> Iterator[tuple[list[list[str]], list[int]]]:
         """Rows of the header's width, and their line numbers."""
-        width, rows, numbers = len(self.headings), [], []
+        width, line, rows, numbers = len(self.headings), self._header_line, [], []
         with self._lines(self.options.report) as lines:
-            reader = _rows(itertools.islice(lines, self._header_line, None), self._delimiter)
+            reader = _rows(itertools.islice(lines, self._header_line, None), self._delimiter, strict=True)
             try:
                 for row in reader:
                     line = self._header_line + reader.line_num
@@ -97,7 +97,7 @@ class CsvTable(Table):
                             yield rows, numbers
                             rows, numbers = [], []
             except csv.Error as error:
-                raise Error(f"{self.path}:{self._header_line + reader.line_num}: {error}") from None
+                raise Error(f"{self.path}:{line + 1}: {error}; check the quotation marks") from None
         yield rows, numbers
 
     def _convert(self, columns: Sequence[Column], rows: list[list[str]], lines: list[int]) -> dict[str, Array]:

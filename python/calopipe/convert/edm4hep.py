@@ -22,7 +22,8 @@ _HEADER = {"run": "EventHeader.runNumber", "event": "EventHeader.eventNumber", "
 def _collections(table: Table, members: tuple[str, ...]) -> list[str]:
     headings = set(table.headings)
     names = [heading.removesuffix(f".{members[0]}") for heading in table.headings]
-    return [name for name in names if all(f"{name}.{member}" in headings for member in members)]
+    names = [name for name in names if all(f"{name}.{member}" in headings for member in members)]
+    return [name for name in names if not (name.startswith("n") and name[1:] in names)]  # uproot's counters
 
 
 def recognised(table: Table) -> bool:

@@ -71,7 +71,7 @@ def _derived(geometry: Geometry, kind: str, encodings: dict[str, str], options: 
         return by_widths.derive(geometry)
     if sized.any():
         raise Error(f"the cell {geometry.cells['id'][~sized][0]} lacks widths that others have; add them or --distance")
-    found, reaches = by_distance.derive(geometry, encodings)
+    found, reaches = by_distance.derive(geometry, encodings, seen=kind == "edm4hep")
     if guessed := [f"{reach:.3g} mm in {name}" for name, reach in reaches.items() if name not in encodings]:
         options.report.note(
             f"the cells have no widths and no encoding, so their spacing decides: links reach {', '.join(guessed)}; "

@@ -43,7 +43,8 @@ def side_kinds(along_eta: Array, along_phi: Array, is_eta: Array, is_phi: Array)
 def to_datasets(links: Links, cells: int) -> dict[str, Array]:
     """The group /neighbours. Links to the cell itself and repeated ones are dropped."""
     links = links[links[:, 0] != links[:, 1]]
-    a, rest = np.divmod(np.unique((links[:, 0] * 16 + links[:, 2]) * cells + links[:, 1]), 16 * cells)
+    keys = np.sort((links[:, 0] * 16 + links[:, 2]) * cells + links[:, 1])
+    a, rest = np.divmod(keys[np.diff(keys, prepend=-1) > 0], 16 * cells)
     kind, b = np.divmod(rest, cells)
     return {"offsets": np.searchsorted(a, np.arange(cells + 1)), "cell": b, "kind": kind}
 
@@ -102,8 +103,9 @@ def read_table(path: Path, geometry: Geometry, options: Options) -> Links:
             table.options = dataclasses.replace(options, map={k: v for k, v in options.map.items() if k != "id"})
         rows = tables.concatenate(list(tables.flat_chunks(table, columns.find(table, ["id", "neighbour"], ["kind"]))))
     a, b = (geometry.index(rows[name], str(path)) for name in ("id", "neighbour"))
-    links: Links = make(a, b, _kind_numbers(rows["kind"], path)) if "kind" in rows else classified(geometry, a, b)
-    links, a, b = links[a != b], a[a != b], b[a != b]
+    links = make(a, b, _kind_numbers(rows["kind"], path)) if "kind" in rows else classified(geometry, a, b)
+    links = make(*links[a != b].T)
+    a, b, _ = links.T
     one_way = ~np.isin(b << 32 | a, a << 32 | b)
     if one_way.size and one_way.all():
         options.report.note(f"{path} lists each pair of cells once, so its links are taken both ways")

@@ -1,0 +1,217 @@
+"""--geometry with each way to get the links, and --noise."""
+
+import itertools
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import calopipe
+from calopipe.detector import KINDS
+
+SIDES = ["phi-", "phi+", "eta-", "eta+"]
+
+
+def write_table(path, header, rows):
+    Path(path).write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
+
+
+def link_arrays(geometry):
+    start = np.repeat(np.arange(len(geometry.cells["id"])), np.diff(geometry.neighbours["offsets"]))
+    return start, geometry.neighbours["cell"].astype(np.int64), geometry.neighbours["kind"]
+
+
+@pytest.fixture
+def links(convert):
+    """links(header, rows, *options) makes g.h5 and gives {id: {neighbour's id: kind}}."""
+
+    def derive(header, rows, *options):
+        write_table("cells.csv", header, rows)
+        convert("--geometry", "cells.csv", *options, "-o", "g.h5")
+        geometry = calopipe.read_geometry("g.h5")
+        ids = geometry.cells["id"].tolist()
+        found = {cell: {} for cell in ids}
+        for a, b, kind in zip(*link_arrays(geometry), strict=True):
+            found[ids[a]][ids[b]] = KINDS[kind]
+        return found
+
+    return derive
+
+
+def grid(layers=3):
+    """(id, layer, column, row); the id's decimal digits are these three."""
+    return [(100 * k + 10 * i + j, k, i, j) for k, i, j in itertools.product(range(layers), range(5), range(5))]
+
+
+def around(cell):
+    steps = {-10: "phi-", 10: "phi+", -1: "eta-", 1: "eta+"} | dict.fromkeys([-11, -9, 9, 11], "corner")
+    return {cell + step: kind for step, kind in steps.items()}
+
+
+@pytest.mark.parametrize("layer_heading", ["layer", "ignored"])
+@pytest.mark.parametrize("first_z", [-5, 100])
+def test_a_planar_grid_with_dead_gaps(links, layer_heading, first_z):
+    rows = [(cell, k, i - 2, 3 * (j - 2), first_z + 5 * k, 0.9, 2.9, 1) for cell, k, i, j in grid()]
+    found = links(f"id,{layer_heading},x,y,z,dx,dy,dz", rows, "--unit", "cm")
+    assert found[122] == around(122) | {22: "layer-in", 222: "layer-out"}
+    assert found[0] == {1: "eta+", 10: "phi+", 11: "corner", 100: "layer-out"}
+    cells = calopipe.read_geometry("g.h5").cells
+    assert (cells["eta"][62], cells["volume"][62]) == (np.inf, pytest.approx(9 * 29 * 10))
+
+
+def test_layers_along_x(links):
+    rows = [(cell, k, 50 * k, 10 * i, 10 * j, 10, 10, 10) for cell, k, i, j in grid()]
+    assert links("id,layer,x,y,z,dx,dy,dz", rows, "--unit", "mm")[122] == around(122) | {
+        22: "layer-in",
+        222: "layer-out",
+    }
+
+
+def test_two_end_caps_stay_apart(links):
+    rows = [
+        (cell, k % 2, 10 * i, 10 * j, (2000 + 50 * (k % 2)) * (-1) ** (k // 2), 10, 10) for cell, k, i, j in grid(4)
+    ]
+    found = links("id,layer,x,y,z,dx,dy", rows, "--unit", "mm")
+    assert found[22] == around(22) | {122: "layer-out"}
+    assert found[222] == around(222) | {322: "layer-out"}
+
+
+def test_the_phi_seam_and_changes_of_granularity(links):
+    fine = [(i, "EM1", "EM", 0.05, 22.5 + 45 * i, 1000, 0.1, 45) for i in range(8)]
+    coarse = [(10 + i, "EM1", "EM", 0.2, 45 + 90 * i, 1000, 0.2, 90) for i in range(4)]
+    behind = [(20 + i, "HAD", "HAD", 0.15, 90 + 180 * i, 2000, 0.3, 180) for i in range(2)]
+    found = links("id,sampling,calorimeter,eta,phi [deg],r [mm],deta,dphi [deg]", fine + coarse + behind)
+    assert found[0] == {7: "phi-", 1: "phi+", 10: "eta+", 13: "corner", 20: "calo-out"}
+    assert found[10] == {13: "phi-", 11: "phi+", 0: "eta-", 1: "eta-", 7: "corner", 2: "corner", 20: "calo-out"}
+    assert [cell for cell, kind in found[21].items() if kind == "calo-in"] == [4, 5, 6, 7, 12, 13]
+    assert calopipe.read_geometry("g.h5").samplings == {"name": ["EM1", "HAD"], "calorimeter": ["EM", "HAD"]}
+
+
+def test_samplings_side_by_side(links):
+    rows = [(cell, "left" if i < 2 else "right", 10 * i, 10 * j, 500, 10, 10) for cell, _, i, j in grid(1)]
+    assert links("id,sampling,x,y,z,dx,dy", rows, "--unit", "mm")[22] == around(22)
+
+
+def test_a_given_distance(links):
+    rows = [(cell, k, 10 * i, 10 * j, 1000 + 14.5 * k) for cell, k, i, j in grid()]
+    found = links("id,layer,x,y,z", rows, "--unit", "mm", "--distance", "1.5cm")
+    assert found[122] == around(122) | {22: "layer-in", 222: "layer-out"}
+
+
+@pytest.mark.parametrize("layer_heading", ["layer", "ignored"])
+def test_the_spacing_decides_without_widths(links, layer_heading):
+    rows = [(cell, k, 10 * i, 10 * j, 1000 + 80 * k) for cell, k, i, j in grid()]
+    layers = {k + cell: kind for cell in [22, *around(22)] for k, kind in ((0, "layer-in"), (200, "layer-out"))}
+    assert links(f"id,{layer_heading},x,y,z", rows, "--unit", "mm")[122] == around(122) | layers
+
+
+def test_the_fields_of_an_encoding(links):
+    def cell(layer, x, y):
+        return layer | (x % 2**16) << 32 | (y % 2**16) << 48
+
+    rows = [(cell(k, i - 2, j - 2), 10 * i, 30 * j, 1000 + 80 * k) for _, k, i, j in grid(2)]
+    found = links("id,x,y,z", rows, "--unit", "mm", "--encoding", "layer:4,x:32:-16,y:-16")[cell(0, 0, 0)]
+    sides = [cell(0, -1, 0), cell(0, 1, 0), cell(0, 0, -1), cell(0, 0, 1)]
+    assert [found[side] for side in sides] == SIDES
+    assert (found[cell(0, -1, 1)], found[cell(1, 0, 0)]) == ("corner", "layer-out")
+    assert cell(0, 2, 0) not in found
+    assert calopipe.read_geometry("g.h5").samplings["name"] == ["layer0", "layer1"]
+
+
+ROW = [(1, "a", 0, 0, 100), (2, "a", 10, 0, 100), (3, "=b", 0, 0, 200)]
+HEADER = "id,sampling,x [mm],y [mm],z [mm]"
+
+
+def test_an_experiments_own_links(links, convert):
+    write_table("n.csv", "id,neighbor,kind", [(1, 2, "Corner"), (2, 1, 4), (1, 3, 10), (1, 1, 0), (1, 2, 4)])
+    assert links(HEADER, ROW, "--neighbours", "n.csv") == {1: {2: "corner", 3: "calo-out"}, 2: {1: "corner"}, 3: {}}
+    write_table("n.csv", "id,neighbour", [(1, 2), (1, 3)])
+    expected = {1: {2: "phi+", 3: "layer-out"}, 2: {1: "phi-"}, 3: {1: "layer-in"}}
+    assert links(HEADER, ROW, "--neighbours", "n.csv") == expected
+    write_table("n.csv", "id,neighbour", [(1, 9)])
+    assert "the cell id 9" in convert("--geometry", "g.h5", "--neighbours", "n.csv", "-o", "new.h5", status=1)
+
+
+def test_names_stay_text_in_a_table_of_cells(links, convert):
+    links(HEADER, ROW)
+    convert("g.h5", "-o", "back.csv")
+    assert '"\'=b"' in Path("back.csv").read_text()
+    convert("--geometry", "back.csv", "-o", "again.h5")
+    assert calopipe.read_geometry("again.h5").samplings["name"] == ["a", "=b"]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "message"),
+    [
+        ("id,x,y,z", [(1, 0, 0, 1)], '"x" has no unit'),
+        ("id,x [mm],y [mm]", [(1, 0, 0)], 'no column "z"'),
+        ("id,r [m],phi,eta", [(1, 1, 90, 0)], "if it is in degrees, add --unit deg"),
+        (HEADER, [*ROW, (1, "a", 5, 0, 100)], "the cell 1 is listed twice, with x = 0.0 and 5.0"),
+        (HEADER, [(1, "a", "nan", 0, 0)], "the cell 1 has x = nan"),
+        (HEADER, [(i, i, 0, 0, i) for i in range(257)], "257 samplings"),
+        (HEADER, [*ROW, (4, "A", 5, 0, 100)], 'both "a" and "A"'),
+        (HEADER, [], "no cells"),
+    ],
+)
+def test_a_bad_table_of_cells(convert, header, rows, message):
+    write_table("cells.csv", header, rows)
+    assert message in convert("--geometry", "cells.csv", "-o", "g.h5", status=1)
+
+
+@pytest.fixture
+def noise(links, convert):
+    """noise(*sources) gives the tables of the conditions for the three cells of ROW."""
+    links(HEADER, ROW)
+
+    def make(*sources):
+        convert("--geometry", "g.h5", "--noise", *sources, "-o", "c.h5")
+        with h5py.File("c.h5") as file:
+            assert file.attrs["geometry_hash"] == calopipe.read_geometry("g.h5").hash
+            return {name: table[0].tolist() for name, table in file["cells"].items()}
+
+    return make
+
+
+def test_noise_from_numbers_and_tables(noise, convert):
+    assert noise("5", "a=0.25 GeV") == {"noise": [250, 250, 5]}
+    write_table("n.csv", "layer,sigma [keV]", [("a", 500), ("=b", 1000)])
+    assert noise("n.csv") == {"noise": [0.5, 0.5, 1]}
+    write_table("n.csv", "id,gain,noise [MeV]", [(3, 0, 7), (3, 2, 70)])
+    assert noise("2MeV", "n.csv") == {"noise": [[2] * 4, [2] * 4, [7, 7, 70, 7]]}
+    assert "1 cells have no noise, such as 3, in =b" in convert("g.h5", "--noise", "a=1", "-o", "x.h5", status=1)
+    assert "it has a, =b, CALO" in convert("g.h5", "--noise", "c=1", "-o", "x.h5", status=1)
+    assert "number with a unit" in convert("g.h5", "--noise", "4,5", "-o", "x.h5", status=2)
+
+
+def test_noise_from_pedestal_events(noise):
+    energy = np.random.default_rng(3).normal([1e6, 0, -5], [2, 30, 400], (30_000, 3)).astype(np.float32)
+    calopipe.write_events("pedestals.h5", hits={"energy": energy})
+    found = noise("pedestals.h5")
+    assert found["noise"] == pytest.approx(energy.std(0, np.float64, ddof=1), rel=1e-6)
+    assert found["pedestal"] == pytest.approx(energy.mean(0, np.float64), rel=1e-6)
+
+
+def test_fastcalosim_gives_atlas_cells_and_same_layer_links(convert, shared):
+    convert("--geometry", shared / "data/samples/CaloCells.root", "-o", "g.h5")
+    ours, atlas = calopipe.read_geometry("g.h5"), calopipe.read_geometry(shared / "data/atlas/geometry.h5")
+    assert ours.samplings == atlas.samplings
+    for name in ("id", "sampling", "x", "y", "z", "eta", "phi", "deta", "dphi", "dr", "dx", "dy", "dz"):
+        assert np.array_equal(ours.cells[name], atlas.cells[name]), name
+    outside_fcal = np.array(atlas.samplings["calorimeter"])[atlas.cells["sampling"]] != "FCAL"
+    derived, true = ((a << 32 | b)[(kind <= 4) & outside_fcal[a]] for a, b, kind in map(link_arrays, (ours, atlas)))
+    common = len(np.intersect1d(derived, true))
+    assert common >= 0.99 * len(true)
+    assert len(derived) - common < 0.01 * len(true)
+
+
+def test_ispy_gives_cms_cells_axes_and_links(convert, shared):
+    convert("--geometry", shared / "data/samples/Hto4l_0.ig", "-o", "g.h5")
+    ours, cms = calopipe.read_geometry("g.h5"), calopipe.read_geometry(shared / "data/cms/geometry.h5")
+    index = cms.index(ours.cells["id"])
+    assert ours.samplings == cms.samplings
+    for name, tolerance in {"sampling": 0, "x": 0.02, "z": 0.02, "axis_y": 1e-4, "axis_z": 1e-4}.items():
+        np.testing.assert_allclose(ours.cells[name], cms.cells[name][index], rtol=0, atol=tolerance)
+    (a, b, kind), true = link_arrays(ours), np.stack(link_arrays(cms), axis=1)
+    seen = true[np.isin(true[:, :2], index).all(1)]
+    assert sorted(np.stack([index[a], index[b], kind], axis=1).tolist()) == sorted(seen.tolist())
