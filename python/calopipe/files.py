@@ -87,7 +87,10 @@ def open_file(path: PathLike, kind: str) -> Iterator[Any]:
         version = int(file.attrs.get("calopipe_version", VERSION))
         if version > VERSION:
             raise Error(f"{path} has format version {version}, and this release reads version {VERSION}")
-        _refuse_other_files(file, path, set())
+        try:
+            _refuse_other_files(file, path, set())
+        except (KeyError, RuntimeError, OSError) as error:
+            raise Error(f"{path} is damaged: {error}") from None
         yield file
 
 
@@ -99,9 +102,12 @@ def unit_of(dataset: Any) -> str:
 
 
 def load(dataset: Any, rows: slice = slice(None)) -> Array:
-    """Rows of a numeric dataset, in calopipe's units and the machine's byte order."""
-    values: Array = dataset[rows]
-    values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    """Rows of a numeric dataset, in calopipe's units and the machine's byte order. float16 is widened."""
+    try:
+        values: Array = dataset[rows]
+    except OSError as error:
+        raise Error(f"{dataset.file.filename}: {dataset.name} cannot be read: {error}") from None
+    values = values.astype(np.float32 if values.dtype.char == "e" else values.dtype.newbyteorder("="), copy=False)
     known = units.lookup(text(dataset.attrs.get("unit", "")))
     if known is None or known[1] == 1:
         return values

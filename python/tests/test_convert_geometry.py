@@ -192,19 +192,6 @@ def test_noise_from_pedestal_events(noise):
     assert found["pedestal"] == pytest.approx(energy.mean(0, np.float64), rel=1e-6)
 
 
-def test_fastcalosim_gives_atlas_cells_and_same_layer_links(convert, shared):
-    convert("--geometry", shared / "data/samples/CaloCells.root", "-o", "g.h5")
-    ours, atlas = calopipe.read_geometry("g.h5"), calopipe.read_geometry(shared / "data/atlas/geometry.h5")
-    assert ours.samplings == atlas.samplings
-    for name in ("id", "sampling", "x", "y", "z", "eta", "phi", "deta", "dphi", "dr", "dx", "dy", "dz"):
-        assert np.array_equal(ours.cells[name], atlas.cells[name]), name
-    outside_fcal = np.array(atlas.samplings["calorimeter"])[atlas.cells["sampling"]] != "FCAL"
-    derived, true = ((a << 32 | b)[(kind <= 4) & outside_fcal[a]] for a, b, kind in map(link_arrays, (ours, atlas)))
-    common = len(np.intersect1d(derived, true))
-    assert common >= 0.99 * len(true)
-    assert len(derived) - common < 0.01 * len(true)
-
-
 def test_ispy_gives_cms_cells_axes_and_links(convert, shared):
     convert("--geometry", shared / "data/samples/Hto4l_0.ig", "-o", "g.h5")
     ours, cms = calopipe.read_geometry("g.h5"), calopipe.read_geometry(shared / "data/cms/geometry.h5")

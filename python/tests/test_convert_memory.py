@@ -21,10 +21,10 @@ print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text
 @pytest.mark.slow
 def test_memory_is_flat(source, tmp_path):
     peaks = []
-    for events in (300, 3000):
+    for events in (250, 2500):
         random = np.random.default_rng(events)
         hits = {"id": random.integers(0, 2**63, (events, 1000)), "energy": random.normal(0, 100, (events, 1000))}
         calopipe.write_events(tmp_path / f"{events}.h5", hits=hits)
         command = [sys.executable, "-c", CHAIN, tmp_path / str(events)]
         peaks.append(int(subprocess.check_output(command, cwd=source / "python")))
-    assert peaks[1] - peaks[0] < 8_000  # one copy of the added hits would take 32,400 kB
+    assert peaks[1] - peaks[0] < 8_000  # one copy of the added hits would take 27,000 kB

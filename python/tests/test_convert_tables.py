@@ -5,6 +5,7 @@ import gzip
 from pathlib import Path
 
 import awkward as ak
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -218,3 +219,13 @@ def test_inputs_and_older_outputs_are_safe(convert):
     assert "differ in having hits/time" in convert("hits.csv", "timed.csv", "-o", "out.h5", status=1)
     assert "absent.csv: No such file" in convert("absent.csv", "-o", "out.h5", status=1)
     assert Path("out.h5").read_text() == "older"
+
+
+def test_a_plugins_columns_keep_their_types(convert):
+    calopipe.write_events("in.h5", mine={"offsets": [0, 1], "size": [1]})
+    with h5py.File("in.h5", "a") as file:
+        file["mine/flags"], file["mine/energy"], file["mine/half"] = [70_000], [0.1], np.ones(1, np.float16)
+    convert("in.h5", "-o", "out.root")
+    with uproot.open("out.root") as file:
+        found = file["events"].arrays(["mine_flags", "mine_energy", "mine_half"]).tolist()
+    assert found == [{"mine_flags": [70_000], "mine_energy": [0.1], "mine_half": [1]}]

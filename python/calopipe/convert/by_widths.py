@@ -22,6 +22,7 @@ _CHARTS = [("y", "x", "z"), ("z", "y", "x"), ("z", "x", "y"), ("eta", "phi", "R"
 _ANGULAR = _CHARTS[3]
 _COVER = 0.15  # the overlap, along both axes, from which a cell counts as behind another
 _MAX_ETA = 10
+_LEAST_VOID = 500  # mm between two end-caps
 
 Chart = tuple[str, str, str]
 
@@ -144,17 +145,12 @@ def _distance_behind(a: _Sheet, b: _Sheet) -> float | None:
     return float(b.cells["R"][nearest[1]] - a.cells["R"][nearest[0]]) or None
 
 
-def _is_endcap_pair(a: _Sheet, b: _Sheet, sheets: list[_Sheet]) -> bool:
-    """Whether two planes lie on both sides of the origin, much further apart than the layers of one stack do."""
-    if a.chart != b.chart or a.chart == _ANGULAR:
-        return False
-    depth = a.chart[2]
-    low, high = sorted(float(sheet.cells[depth][0]) for sheet in (a, b))
-    if not low < 0 < high:
-        return False
-    planes = np.unique([sheet.cells[depth][0] for sheet in sheets if sheet.chart == a.chart])
-    spacings = [*np.diff(planes[planes < 0]), *np.diff(planes[planes > 0]), a.cells[f"d{depth}"].max()]
-    return bool(high - low > 3 * max(*spacings, a.boxes(a.chart).width[:, 0].max()))
+def _has_endcaps(sheets: list[_Sheet]) -> bool:
+    """Whether the planes across the beam form two stacks, with a void around z = 0 that no shower crosses."""
+    planes = np.unique([sheet.cells["z"][0] for sheet in sheets if sheet.chart[2] == "z"])
+    front, back = planes[planes <= 0], planes[planes > 0]
+    spacing = np.r_[np.diff(front), np.diff(back)].max(initial=0)
+    return bool(front.size and back.size and back[0] - front[-1] > max(3 * spacing, _LEAST_VOID))
 
 
 def _outward_kind(a: _Sheet, b: _Sheet) -> int:
@@ -197,14 +193,13 @@ def derive(geometry: Geometry) -> Links:
     sheets = _sheets(geometry)
     parts = [boxes.side_links(sheet.boxes(sheet.chart), sheet.boxes(sheet.chart)) for sheet in sheets]
     distances = np.full((len(sheets), len(sheets)), np.nan)
-    beside, mirrored = [], False
+    beside, mirrored = [], _has_endcaps(sheets)
     for (i, a), (j, b) in itertools.combinations(enumerate(sheets), 2):
         distance = _distance_behind(a, b)
+        opposite = a.chart[2] == b.chart[2] == "z" and a.cells["z"][0] * b.cells["z"][0] < 0
         if distance is None and a.calorimeter == b.calorimeter:
             beside.append(_beside(a, b))
-        elif distance is not None and _is_endcap_pair(a, b, sheets):
-            mirrored = True
-        elif distance is not None:
+        elif distance is not None and not (mirrored and opposite):
             distances[i, j], distances[j, i] = distance, -distance
     for sheet, row in zip(sheets, distances, strict=True):
         for sign in (1, -1):

@@ -121,7 +121,7 @@ def _hdf5_kind(path: Path) -> str:
     try:
         with h5py.File(path, "r", locking=False) as file:
             kind = files.text(file.attrs.get("calopipe_format", ""))
-    except OSError as error:
+    except (OSError, KeyError, RuntimeError) as error:
         raise cut_short(path, "HDF5", error) from None
     if kind not in ("events", "geometry"):
         raise Error(f'{path}: the attribute calopipe_format is "{kind}"; expected "events" or "geometry"')

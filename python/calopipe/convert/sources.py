@@ -36,18 +36,23 @@ def _own_events(path: Path, options: Options) -> Iterator[Batch]:
             options.report.reached(start / count)
 
 
-def read_file(path: Path, options: Options) -> Iterator[Batch]:
-    """The events of one file."""
-    kind = formats.recognise(path)
-    readers = {"events": _own_events, "ispy": ispy.read_events, "jivexml": jivexml.read_events}
-    if kind in readers:
-        yield from readers[kind](path, options)
+def _foreign_events(path: Path, kind: str, options: Options) -> Iterator[Batch]:
+    if kind in ("ispy", "jivexml"):
+        yield from (ispy if kind == "ispy" else jivexml).read_events(path, options)
         return
     with tables.open_table(path, options) as table:
         if isinstance(table, tables.TreeTable) and edm4hep.recognised(table):
             yield from edm4hep.read_events(table)
         else:
             yield from hits.read_events(table)
+
+
+def _read_file(path: Path, options: Options) -> Iterator[Batch]:
+    """Columns of calopipe's own files keep their types, and others take those of the file format."""
+    kind = formats.recognise(path)
+    if kind == "events":
+        return _own_events(path, options)
+    return (events.typed(batch, path) for batch in _foreign_events(path, kind, options))
 
 
 def _layout(batch: Batch) -> set[str]:
@@ -69,18 +74,18 @@ def _joined(batches: list[Batch]) -> Batch:
 
 
 def read_files(paths: Sequence[Path], options: Options) -> Iterator[Batch]:
-    """The events of all files in order, in the types of the file format. There is at least one batch."""
+    """The events of all files in order. There is at least one batch."""
     waiting: list[Batch] = []
     rows, layout = 0, None
     for path in options.report.each(paths):
-        for batch in read_file(path, options):
+        for batch in _read_file(path, options):
             layout = layout or _layout(batch)
             if different := sorted(layout ^ _layout(batch)):
                 raise Error(f"{path} and {paths[0]} differ in having {', '.join(different)}; convert them separately")
             if rows >= BATCH_ROWS:
                 yield _joined(waiting)
                 waiting, rows = [], 0
-            waiting.append(events.typed(batch, path))
+            waiting.append(batch)
             rows += 64 + len(batch) + sum(int(table.counts.sum()) for table in batch.collections.values())
     if not waiting:
         raise Error(f"{paths[0]} holds no events")
