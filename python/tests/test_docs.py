@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import calopipe
@@ -40,12 +41,33 @@ def test_your_own_detector(follow, source):
     follow(source / "docs/your-detector.md")
 
 
+def same_layer_links(geometry, cells):
+    links = geometry.neighbours
+    start = np.repeat(np.arange(len(cells)), np.diff(links["offsets"]))
+    return (start << 32 | links["cell"])[(links["kind"] <= 4) & cells[start]]
+
+
+def check_atlas_geometry(ours, atlas):
+    assert ours.samplings == atlas.samplings
+    for name in ("id", "sampling", "x", "y", "z", "eta", "phi", "deta", "dphi", "dr", "dx", "dy", "dz"):
+        assert np.array_equal(ours.cells[name], atlas.cells[name]), name
+    outside_fcal = np.array(atlas.samplings["calorimeter"])[atlas.cells["sampling"]] != "FCAL"
+    derived, true = (same_layer_links(geometry, outside_fcal) for geometry in (ours, atlas))
+    assert all(np.diff(np.sort(links)).all() for links in (derived, true))
+    common = len(np.intersect1d(derived, true, assume_unique=True))
+    assert common >= 0.99 * len(true)
+    assert len(derived) - common < 0.01 * len(true)
+
+
 @pytest.mark.slow
-def test_public_events(follow, source, shared, tmp_path):
+def test_public_events_and_the_links_derived_for_atlas(follow, source, shared, tmp_path):
     page = source / "docs/public-events.md"
     for name in re.findall(r"^curl .*/(.*)$", page.read_text(), re.MULTILINE):
         (tmp_path / name).symlink_to(shared / "data/samples" / name)
     follow(page)
+    check_atlas_geometry(
+        *map(calopipe.read_geometry, (tmp_path / "atlas-geometry.h5", shared / "data/atlas/geometry.h5"))
+    )
 
 
 def test_the_examples_of_the_package(source, program, tmp_path, monkeypatch):
