@@ -1,7 +1,10 @@
 """Fixtures of the Python package's tests. Each test runs in a folder of its own."""
 
 import os
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -46,5 +49,38 @@ def convert(tmp_path, monkeypatch, capsys):
         assert found == status, errors
         assert status == 0 or sorted(tmp_path.iterdir()) == before
         return errors
+
+    return run
+
+
+def _blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="session")
+def blocks():
+    """blocks(page, language) gives the code blocks of a page of the manual."""
+    return _blocks
+
+
+@pytest.fixture
+def follow(source, program, tmp_path):
+    """follow(page) runs its shell blocks but the downloads, then its Python, and compares the printed output."""
+    scripts = re.findall(
+        r'^(calopipe-\w+) = "(.*):(.*)"$', (source / "python/pyproject.toml").read_text(), re.MULTILINE
+    )
+    commands = "".join(
+        f"""{name}() {{ "$PYTHON" -c 'import sys, {module}; sys.exit({module}.{function}())' "$@"; }}\n"""
+        for name, module, function in scripts
+    )
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(source / "python")}}
+
+    def run(page):
+        shell = "".join(block for block in _blocks(page, "sh") if "curl " not in block)
+        subprocess.run(["bash", "-euc", commands + shell], check=True, **options)
+        printed = subprocess.check_output(
+            [sys.executable, "-c", "".join(_blocks(page, "python"))], text=True, **options
+        )
+        assert printed == "".join(_blocks(page, "text"))
 
     return run
