@@ -97,7 +97,8 @@ int add_tables(input_state *input, cp_context *context, const cp_event_file *fil
         input_table **link = &input->tables;
         while (*link && strcmp((*link)->name, stored->name) != 0)
             link = &(*link)->next;
-        if (!*link) {
+        const bool first = !*link;
+        if (first) {
             if (!(*link = cp_alloc(context, 1, sizeof **link)))
                 return CP_ERROR;
             **link =
@@ -105,9 +106,14 @@ int add_tables(input_state *input, cp_context *context, const cp_event_file *fil
             input->table_count++;
         }
         (*link)->rows += stored->offsets ? stored->offsets[file->events] : 0;
-        for (uint32_t i = 0; i < stored->count; i++)
-            if (add_column(context, *link, file, &stored->columns[i]))
+        for (const cp_file_column *column = stored->columns; column < stored->columns + stored->count; column++) {
+            const bool shadowed = column->column.flags & CP_SCALAR && has(stored, column->column.name);
+            if (shadowed && first)
+                cp_warn(context, "%s: /%s is not read, because a column of the table has its name",
+                        cp_file_path(file->file), column->dataset->name);
+            if (!shadowed && add_column(context, *link, file, column))
                 return CP_ERROR;
+        }
     }
     return CP_OK;
 }

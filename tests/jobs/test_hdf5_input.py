@@ -54,6 +54,7 @@ def test_other_units_types_and_extras_give_the_same_clusters(calopipe):
     replace("in.h5", "hits/id", as_type("i1"))
     replace("in.h5", "hits/note", ["text"] * 3)
     replace("in.h5", "hits/version", 3)
+    replace("in.h5", "hits/scalars/energy", np.zeros(12))
     rows = len(contents("in.h5")["hits/id"])
     replace("in.h5", "hits/unread", np.zeros(rows), compression="lzf")
     replace("in.h5", "other/thing", [1, 2])
@@ -67,7 +68,7 @@ def test_other_units_types_and_extras_give_the_same_clusters(calopipe):
         file.attrs.update(calopipe_format=np.bytes_("events"), calopipe_version=np.array([1.0]))
         file.move("hits/time", "other/time")
         file["hits/time"] = h5py.SoftLink("/other/time")
-    calopipe("run", "cluster.ini")
+    assert "/hits/scalars/energy is not read" in calopipe("run", "cluster.ini").stderr
     assert len(contents("out.h5")["clusters/energy"]) > 5
     calopipe("diff", "out.h5", "clean.h5")
 
