@@ -100,10 +100,19 @@ def test_a_given_distance(links):
 
 
 @pytest.mark.parametrize("layer_heading", ["layer", "ignored"])
-def test_the_spacing_decides_without_widths(links, layer_heading):
-    rows = [(cell, k, 10 * i, 10 * j, 1000 + 80 * k) for cell, k, i, j in grid()]
+def test_the_spacing_decides_for_a_turned_grid(links, layer_heading):
+    rows = [(cell, k, 9.95 * i - j, i + 9.95 * j, 1000 + 80 * k) for cell, k, i, j in grid()]
     layers = {k + cell: kind for cell in [22, *around(22)] for k, kind in ((0, "layer-in"), (200, "layer-out"))}
     assert links(f"id,{layer_heading},x,y,z", rows, "--unit", "mm")[122] == around(122) | layers
+
+
+def test_grids_give_their_widths(links):
+    expected = around(122) | {22: "layer-in", 222: "layer-out"}
+    oblong = [(cell, 5 * i, 90 * j, 100 * k) for cell, k, i, j in grid()]
+    assert links("id,x,y,z", oblong, "--unit", "mm")[122] == expected
+    projective = [(cell, k, 72 * i, 0.6 * j, 1 + k) for cell, k, i, j in grid()]
+    found = links("id,layer,phi,eta,r", projective, "--unit", "m,deg")
+    assert (found[122], found[104][144], found[104][103]) == (expected, "phi-", "eta-")
 
 
 def test_the_fields_of_an_encoding(links):

@@ -12,6 +12,7 @@ from calopipe.convert import export, formats, geometry, noise, sources
 from calopipe.convert.options import Options, Reporter
 from calopipe.errors import Error, UsageError, exit_status
 from calopipe.events import Batch
+from calopipe.study.tables import data_path
 
 _OUTPUTS = {".h5": "h5", ".hdf5": "h5", ".root": "root", ".parquet": "parquet", ".pq": "parquet", ".csv": "csv"}
 _EXAMPLES = """examples:
@@ -32,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("inputs", nargs="*", metavar="IN", help="input files; their contents show their format")
+    add("inputs", nargs="*", type=data_path, metavar="IN", help="input files; their contents show their format")
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="ends in .h5, .root, .parquet or .csv")
     add("-q", "--quiet", action="store_true", help="no progress and no summary")
     add = parser.add_argument_group("reading").add_argument
@@ -43,9 +44,21 @@ def _parser() -> argparse.ArgumentParser:
     add("--collections", action="append", metavar="A,B", help="the collections of an EDM4hep or calopipe file")
     add("--particles", metavar="NAME", help="the true particles of an EDM4hep file; '' for none")
     add("--point", type=int, metavar="N", help="one point of a scan")
-    add("--cell-ids", type=Path, metavar="GEOMETRY", help="add the cells' ids beside their geometry indices")
+    add(
+        "--cell-ids",
+        type=lambda text: Path(data_path(text)),
+        metavar="GEOMETRY",
+        help="add the cells' ids beside their geometry indices",
+    )
     add = parser.add_argument_group("geometry and noise").add_argument
-    add("--geometry", nargs="*", action="extend", metavar="IN", help="make a geometry; with --noise, the one to use")
+    add(
+        "--geometry",
+        nargs="*",
+        type=data_path,
+        action="extend",
+        metavar="IN",
+        help="make a geometry; with --noise, the one to use",
+    )
     add("--neighbours", type=Path, metavar="TABLE", help="take the links from a table: id, neighbour, kind")
     add("--encoding", metavar="STRING", help="the fields of the cell ids, as in system:5,layer:9,x:32:-16,y:-16")
     add("--distance", metavar="LENGTH", help="link the cells whose centres are this close")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from calopipe import detector
-from calopipe.convert import by_distance, by_ids, by_widths, cells, edm4hep, formats, ispy, links, tables
+from calopipe.convert import by_distance, by_ids, by_widths, cells, edm4hep, formats, grids, ispy, links, tables
 from calopipe.convert.cells import Cells
 from calopipe.convert.links import Links
 from calopipe.convert.options import Options
@@ -71,6 +71,9 @@ def _derived(geometry: Geometry, kind: str, encodings: dict[str, str], options: 
         return by_widths.derive(geometry)
     if sized.any():
         raise Error(f"the cell {geometry.cells['id'][~sized][0]} lacks widths that others have; add them or --distance")
+    if kind != "edm4hep" and not encodings and (widths := grids.infer_widths(geometry.cells)):
+        options.report.note("the cells have no widths but lie on grids, so each is taken to reach the next")
+        return by_widths.derive(Geometry(geometry.cells | widths, geometry.samplings, {}))
     found, reaches = by_distance.derive(geometry, encodings, seen=kind == "edm4hep")
     if guessed := [f"{reach:.3g} mm in {name}" for name, reach in reaches.items() if name not in encodings]:
         options.report.note(
