@@ -113,20 +113,26 @@ static int report_times(bench *all, const char *key) {
     return CP_OK;
 }
 
+static void report_sample(const bench *all) {
+    const cp_sample *sample = &all->sample;
+    const uint64_t in = sample->input_bytes / sample->count, out = sample->output_bytes / sample->count;
+    cp_print_backend(stdout, all->job);
+    printf("sample    %zu events of %s in and %s out, in %zu batches\n", sample->count, cp_format_size((double)in).text,
+           cp_format_size((double)out).text, sample->batch_count);
+    printf("memory    %s for each event in flight\n", cp_format_size((double)all->bytes_per_event).text);
+    if (!all->report)
+        return;
+    cp_json_begin_report(all->report, all->job);
+    fprintf(all->report, ",\n  \"events\": %zu,\n  \"bytes_per_event\": %" PRIu64, sample->count, all->bytes_per_event);
+    fprintf(all->report, ",\n  \"input_bytes_per_event\": %" PRIu64 ",\n  \"output_bytes_per_event\": %" PRIu64, in,
+            out);
+}
+
 static int measure_throughput(bench *all) {
     cp_job *job = all->job;
     if (cp_sample_make_batches(&all->sample, (uint64_t)job->settings.batch) || measure_rate(all))
         return job->error.status;
-    cp_print_backend(stdout, job);
-    printf("sample    %zu events of %s, in %zu batches\n", all->sample.count,
-           cp_format_size((double)all->sample.input_bytes / (double)all->sample.count).text, all->sample.batch_count);
-    printf("memory    %s for each event in flight\n", cp_format_size((double)all->bytes_per_event).text);
-    if (all->report) {
-        cp_json_begin_report(all->report, job);
-        fprintf(all->report,
-                ",\n  \"events\": %zu,\n  \"input_bytes_per_event\": %" PRIu64 ",\n  \"bytes_per_event\": %" PRIu64,
-                all->sample.count, all->sample.input_bytes / all->sample.count, all->bytes_per_event);
-    }
+    report_sample(all);
     report_rate(all, "host to host", "events_per_second");
     if (report_times(all, "modules") || (job->card && (cp_sample_make_resident(&all->sample) || measure_rate(all))))
         return job->error.status;

@@ -48,6 +48,14 @@ static uint64_t digest_results(const cp_job *job, cp_event event) {
     return digest;
 }
 
+static uint64_t fetched_bytes(const cp_job *job, cp_event event) {
+    uint64_t bytes = 0;
+    CP_EACH (const cp_field, field, job->fields)
+        if (cp_is_fetched(field))
+            bytes += (uint64_t)field->bytes * event.extents[field->table->extent].rows;
+    return bytes;
+}
+
 static void keep_event(void *user, cp_slot *slot) {
     cp_sample *sample = user;
     if (slot->skip_reasons[0] ||
@@ -57,6 +65,7 @@ static void keep_event(void *user, cp_slot *slot) {
     *event = (cp_sample_event){.rows_digest = digest_rows(sample->job, *slot->events),
                                .digest = digest_results(sample->job, *slot->events)};
     cp_input_gather(sample->job, &event->input, &(cp_pick){slot->input, 0}, 1, CP_HOST, &slot->error);
+    sample->output_bytes += fetched_bytes(sample->job, *slot->events);
     sample->input_bytes += event->input.data.bytes;
 }
 

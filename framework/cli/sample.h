@@ -19,7 +19,7 @@ typedef struct cp_sample {
     cp_job *job;
     cp_sample_event *events;
     size_t count, room;
-    uint64_t input_bytes;
+    uint64_t input_bytes, output_bytes; /* of all events: what the source fills, and what consumers read beside it */
     cp_sample_batch *batches;
     size_t batch_count;
     cp_pool pool; /* of the batches */

@@ -33,8 +33,6 @@ static void free_uploads(struct cp_upload *upload) {
 
 static void free_constants(const cp_job *job, cp_constants *constants) {
     free_uploads(constants->uploads);
-    CP_EACH (cp_loaded_table, loaded, constants->tables)
-        free((void *)loaded->table.data);
     for (uint32_t i = 0; constants->pools && i < job->step_count; i++)
         cp_pool_free(&constants->pools[i]);
     pthread_mutex_destroy(&constants->lock);
@@ -58,6 +56,7 @@ static bool prepares(const cp_step *step) {
 static int prepare(cp_step *step, void *user, cp_error *error) {
     cp_constants *constants = user;
     cp_pool *pool = &constants->pools[step->index];
+    pool->huge = true;
     void *state = constants->states[step->index] = cp_pool_copy(pool, step->state, step->module->state_size, error);
     if (!state)
         return error->status;
@@ -66,7 +65,7 @@ static int prepare(cp_step *step, void *user, cp_error *error) {
 }
 
 static cp_constants *make_constants(cp_job *job, cp_interval interval, cp_error *error) {
-    cp_pool pool = {0};
+    cp_pool pool = {.huge = true};
     cp_constants *constants = cp_pool_alloc(&pool, 1, sizeof *constants, error);
     if (!constants)
         return NULL;
@@ -175,6 +174,12 @@ static const cp_loaded_table *load_table(cp_context *context, const char *name, 
     if (!loaded || !(loaded->name = cp_pool_print(&constants->pool, context->error, "%s", name)) ||
         cp_conditions_read(context->step->job->conditions, name, constants->interval.first_run, type, &loaded->table,
                            context->error))
+        return NULL;
+    void *read = (void *)loaded->table.data;
+    const size_t bytes = (size_t)loaded->table.rows * loaded->table.width * cp_type_size(type);
+    loaded->table.data = cp_pool_copy(&constants->pool, read, bytes, context->error);
+    free(read);
+    if (!loaded->table.data)
         return NULL;
     loaded->type = type;
     loaded->next = constants->tables;

@@ -68,7 +68,7 @@ static int load_plugins_for_backend(cp_job *job) {
 static int add_step(cp_job *job, cp_config_section *section) {
     const cp_module *module = section->module;
     cp_step *step = &job->steps[job->step_count];
-    *step = (cp_step){.job = job, .name = section->name, .section = section, .module = module};
+    *step = (cp_step){.job = job, .name = section->name, .section = section, .module = module, .pool.huge = true};
     step->index = job->step_count++;
     step->state = cp_pool_alloc(&step->pool, 1, module->state_size, &job->error);
     if (!step->state)

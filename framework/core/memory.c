@@ -5,18 +5,49 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20, LARGE_ARRAY = 256 << 10, REGION = 16 << 20 };
+
+/* AddressSanitizer guards only what comes from malloc. */
+#ifdef __SANITIZE_ADDRESS__
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
 
 struct cp_piece {
     struct cp_piece *before;
+    size_t mapped; /* the bytes of a piece from mmap; 0 for one from calloc */
 };
 
 static int out_of_memory(cp_error *error, const char *kind, double bytes) {
     return cp_error_set(error, CP_ERROR, "cannot allocate %s of %s memory", cp_format_size(bytes).text, kind);
 }
 
+/* Pages of a region that are never touched take no memory. NULL if the address space is full. */
+static void *carve(cp_pool *pool, size_t bytes) {
+    bytes = cp_round_up(bytes, ALIGNMENT);
+    if (bytes > pool->spare_bytes) {
+        const size_t usable = cp_round_up(cp_most(bytes, REGION), HUGE_PAGE), mapped = usable + HUGE_PAGE;
+        struct cp_piece *piece = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (piece == MAP_FAILED)
+            return NULL;
+        *piece = (struct cp_piece){pool->last, mapped};
+        pool->last = piece;
+        pool->spare = (char *)piece + (HUGE_PAGE - (uintptr_t)piece % HUGE_PAGE);
+        pool->spare_bytes = usable;
+        madvise(pool->spare, usable, MADV_HUGEPAGE);
+    }
+    pool->spare += bytes;
+    pool->spare_bytes -= bytes;
+    return pool->spare - bytes;
+}
+
 void *cp_pool_alloc(cp_pool *pool, size_t count, size_t size, cp_error *error) {
     const bool possible = size == 0 || count < SIZE_MAX / 2 / size;
+    void *carved =
+        possible && pool->huge && count * size >= LARGE_ARRAY && !SANITIZED ? carve(pool, count * size) : NULL;
+    if (carved)
+        return carved;
     struct cp_piece *piece = possible ? calloc(1, count * size + ALIGNMENT) : NULL;
     if (!piece) {
         out_of_memory(error, "host", (double)count * (double)size);
@@ -51,8 +82,12 @@ void cp_pool_free(cp_pool *pool) {
     while (pool->last) {
         struct cp_piece *piece = pool->last;
         pool->last = piece->before;
-        free(piece);
+        if (piece->mapped)
+            munmap(piece, piece->mapped);
+        else
+            free(piece);
     }
+    pool->spare_bytes = 0;
 }
 
 /* Kernels gather from all over a large block, which huge pages make cheaper. */

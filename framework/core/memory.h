@@ -9,6 +9,9 @@
 /* All zeros is an empty pool. */
 typedef struct cp_pool {
     struct cp_piece *last;
+    bool huge; /* puts large arrays side by side on huge pages, for kernels that gather from them */
+    char *spare;
+    size_t spare_bytes;
 } cp_pool;
 
 /* These return NULL, and fill `error`, if memory runs out. Memory is zeroed and aligned to 64 bytes. */

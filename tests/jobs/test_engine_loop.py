@@ -222,6 +222,7 @@ def test_bench_reports_and_writes_no_output(run_job):
     assert facts["resident_events_per_second"] > 0
     assert facts["bytes_per_event"] >= 4 * 600
     assert (facts["events"], facts["batch"]) == (10, 4)
+    assert facts["output_bytes_per_event"] == 4 * 2 * sum(ROWS) // 10
     assert sorted(os.listdir()) == ["job.ini", "report.json"]
 
 
