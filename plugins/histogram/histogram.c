@@ -1,6 +1,8 @@
 /* Histograms of one or two dimensions. The device bins each event into a short list, which the host adds up. */
 #include "axis.h"
 
+#include <calopipe/filter.h>
+
 enum { MAX_SLOTS = 1 << 24, SHARED_SLOTS = 2048 };
 enum { BAD_WEIGHT };
 
@@ -9,9 +11,6 @@ enum { BAD_WEIGHT };
     X(uint32_t, slot, 1, 0, "", "place in the histogram, y fastest") \
     X(uint64_t, amount, 1, 0, "", "what to add, in two's complement")
 CP_TABLE(fills, FILLS_COLUMNS)
-
-#define FILTER_COLUMNS(X) X(uint8_t, pass, 1, CP_SCALAR, "", "whether the event counts")
-CP_TABLE(event_filter, FILTER_COLUMNS)
 
 typedef struct histogram {
     const char *collection, *x, *x_range, *x_edges, *y, *y_range, *y_edges, *weight;
@@ -91,8 +90,7 @@ CP_TEAM_KERNEL(bin_event, histogram) {
     CP_SHARED(team, uint64_t, nearby, SHARED_SLOTS);
     const uint32_t entries = self->by_row ? cp_rows(event, self->input) : 1;
     const bool dense = entries > self->slots;
-    if ((cp_present(self->filter) && !*event_filter_read(event, self->filter).pass) ||
-        !cp_set_rows(event, self->fills, dense ? self->slots : entries))
+    if (!cp_passes(event, self->filter) || !cp_set_rows(event, self->fills, dense ? self->slots : entries))
         return;
     const fills out = fills_write(event, self->fills);
     uint64_t *sums = self->slots <= SHARED_SLOTS ? nearby : out.amount;
@@ -239,7 +237,7 @@ static const cp_param params[] = {
 };
 
 static const cp_port ports[] = {
-    CP_PORT(histogram, filter, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "filter", "", NULL, event_filter,
+    CP_PORT(histogram, filter, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "filter", "", NULL, cp_filter,
             "count only the events that pass"),
     CP_PORT(histogram, fills, CP_ROLE_PRODUCT, CP_PORT_HIDDEN | CP_PORT_CONSUME, NULL, "", NULL, fills, ""),
     CP_PORTS_END,

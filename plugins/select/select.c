@@ -1,13 +1,11 @@
 /* Keeps the rows of a collection that pass cuts, or marks the events that have such rows. */
 #include "cuts.h"
 
+#include <calopipe/filter.h>
 #include <calopipe/scan.h>
 
 enum { KEEP_ROWS, KEEP_EVENTS };
 enum { BAD_ROW_INDEX };
-
-#define FILTER_COLUMNS(X) X(uint8_t, pass, 1, CP_SCALAR, "", "1 if the event passes")
-CP_TABLE(filter, FILTER_COLUMNS)
 
 #define PLACES_COLUMNS(X) X(uint32_t, place, 1, 0, "", "the row in the selection, or CP_NONE")
 CP_TABLE(places, PLACES_COLUMNS)
@@ -39,7 +37,7 @@ CP_TEAM_KERNEL(mark_event, selection) {
         passing += passes(&self->program, event, self->input, row);
     passing = cp_team_add(team, passing);
     if (cp_once(team))
-        *filter_write(event, self->output).pass =
+        *cp_filter_write(event, self->output).pass =
             self->by_row ? passing >= self->min_rows && passing <= self->max_rows : passing;
 }
 
@@ -203,7 +201,7 @@ static int configure_events(selection *self, cp_context *context) {
     }
     if (!self->by_row && (self->min_rows != 1 || self->max_rows != CP_MAX_ROWS))
         return cp_fail_key(context, "cuts", "min_rows and max_rows count rows, but the cuts are on scalars only");
-    const cp_port port = {CP_ROLE_PRODUCT, 0, NULL, "", NULL, &filter_schema, 0, ""};
+    const cp_port port = {CP_ROLE_PRODUCT, 0, NULL, "", NULL, &cp_filter_schema, 0, ""};
     return cp_declare(context, &port, &self->output);
 }
 
