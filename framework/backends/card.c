@@ -84,14 +84,15 @@ static uint32_t columns_to_export(const cp_slot *slot) {
 }
 
 static void queue_export(cp_slot *slot) {
-    const cp_settings *settings = &slot->job->settings;
+    /* More blocks would slow the other batches' copies down, but a single event wants the whole bus. */
+    const uint32_t blocks = (uint32_t)slot->job->settings.export_blocks * (slot->room == 1 ? 2 : 1);
     char *workspace = cp_slot_buffers(slot, slot->arena.data) + slot->plan->arena_bytes * slot->input->events;
     const cp_export request = {.grid = slot->on_card.grid,
                                .columns = slot->on_card.exports,
                                .count = columns_to_export(slot),
-                               .blocks = (uint32_t)settings->export_blocks,
+                               .blocks = blocks,
                                .workspace = (uint64_t *)workspace,
-                               .to = settings->export_copy ? slot->packing.data : slot->results.data,
+                               .to = slot->results.data,
                                .directory = (const char *)slot->on_card.grid.headers,
                                .directory_to = (char *)slot->directory.grid.headers,
                                .directory_bytes = slot->directory.bytes - slot->directory.fixed_bytes};
@@ -135,9 +136,7 @@ static cp_graph *find_graph(cp_slot *slot) {
                               input->events,
                               slot->arena.data,
                               slot->staging.data,
-                              input->resident.data ? NULL
-                              : slot->packing.data ? slot->packing.data
-                                                   : slot->results.data};
+                              input->resident.data ? NULL : slot->results.data};
     for (cp_graph *entry = slot->graphs; entry < slot->graphs + CP_KEPT_GRAPHS; entry++)
         if (memcmp(&entry->key, &key, sizeof key) == 0)
             return entry;
@@ -203,8 +202,8 @@ static uint64_t pack_extents(const cp_grid *grid, const cp_rowset *table) {
     return rows;
 }
 
-/* Sets the bases of the exported columns, and returns their bytes. */
-static size_t locate_results(cp_slot *slot) {
+/* Sets the bases of the exported columns. */
+static void locate_results(cp_slot *slot) {
     const cp_rowset *table = NULL;
     uint64_t rows = 0, bytes = 0;
     cp_slot_locate(slot, slot->directory.scalars, slot->input->data.data, NULL);
@@ -216,7 +215,6 @@ static size_t locate_results(cp_slot *slot) {
         slot->bases[field->index] = slot->results.data + bytes;
         bytes += cp_round_up(rows * field->bytes, CP_EXPORT_TILE);
     }
-    return bytes;
 }
 
 static void read_marks(cp_slot *slot) {
@@ -236,8 +234,6 @@ static int open_slot(cp_slot *slot) {
     slot->on_card = cp_directory_at(job, slot->arena.data, slot->input->events);
     slot->on_card.grid.stream = gpu_of(slot)->begin(slot->queue);
     const size_t bytes = slot->plan->export_bytes * slot->room + (size_t)job->export_count * CP_EXPORT_TILE;
-    if (job->settings.export_copy && cp_memory_reserve(&slot->packing, job->card, CP_ON_CARD, bytes, &slot->error))
-        return slot->error.status;
     return cp_memory_reserve(&slot->results, job->card, CP_PINNED, bytes, &slot->error);
 }
 
@@ -252,9 +248,6 @@ int cp_execute_on_card(cp_slot *slot) {
     if (wait_for_card(slot, NULL))
         return slot->error.status;
     read_marks(slot);
-    const size_t bytes = locate_results(slot);
-    if (!settings->export_copy || bytes == 0)
-        return CP_OK;
-    gpu_of(slot)->copy(slot->queue, slot->results.data, slot->packing.data, bytes);
-    return wait_for_card(slot, NULL);
+    locate_results(slot);
+    return CP_OK;
 }

@@ -54,7 +54,7 @@ static void verify(CP_UNUSED void *user, cp_slot *slot) {
 
 static void note_memory(void *user, cp_slot *slot) {
     bench *all = user;
-    const uint64_t held = (slot->arena.bytes + slot->packing.bytes) / slot->room;
+    const uint64_t held = slot->arena.bytes / slot->room;
     all->bytes_per_event = cp_most(all->bytes_per_event, cp_most(held, slot->plan->bytes));
 }
 

@@ -96,7 +96,7 @@ typedef struct cp_settings {
     uint32_t on_error;
     uint32_t backend, poison, wait;
     int64_t threads, batch, streams, device, memory_limit, blocks_per_sm, cluster_size, export_blocks;
-    bool debug, graphs, export_copy;
+    bool debug, graphs;
 } cp_settings;
 extern const cp_param cp_job_params[];
 

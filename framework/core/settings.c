@@ -26,8 +26,8 @@ const cp_param cp_job_params[] = {
     CP_CHOICE(cp_settings, wait, "auto", "auto spin sleep", "how a thread waits for a GPU; auto spins for one event"),
     CP_INT(cp_settings, blocks_per_sm, "16", "", 1, 1024, "limits the blocks of a launch, for each multiprocessor"),
     CP_INT(cp_settings, cluster_size, "0", "", 0, 16, "blocks for each event of a joint kernel; 0 chooses by batch"),
-    CP_INT(cp_settings, export_blocks, "4", "", 1, 4096, "blocks that write a batch's results to the host"),
-    CP_BOOL(cp_settings, export_copy, "false", "packs results on the GPU, and fetches them with its copy engine"),
+    CP_INT(cp_settings, export_blocks, "4", "", 1, 4096,
+           "blocks that write a batch's results to the host; doubled for one event"),
     CP_PARAMS_END};
 
 int cp_read_settings(cp_job *job) {

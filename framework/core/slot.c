@@ -113,8 +113,7 @@ void cp_slot_free(cp_slot *slot) {
             job->card->gpu->free_graph(slot->graphs[i].graph);
     if (slot->queue)
         job->card->gpu->close_queue(slot->queue);
-    cp_memory *const blocks[] = {&slot->arena,   &slot->staging, &slot->results,
-                                 &slot->packing, &slot->mirror,  &slot->snapshots};
+    cp_memory *const blocks[] = {&slot->arena, &slot->staging, &slot->results, &slot->mirror, &slot->snapshots};
     for (size_t i = 0; i < CP_LENGTH(blocks); i++)
         cp_memory_free(blocks[i]);
     cp_input_free(&slot->own);

@@ -49,7 +49,7 @@ typedef struct cp_slot {
     cp_memory arena;        /* the directory, then the plan's buffers */
     cp_directory directory; /* on the host: in the arena, or in `staging` */
     cp_directory on_card;
-    cp_memory staging, results, packing, mirror, snapshots;
+    cp_memory staging, results, mirror, snapshots;
     char **bases;          /* [fields] */
     cp_address *addresses; /* for host callbacks */
     cp_extent *no_rows;    /* for an event that has failed */

@@ -25,7 +25,7 @@ MIXED = "input.rows=" + " ".join(map(str, ROWS))
         "--batch=5 --threads=3",
         "--batch=64",
         "--batch=8 job.streams=1 job.graphs=false",
-        "--batch=8 job.export_copy=true",
+        "--batch=8 job.export_blocks=1 job.wait=spin",
         "job.debug=true",
         "",
     ],
