@@ -1,9 +1,8 @@
-/* What modules that model the readout share: their hits, a number for each sampling, and the noise of a cell. */
+/* What modules that model the readout share: their hits, a factor for each sampling, and the noise of a cell. */
 #ifndef CALOPIPE_RESPONSE_H
 #define CALOPIPE_RESPONSE_H
 
-#include <calopipe/math.h>
-#include <calopipe/module.h>
+#include <calopipe/by_sampling.h>
 
 /* Hits with nothing but an energy. */
 #define CP_READOUT_COLUMNS(X)                                                                \
@@ -11,20 +10,9 @@
     X(float, energy, 1, 0, "MeV", "may be negative")
 CP_TABLE(cp_readout, CP_READOUT_COLUMNS)
 
-/* In `configure`: checks that the parameter `key` has one number, or one for each name in the parameter `samplings`. */
-static inline int cp_check_by_sampling(cp_context *context, const char *key, cp_numbers numbers,
-                                       const cp_samplings *samplings) {
-    if (numbers.count == 1 || numbers.count == samplings->entries)
-        return CP_OK;
-    return cp_fail_key(context, key, "%s has %u numbers; give one, or one for each of the %u names in samplings", key,
-                       numbers.count, samplings->entries);
-}
-
-/* The number that such a parameter gives a sampling, or 1 for a sampling that is not named. */
-static inline double cp_by_sampling(cp_numbers numbers, const cp_samplings *samplings, uint32_t sampling) {
-    if (!cp_has_sampling(samplings, sampling))
-        return 1;
-    return numbers.value[numbers.count == 1 ? 0 : samplings->entry[sampling]];
+/* The factor that a list by sampling gives one of them, or 1 for a sampling that is not named. */
+static inline double cp_sampling_factor(cp_numbers numbers, const cp_samplings *samplings, uint32_t sampling) {
+    return cp_has_sampling(samplings, sampling) ? (double)cp_by_sampling(numbers, samplings, sampling) : 1;
 }
 
 /* In `configure`: checks that the job has the noise that the parameter `noise` asks for. */

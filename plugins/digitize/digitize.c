@@ -166,7 +166,7 @@ static int setup(void *state, cp_context *context) {
     if (!scale || cp_make_id_table(context, &self->ids))
         return CP_ERROR;
     for (uint32_t s = 0; s < geometry->samplings; s++)
-        scale[s] = 1 / (STEPS_PER_MEV * cp_by_sampling(self->sampling_fraction, &self->samplings, s));
+        scale[s] = 1 / (STEPS_PER_MEV * cp_sampling_factor(self->sampling_fraction, &self->samplings, s));
     self->scale = (const double *)cp_upload(context, scale, geometry->samplings * sizeof *scale);
     self->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, self->cells);
     return CP_OK;

@@ -5,8 +5,9 @@
 
 #include "particles.h"
 #include "tally.h"
+#include <calopipe/by_sampling.h>
 
-enum { MOST_SAMPLINGS = 256, LEAST_SPOTS = 4, MOST_SPOTS = 20000 };
+enum { LEAST_SPOTS = 4, MOST_SPOTS = 20000 };
 
 #define GEV 1000.0
 #define CRITICAL_ENERGY 10.0 /* MeV */
@@ -29,7 +30,7 @@ typedef struct track {
     const float *direction;
     float across[2][3]; /* with the direction, an orthonormal basis */
     uint32_t count;
-    crossing crossings[MOST_SAMPLINGS];
+    crossing crossings[CP_MAX_SAMPLINGS];
 } track;
 
 /* One component of a shower. */

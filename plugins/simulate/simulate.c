@@ -116,8 +116,8 @@ static int configure_material(simulate *self, cp_context *context) {
     if (!em_signal || !hadron_signal)
         return CP_ERROR;
     for (uint32_t s = 0; s < samplings; s++) {
-        em_signal[s] = cp_by_sampling(self->sampling_fraction, &self->samplings, s);
-        hadron_signal[s] = em_signal[s] * cp_by_sampling(self->hadron_response, &self->samplings, s);
+        em_signal[s] = cp_sampling_factor(self->sampling_fraction, &self->samplings, s);
+        hadron_signal[s] = em_signal[s] * cp_sampling_factor(self->hadron_response, &self->samplings, s);
     }
     const material matter = {.radiation_length = self->radiation_length,
                              .interaction_length = self->interaction_length,

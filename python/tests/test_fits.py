@@ -40,7 +40,8 @@ def test_the_fit_recovers_known_terms_and_its_uncertainties_are_right():
         resolution.measure(true, true > 0, measured, 6) for true, measured in (toy(random, 2400) for _ in range(12))
     ]
     pulls = np.array([(fit.terms[:, 0] - [0.1, 0.2, 0.01]) / fit.terms[:, 1] for fit in fits])
-    assert np.abs(pulls).max() < 3.5 and 0.6 < np.sqrt((pulls**2).mean()) < 1.4
+    assert np.abs(pulls).max() < 3.5
+    assert 0.6 < np.sqrt((pulls**2).mean()) < 1.4
     assert (np.median([fit.terms[:, 1] for fit in fits], axis=0) < [0.015, 0.06, 0.002]).all()
 
 
@@ -70,8 +71,10 @@ def test_each_particle_takes_the_hardest_cluster_that_is_left():
     with h5py.File("a.h5") as file:
         pair = [(Table(file, "clusters"), Table(file, "particles"))]
         sample, pions = (truth.match(pair, ["energy"], truth.Cone(), pdg) for pdg in ([], [211]))
-    assert sample.found.tolist() == [True, True, False] and sample.clusters["energy"].tolist() == [4, 8]
-    assert pions.energy.tolist() == [9] and pions.clusters["energy"].tolist() == [8]
+    assert sample.found.tolist() == [True, True, False]
+    assert sample.clusters["energy"].tolist() == [4, 8]
+    assert pions.energy.tolist() == [9]
+    assert pions.clusters["energy"].tolist() == [8]
 
 
 def layered(random, events):
@@ -95,7 +98,8 @@ def test_the_calibration_undoes_known_losses():
 def test_one_beam_energy_at_one_place_gives_one_node():
     front = np.random.default_rng(5).uniform(0, 1, 200)
     fitted = calibrate.fit(np.full(200, 1e4), np.stack([front * 5e3, (1 - front) * 2.5e3], 1), np.full(200, np.inf))
-    assert fitted.weights == pytest.approx([2, 4], rel=1e-3) and fitted.response.tolist() == [[pytest.approx(1, 1e-3)]]
+    assert fitted.weights == pytest.approx([2, 4], rel=1e-3)
+    assert fitted.response.tolist() == [[pytest.approx(1, 1e-3)]]
 
 
 def fit_file(events, *arguments):

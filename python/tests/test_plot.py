@@ -93,14 +93,16 @@ def test_an_empty_event(draw, collection):
 @pytest.mark.usefixtures("planar")
 def test_a_geometry_shows_the_neighbours_of_a_cell(draw):
     _, front, back = draw("--geometry", "g.h5", "--cell-id", "104")
-    assert centres(front.collections[1]) == [(-10, 0), (10, 0)] and centres(back.collections[1]) == [(0, 0)]
+    assert centres(front.collections[1]) == [(-10, 0), (10, 0)]
+    assert centres(back.collections[1]) == [(0, 0)]
 
 
 @pytest.mark.usefixtures("planar")
 def test_spectra_count_every_finite_value(draw):
     energy, eta, rows = (axes.patches[0].get_data() for axes in draw("a.h5"))
     assert (energy.values.sum(), energy.edges[0], energy.edges[-1]) == (3, 5, 900)
-    assert eta.values.sum() == 2 and rows.values.tolist() == [1, 1, 1]
+    assert eta.values.sum() == 2
+    assert rows.values.tolist() == [1, 1, 1]
 
 
 @pytest.mark.usefixtures("planar")
@@ -126,7 +128,8 @@ def test_mistakes_are_named(capsys, tmp_path, arguments, status, message):
     cell = {"id": [1], "x": [1.0], "y": [0.0], "z": [0.0]}
     calopipe.write_geometry("other.h5", cell, ["A"], {"offsets": [0, 0], "cell": [], "kind": []})
     assert command.main(["-o", "picture.png", *arguments.split()]) == status
-    assert message in capsys.readouterr().err and not list(tmp_path.glob("*picture*"))
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.glob("*picture*"))
 
 
 @pytest.mark.usefixtures("program")
@@ -134,7 +137,8 @@ def test_a_close_up_is_whole_across_the_phi_seam(draw):
     calopipe.run("calopipe:gun.ini", "input.phi=3.1415", "input.eta=0.5", "input.gun_energy=50 GeV", events=1)
     close_ups = draw("gun.h5", "--geometry", "calopipe:demo-geometry.h5")[2:]
     phi = np.array(centres(close_ups[1].collections[1]))[:, 1]
-    assert close_ups[1].get_title() == "EMB2" and np.ptp(phi) < 0.7
+    assert close_ups[1].get_title() == "EMB2"
+    assert np.ptp(phi) < 0.7
     assert 0.3 < (np.abs(phi) > np.pi).mean() < 0.7
 
 

@@ -52,6 +52,12 @@ def test_deposits_are_summed_and_scaled(digitize):
     assert not nothing["id"].size
 
 
+def test_the_installed_job(calopipe):
+    harness.write_events("events.h5", [{"id": IDS[[3, 3]], "energy": [1, 2]}])
+    calopipe("run", "calopipe:digitize.ini", "job.geometry=g.h5", "readout.sampling_fraction=0.5")
+    np.testing.assert_equal(harness.read_events("readout.h5", "readout"), [{"id": IDS[[3]], "energy": [6]}])
+
+
 def test_deposits_in_full_readout(digitize):
     [hits] = digitize([{"energy": np.arange(CELLS)}], noise=False, threshold=CELLS - 3)
     assert np.array_equal(hits["id"], IDS[-2:]) and hits["energy"].tolist() == [CELLS - 2, CELLS - 1]
@@ -100,8 +106,13 @@ def test_bad_deposits_stop_the_job(run_job, tmp_path, deposits, message):
 
 
 @pytest.mark.parametrize(
-    "overrides", [["sampling_fraction=0"], ["sampling_fraction=1 2"], ["noise_threshold=2", "noise=no"]]
+    ("overrides", "message"),
+    [
+        (["sampling_fraction=0"], "sampling_fraction"),
+        (["sampling_fraction=1 2"], "found 2 values"),
+        (["noise_threshold=2", "noise=no"], "noise_threshold needs noise"),
+    ],
 )
-def test_wrong_settings_are_named(run_job, overrides):
+def test_wrong_settings_are_named(run_job, overrides, message):
     harness.write_events("in.h5", [EMPTY])
-    assert overrides[0].split("=")[0] in run_job(JOB, *(f"readout.{text}" for text in overrides), status=2).stderr
+    assert message in run_job(JOB, *(f"readout.{text}" for text in overrides), status=2).stderr

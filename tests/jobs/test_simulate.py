@@ -126,12 +126,15 @@ def test_pileup_is_listed_on_request(simulate):
     assert len(everything["pdg"]) == 512 and everything["energy"][12:].mean() == pytest.approx(300, rel=0.2)
 
 
-@pytest.mark.parametrize(
-    "override", ["gun_energy=5 2", "eta=1 2 3", "origin=0 0", "gun_direction=0 0 0", "sampling_fraction=0.1 0.2"]
-)
+@pytest.mark.parametrize("override", ["gun_energy=5 2", "eta=1 2 3", "origin=0 0", "gun_direction=0 0 0"])
 @pytest.mark.usefixtures("simulate")
 def test_wrong_settings_are_named(run_job, override):
     assert override.split("=")[0] in run_job(JOB, f"input.{override}", status=2).stderr
+
+
+@pytest.mark.usefixtures("simulate")
+def test_a_list_needs_a_value_for_each_name(run_job):
+    assert "found 2 values" in run_job(JOB, "input.hadron_response=0.1 0.2", status=2).stderr
 
 
 @pytest.mark.usefixtures("simulate")

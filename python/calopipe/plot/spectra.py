@@ -22,7 +22,7 @@ _ROWS = "rows in an event"
 
 
 def _stretch(axes: Any, low: float, top: float) -> None:
-    """Makes the x axis logarithmic. If it reaches 0, it turns linear there, and smoothly, lest that look like a peak."""
+    """Makes the x axis logarithmic. Near 0 it turns linear, and smoothly, lest that look like a peak."""
     if low > top * 1e-8:
         axes.set_xscale("log")
         return
