@@ -68,3 +68,10 @@ def test_the_gun_job_measures_its_photons(calopipe):
     calopipe("run", "calopipe:gun.ini", "input.gun_energy=100 GeV", "--events", 4)
     energies = [clusters["energy"].max() for clusters in harness.read_events("gun.h5", "clusters")]
     assert energies == pytest.approx([100_000] * 4, rel=0.07)
+
+
+def test_the_gun_job_gives_the_same_bits_everywhere(calopipe):
+    job = ["run", "calopipe:gun.ini", "input.gun=pion", "output.collections=readout clusters particles", "--events", 5]
+    calopipe(*job, "output.file=cpu.h5", "--backend", "cpu", "--batch", 1)
+    calopipe(*job, "--batch", 3)
+    calopipe("diff", "cpu.h5", "gun.h5")
