@@ -37,8 +37,13 @@ def job(parameters):
 
 
 @pytest.fixture
-def detector():
+def detector(request):
+    """With the parameter "irregular", many links are one-way or there twice, and one cell has 40 more."""
     barrel = harness.barrel(ROWS, COLUMNS, LAYERS)
+    if getattr(request, "param", "") == "irregular":
+        links = barrel["links"][np.random.default_rng(0).random(len(barrel["links"])) < 0.8]
+        twice = links[links[:, 2] == 2] + [0, 0, 1]
+        barrel["links"] = np.concatenate([links, twice, [(100, cell, 4) for cell in range(200, 240)]])
     axes = np.stack([barrel["cells"]["x"], barrel["cells"]["y"], barrel["cells"]["z"] + 300])
     barrel["cells"] |= dict(zip(["axis_x", "axis_y", "axis_z"], axes / np.linalg.norm(axes, axis=0), strict=True))
     return Detector(harness.write_geometry("geometry.h5", **barrel))
@@ -106,6 +111,12 @@ def test_random_events(check, changes):
     random = np.random.default_rng(1)
     fitted, joined = check([{}, random_hits(random, 0.25), {7: 60}, random_hits(random, 0.8, 500), {}], **changes)
     assert len(fitted[1]["energy"]) > len(joined[1]["energy"]) > 20
+
+
+@pytest.mark.parametrize("detector", ["irregular"], indirect=True)
+def test_irregular_links(check):
+    fitted, _ = check([random_hits(np.random.default_rng(5), 0.7, 500) | {100: 1e5}])
+    assert 100 in fitted[0]["seed_cell"]
 
 
 def strip(seeds, hits):
