@@ -18,7 +18,7 @@ typedef struct raw_field {
 } raw_field;
 
 CP_INLINE uint64_t raw_mask(raw_field field) {
-    return ~(uint64_t)0 >> (64 - field.bits);
+    return field.bits < 64 ? ((uint64_t)1 << field.bits) - 1 : UINT64_MAX;
 }
 
 /* Between the field's byte order and the machine's, which is little-endian. */
@@ -27,7 +27,7 @@ CP_INLINE uint64_t raw_order(raw_field field, uint64_t value) {
         return value;
     value = (value & 0x00FF00FF00FF00FFu) << 8 | (value >> 8 & 0x00FF00FF00FF00FFu);
     value = (value & 0x0000FFFF0000FFFFu) << 16 | (value >> 16 & 0x0000FFFF0000FFFFu);
-    return (value << 32 | value >> 32) >> (64 - 8 * field.bytes);
+    return (value << 32 | value >> 32) >> (64 - 8 * field.bytes) % 64;
 }
 
 /* An unsigned number of 1, 2, 4 or 8 bytes, which on a GPU is aligned to its size. */
