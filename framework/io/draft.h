@@ -13,7 +13,7 @@ struct cp_draft {
     hid_t id, links; /* `links` makes the groups on the way to a name */
     cp_growing *growing;
     struct cp_queued_chunk *queue;
-    uint64_t queued, queue_room;
+    size_t queued, queue_room;
     off_t written_back; /* bytes that the kernel has been asked to send to the disk */
 };
 

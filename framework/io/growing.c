@@ -1,5 +1,6 @@
 /* Datasets of numbers that grow by rows. HDF5 only finds room for each chunk; we compress and write it ourselves.
  * A dataset is created when its first chunk is full, so that a smaller one can take exactly the room that it needs. */
+#include "core/memory.h"
 #include "io/draft.h"
 #include "io/numbers.h"
 #include "io/tasks.h"
@@ -13,7 +14,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { CHUNK_BYTES = 256 << 10, WRITE_BACK_BYTES = 16 << 20 };
+enum { CHUNK_BYTES = 256 << 10, MOST_BUFFERED_BYTES = 32 << 10, WRITE_BACK_BYTES = 16 << 20 };
 
 struct cp_growing {
     cp_draft *draft;
@@ -24,13 +25,14 @@ struct cp_growing {
     hsize_t shape[CP_MAX_RANK]; /* the first counts the rows added */
     uint64_t row_bytes, chunk_rows;
     hid_t id;
-    bool queued;   /* a chunk of it waits to be written */
-    char *pending; /* the rows of the chunk that is not full yet */
+    uint64_t stored; /* rows that are written or queued */
+    char *pending;   /* the others, which lie in one chunk */
+    uint64_t offset; /* of that chunk in the file, if it is uncompressed and begun */
     cp_growing *next;
 };
 
 typedef struct cp_queued_chunk {
-    const cp_growing *dataset;
+    cp_growing *dataset;
     uint64_t first;
     const char *data;
     char *owned; /* `data`, if it is ours to free */
@@ -82,44 +84,6 @@ cp_growing *cp_write_list(cp_draft *draft, const char *group, const char *name, 
     return cp_write_column(draft, group, &column, error);
 }
 
-/* Queues the chunk that holds the last row: `data`, or the pending rows if that is NULL. */
-static int queue_chunk(cp_growing *dataset, const char *data, cp_error *error) {
-    cp_draft *draft = dataset->draft;
-    if (draft->queued == draft->queue_room) {
-        queued_chunk *longer = reallocarray(draft->queue, 2 * draft->queued + 64, sizeof *longer);
-        if (!longer)
-            return cp_partial_fail(&draft->file, ENOMEM, error);
-        draft->queue = longer;
-        draft->queue_room = 2 * draft->queued + 64;
-    }
-    const uint64_t first = (dataset->shape[0] - 1) / dataset->chunk_rows * dataset->chunk_rows;
-    draft->queue[draft->queued++] =
-        (queued_chunk){dataset, first, data ? data : dataset->pending, data ? NULL : dataset->pending};
-    if (!data)
-        dataset->pending = NULL;
-    dataset->queued = true;
-    return CP_OK;
-}
-
-int cp_write_rows(cp_growing *column, const void *data, uint64_t rows, cp_error *error) {
-    for (uint64_t done = 0, step; done < rows && !error->status; done += step) {
-        const char *source = (const char *)data + done * column->row_bytes;
-        const uint64_t held = column->shape[0] % column->chunk_rows;
-        step = MIN(rows - done, column->chunk_rows - held);
-        column->shape[0] += step;
-        if (step == column->chunk_rows && rows > 1) {
-            queue_chunk(column, source, error);
-            continue;
-        }
-        if (!column->pending && !(column->pending = malloc(column->chunk_rows * column->row_bytes)))
-            return cp_partial_fail(&column->draft->file, ENOMEM, error);
-        memcpy(column->pending + held * column->row_bytes, source, step * column->row_bytes);
-        if (held + step == column->chunk_rows)
-            queue_chunk(column, NULL, error);
-    }
-    return error->status;
-}
-
 /* With HDF5's lock. `data` is all the rows of a contiguous dataset. */
 static void create(cp_growing *dataset, bool chunked, const void *data, cp_error *error) {
     const cp_draft *draft = dataset->draft;
@@ -141,25 +105,79 @@ static void create(cp_growing *dataset, bool chunked, const void *data, cp_error
         cp_hdf5_close(creation);
 }
 
-static int place_chunk(cp_draft *draft, const queued_chunk *chunk, const char *data, uint64_t bytes, cp_error *error) {
-    const hsize_t start[CP_MAX_RANK] = {chunk->first};
+/* Returns where in the file the chunk that starts at row `first` is to be written. */
+static uint64_t place_chunk(cp_growing *dataset, uint64_t first, uint64_t bytes, cp_error *error) {
+    cp_draft *draft = dataset->draft;
+    const hsize_t start[CP_MAX_RANK] = {first};
     cp_hdf5_lock();
+    if (dataset->id < 0)
+        create(dataset, true, NULL, error);
     draft->disk.place.bytes = 0;
-    const herr_t result = H5Dwrite_chunk(chunk->dataset->id, H5P_DEFAULT, 0, start, bytes, &draft->disk.place);
+    const bool placed = H5Dset_extent(dataset->id, dataset->shape) >= 0 &&
+                        H5Dwrite_chunk(dataset->id, H5P_DEFAULT, 0, start, bytes, &draft->disk.place) >= 0;
     const cp_place place = draft->disk.place;
-    cp_draft_check(draft, place.bytes == bytes ? result : -1, chunk->dataset->name, error);
+    cp_draft_check(draft, placed && place.bytes == bytes ? 0 : -1, dataset->name, error);
     cp_hdf5_unlock();
-    const int failure = error->status ? 0 : cp_disk_write(&draft->disk, place, data);
-    return failure ? cp_partial_fail(&draft->file, failure, error) : error->status;
+    return place.offset;
 }
 
-static int write_chunk(void *shared, uint64_t index, cp_error *error) {
+static void write_bytes(const cp_draft *draft, cp_place place, const char *data, cp_error *error) {
+    const int failure = error->status ? 0 : cp_disk_write(&draft->disk, place, data);
+    if (failure)
+        cp_partial_fail(&draft->file, failure, error);
+}
+
+/* Writes the next rows, which lie in one chunk, uncompressed. Threads would not help: the kernel takes writes to one
+ * file one at a time. */
+static void write_plain(cp_growing *dataset, const char *data, uint64_t rows, cp_error *error) {
+    const uint64_t skip = dataset->stored % dataset->chunk_rows, row_bytes = dataset->row_bytes;
+    if (rows && !skip)
+        dataset->offset = place_chunk(dataset, dataset->stored, dataset->chunk_rows * row_bytes, error);
+    write_bytes(dataset->draft, (cp_place){dataset->offset + skip * row_bytes, rows * row_bytes}, data, error);
+    dataset->stored += rows;
+}
+
+/* Queues the next chunk to be compressed: `data`, or the pending rows if that is NULL. */
+static int queue_chunk(cp_growing *dataset, const char *data, cp_error *error) {
+    cp_draft *draft = dataset->draft;
+    if (cp_make_room(&draft->queue, &draft->queue_room, draft->queued, sizeof(queued_chunk), error))
+        return error->status;
+    draft->queue[draft->queued++] =
+        (queued_chunk){dataset, dataset->stored, data ? data : dataset->pending, data ? NULL : dataset->pending};
+    if (!data)
+        dataset->pending = NULL;
+    dataset->stored = dataset->shape[0];
+    return CP_OK;
+}
+
+int cp_write_rows(cp_growing *column, const void *data, uint64_t rows, cp_error *error) {
+    for (uint64_t done = 0, step; done < rows && !error->status; done += step) {
+        const char *source = (const char *)data + done * column->row_bytes;
+        const uint64_t held = column->shape[0] - column->stored,
+                       room = column->chunk_rows - column->shape[0] % column->chunk_rows;
+        step = MIN(rows - done, room);
+        column->shape[0] += step;
+        const bool large = column->id >= 0 && step * column->row_bytes > MOST_BUFFERED_BYTES;
+        if (!column->draft->options.compression && (step == room || large)) {
+            write_plain(column, column->pending, held, error);
+            write_plain(column, source, step, error);
+        } else if (step == column->chunk_rows && rows > 1) {
+            queue_chunk(column, source, error);
+        } else if (column->pending || (column->pending = malloc(column->chunk_rows * column->row_bytes))) {
+            memcpy(column->pending + held * column->row_bytes, source, step * column->row_bytes);
+            if (step == room)
+                queue_chunk(column, NULL, error);
+        } else {
+            cp_partial_fail(&column->draft->file, ENOMEM, error);
+        }
+    }
+    return error->status;
+}
+
+static int compress_chunk(void *shared, uint64_t index, cp_error *error) {
     cp_draft *draft = shared;
     const queued_chunk *chunk = &draft->queue[index];
     const uint64_t bytes = chunk->dataset->chunk_rows * chunk->dataset->row_bytes;
-    if (!draft->options.compression)
-        return place_chunk(draft, chunk, chunk->data, bytes, error);
-
     struct libdeflate_compressor *deflater = libdeflate_alloc_compressor((int)draft->options.compression);
     const size_t room = deflater ? libdeflate_zlib_compress_bound(deflater, bytes) : 0;
     char *shuffled = deflater ? malloc(bytes + room) : NULL;
@@ -167,7 +185,8 @@ static int write_chunk(void *shared, uint64_t index, cp_error *error) {
         const uint32_t size = cp_type_size(chunk->dataset->type);
         cp_shuffle(chunk->data, shuffled, bytes / size, size);
         const size_t packed = libdeflate_zlib_compress(deflater, shuffled, bytes, shuffled + bytes, room);
-        place_chunk(draft, chunk, shuffled + bytes, packed, error);
+        write_bytes(draft, (cp_place){place_chunk(chunk->dataset, chunk->first, packed, error), packed},
+                    shuffled + bytes, error);
     } else {
         cp_partial_fail(&draft->file, ENOMEM, error);
     }
@@ -186,19 +205,9 @@ static void start_write_back(cp_draft *draft) {
 }
 
 int cp_draft_flush(cp_draft *draft, cp_error *error) {
-    if (!draft || !draft->queued)
+    if (!draft)
         return error->status;
-    cp_hdf5_lock();
-    for (cp_growing *dataset = draft->growing; dataset && !error->status; dataset = dataset->next) {
-        if (dataset->queued && dataset->id < 0)
-            create(dataset, true, NULL, error);
-        else if (dataset->queued)
-            cp_draft_check(draft, H5Dset_extent(dataset->id, dataset->shape), dataset->name, error);
-        dataset->queued = false;
-    }
-    cp_hdf5_unlock();
-    /* The kernel takes writes to one file one at a time, so threads help only to compress. */
-    cp_run_tasks(write_chunk, draft, draft->queued, draft->options.compression ? draft->options.threads : 1, error);
+    cp_run_tasks(compress_chunk, draft, draft->queued, draft->options.threads, error);
     while (draft->queued)
         free(draft->queue[--draft->queued].owned);
     if (!draft->options.unsynced)
@@ -206,18 +215,25 @@ int cp_draft_flush(cp_draft *draft, cp_error *error) {
     return error->status;
 }
 
-/* Writes or queues the rows that do not fill a chunk. */
+/* Writes or queues the pending rows. */
 static void end_growing(cp_growing *dataset, cp_error *error) {
-    const uint64_t rows = dataset->shape[0], held = rows % dataset->chunk_rows;
-    if (rows < dataset->chunk_rows && dataset->id < 0 && (!rows || !dataset->draft->options.compression)) {
-        cp_hdf5_lock();
-        create(dataset, false, dataset->pending, error);
-        cp_hdf5_unlock();
-    } else if (dataset->pending) {
+    const uint64_t rows = dataset->shape[0], held = rows - dataset->stored;
+    if (dataset->draft->options.compression && rows) {
+        if (!held)
+            return;
         dataset->chunk_rows = MIN(dataset->chunk_rows, rows);
         memset(dataset->pending + held * dataset->row_bytes, 0, (dataset->chunk_rows - held) * dataset->row_bytes);
         queue_chunk(dataset, NULL, error);
+        return;
     }
+    if (dataset->id >= 0)
+        write_plain(dataset, dataset->pending, held, error);
+    cp_hdf5_lock();
+    if (dataset->id < 0)
+        create(dataset, false, dataset->pending, error);
+    else if (dataset->stored)
+        cp_draft_check(dataset->draft, H5Dset_extent(dataset->id, dataset->shape), dataset->name, error);
+    cp_hdf5_unlock();
 }
 
 int cp_write_array(cp_draft *draft, const char *name, cp_type type, uint32_t rank, const uint64_t *shape,
@@ -239,6 +255,7 @@ int cp_write_array(cp_draft *draft, const char *name, cp_type type, uint32_t ran
     cp_hdf5_lock();
     create(dataset, false, data, error);
     cp_hdf5_unlock();
+    dataset->shape[0] = 0; /* nothing is left for end_growing */
     return error->status;
 }
 

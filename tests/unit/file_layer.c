@@ -69,6 +69,33 @@ static void threads_share_compressed_chunks(void) {
     leave_scratch_folder();
 }
 
+static void pieces_of_any_size_make_one_column(void) {
+    enum { NUMBERS = 3 * ROWS };
+    static uint32_t values[NUMBERS];
+    for (uint32_t i = 0; i < NUMBERS; i++)
+        values[i] = i;
+    enter_scratch_folder();
+    for (unsigned trial = 0, seed = 1; trial < 8; trial++) {
+        cp_error error = {0};
+        cp_draft *draft = cp_draft_open("a.h5", "events", &(cp_draft_options){trial % 2, 2, true}, &error);
+        cp_growing *column = cp_write_column(draft, "t", &(cp_column){"c", CP_U32, 3, 0, "", ""}, &error);
+        for (uint32_t row = 0, rows; row < ROWS; row += rows) {
+            rows = (uint32_t)rand_r(&seed) % (1u << rand_r(&seed) % 17);
+            rows = rows < ROWS - row ? rows : ROWS - row;
+            cp_write_rows(column, values + 3 * row, rows, &error);
+            if (rand_r(&seed) % 4 == 0)
+                cp_draft_flush(draft, &error);
+        }
+        cp_draft_commit(draft, &error);
+        cp_file *file = cp_file_open("a.h5", "events", &error);
+        const cp_dataset *dataset = cp_file_dataset(file, "t/c", &error);
+        const void *found = cp_dataset_load(dataset, CP_U32, "", &error);
+        CU_ASSERT(found && dataset->rows == ROWS && memcmp(found, values, sizeof values) == 0);
+        cp_file_close(file);
+    }
+    leave_scratch_folder();
+}
+
 static void write_list(cp_draft *draft, const char *name, const uint32_t *values, uint64_t count, cp_error *error) {
     cp_write_array(draft, name, CP_U32, 1, &count, "", values, error);
 }
@@ -101,4 +128,4 @@ static void self_links_and_repeats_are_dropped(void) {
 
 CP_SUITE("file layer", CP_TEST(integers_convert_exactly_or_not_at_all), CP_TEST(units_convert_within_a_quantity),
          CP_TEST(unshuffling_undoes_shuffling), CP_TEST(threads_share_compressed_chunks),
-         CP_TEST(self_links_and_repeats_are_dropped))
+         CP_TEST(pieces_of_any_size_make_one_column), CP_TEST(self_links_and_repeats_are_dropped))
