@@ -84,7 +84,7 @@ CP_API void *cp_dataset_load(const cp_dataset *dataset, cp_type type, const char
 
 typedef struct cp_draft_options {
     uint32_t compression; /* 0 for none, or a gzip level from 1 to 9 */
-    uint32_t threads;     /* that may compress and write at once; 0 for one on each processor */
+    uint32_t threads;     /* that may compress at once; 0 for one on each processor */
     bool unsynced;        /* name the file without waiting for the disk */
 } cp_draft_options;
 
@@ -115,7 +115,7 @@ CP_API cp_growing *cp_write_column(cp_draft *draft, const char *table, const cp_
 CP_API cp_growing *cp_write_list(cp_draft *draft, const char *group, const char *name, cp_type type, cp_error *error);
 /* Adds rows. One row is copied at once; more must stay as they are until the next cp_draft_flush or cp_draft_commit. */
 CP_API int cp_write_rows(cp_growing *column, const void *data, uint64_t rows, cp_error *error);
-/* Compresses and writes what has been added, on several threads. */
+/* Compresses the chunks that are full, on several threads, and writes them. */
 CP_API int cp_draft_flush(cp_draft *draft, cp_error *error);
 
 CP_END_C
