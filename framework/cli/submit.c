@@ -53,7 +53,7 @@ static const void *find_parameter(const cp_step *step, cp_param_type type, const
     return NULL;
 }
 
-static int find_outputs(submission *self) {
+static bool find_outputs(submission *self) {
     cp_job *job = self->job;
     output **end = &self->outputs;
     for (const cp_step *step = job->steps; step < job->steps + job->step_count; step++) {
@@ -61,20 +61,25 @@ static int find_outputs(submission *self) {
         const int64_t *events_per_file = find_parameter(step, CP_PARAM_INT, "events_per_file");
         if (!file)
             continue;
-        if (strcmp(step->module->name, "hdf5_output") != 0 || !events_per_file)
-            return cp_config_fail(step->section, "file", &job->error,
-                                  "cannot be sharded: only the files of hdf5_output can be merged");
-        if (!(*end = cp_pool_copy(&job->pool, &(output){step->name, *file, *events_per_file > 0, NULL}, sizeof **end,
-                                  &job->error)))
-            return job->error.status;
+        if (strcmp(step->module->name, "hdf5_output") != 0 || !events_per_file) {
+            cp_config_fail(step->section, "file", &job->error,
+                           "cannot be sharded: only the files of hdf5_output can be merged");
+            return false;
+        }
+        const output found = {step->name, *file, *events_per_file > 0, NULL};
+        if (cp_refuse_among(*file, self->provenance.inputs, &job->error) ||
+            !(*end = cp_pool_copy(&job->pool, &found, sizeof found, &job->error)))
+            return false;
         end = &(*end)->next;
     }
-    if (!self->outputs)
-        return cp_error_set(&job->error, CP_BAD_JOB, "%s has no hdf5_output, so its shards would write nothing",
-                            job->config->name);
+    if (!self->outputs) {
+        cp_error_set(&job->error, CP_BAD_JOB, "%s has no hdf5_output, so its shards would write nothing",
+                     job->config->name);
+        return false;
+    }
     self->folder = cp_job_text(job, "%s.shards", self->outputs->file);
     self->name = cp_job_text(job, "calopipe-%08" PRIx32, libdeflate_crc32(0, self->folder, strlen(self->folder)));
-    return job->error.status;
+    return !job->error.status;
 }
 
 /* Whether the file exists and ends its shard. One from another job is a failure, or with `merged` counts as missing. */
@@ -240,14 +245,12 @@ static int submit_job(const cp_job_line *line) {
     if (!realpath("/proc/self/exe", program))
         return cp_error_set(&job->error, CP_ERROR, "cannot find the path of this program: %s", strerror(errno));
     job->purpose = CP_CHECK;
-    submission self = {job, .program = cp_shell_word(job, program)};
-    if (cp_job_start(job) || find_outputs(&self) || !self.outputs || !self.folder)
+    if (cp_job_start(job))
         return job->error.status;
+    submission self = {job, .program = cp_shell_word(job, program)};
     self.provenance = (cp_provenance){.job = job->resolved, .version = CP_VERSION, .selection = job->selection_text};
     void *stamps = cp_stamp_inputs(&self.provenance, job->inputs, &job->error);
-    for (const output *to = self.outputs; to && stamps; to = to->next)
-        cp_refuse_among(to->file, self.provenance.inputs, &job->error);
-    if (!job->error.status)
+    if (stamps && find_outputs(&self))
         submit_missing(&self);
     free(stamps);
     return job->error.status;
@@ -257,9 +260,9 @@ static int submit_job(const cp_job_line *line) {
 static int take_options(int argc, char **argv) {
     int kept = 0, merge_options = 0;
     for (int i = 0; i < argc && !wanted.sbatch_options; i++) {
-        const char *shards = strcmp(argv[i], "--shards") == 0 && argv[i + 1] ? argv[++i]
-                             : strncmp(argv[i], "--shards=", 9) == 0         ? argv[i] + 9
-                                                                             : NULL;
+        const char *shards = strcmp(argv[i], "--shards") == 0 && i + 1 < argc ? argv[++i]
+                             : strncmp(argv[i], "--shards=", 9) == 0          ? argv[i] + 9
+                                                                              : NULL;
         if (shards)
             wanted.shards = shards[strspn(shards, "0123456789")] ? 0 : strtoull(shards, NULL, 10);
         else if (strcmp(argv[i], "--dry-run") == 0)
