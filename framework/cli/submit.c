@@ -256,23 +256,27 @@ static int submit_job(const cp_job_line *line) {
     return job->error.status;
 }
 
+/* 0 unless the text is a number. */
+static uint64_t read_shards(const char *text) {
+    return text[strspn(text, "0123456789")] ? 0 : strtoull(text, NULL, 10);
+}
+
 /* Takes our own options out of the words, and returns how many are left for the job. */
-static int take_options(int argc, char **argv) {
+static int take_options(char **argv) {
     int kept = 0, merge_options = 0;
-    for (int i = 0; i < argc && !wanted.sbatch_options; i++) {
-        const char *shards = strcmp(argv[i], "--shards") == 0 && i + 1 < argc ? argv[++i]
-                             : strncmp(argv[i], "--shards=", 9) == 0          ? argv[i] + 9
-                                                                              : NULL;
-        if (shards)
-            wanted.shards = shards[strspn(shards, "0123456789")] ? 0 : strtoull(shards, NULL, 10);
-        else if (strcmp(argv[i], "--dry-run") == 0)
+    for (char **next = argv, *word; !wanted.sbatch_options && (word = *next++);) {
+        if (strcmp(word, "--shards") == 0 && *next)
+            wanted.shards = read_shards(*next++);
+        else if (strncmp(word, "--shards=", strlen("--shards=")) == 0)
+            wanted.shards = read_shards(word + strlen("--shards="));
+        else if (strcmp(word, "--dry-run") == 0)
             wanted.dry_run = true;
-        else if (strncmp(argv[i], "--merge-option=", 15) == 0)
-            wanted.merge_options[merge_options++] = argv[i] + 15;
-        else if (strcmp(argv[i], "--") == 0)
-            wanted.sbatch_options = argv + i + 1;
+        else if (strncmp(word, "--merge-option=", strlen("--merge-option=")) == 0)
+            wanted.merge_options[merge_options++] = word + strlen("--merge-option=");
+        else if (strcmp(word, "--") == 0)
+            wanted.sbatch_options = next;
         else
-            argv[kept++] = argv[i];
+            argv[kept++] = word;
     }
     argv[kept] = NULL;
     return kept;
@@ -285,7 +289,7 @@ int cp_command_submit(int argc, char **argv) {
     cp_error error = {0};
     wanted.merge_options = calloc((size_t)argc, sizeof *wanted.merge_options);
     if (wanted.merge_options)
-        argc = take_options(argc, argv);
+        argc = take_options(argv);
     else
         cp_error_set(&error, CP_ERROR, "out of memory");
     if (wanted.shards < 1 || wanted.shards > MOST_SHARDS)
