@@ -81,7 +81,7 @@ CP_INLINE bool cp_event_flagged(cp_event event) {
     static __global__ CP_UNUSED __launch_bounds__(threads, resident) void name(const __grid_constant__ type self, \
                                                                                const cp_grid grid) {              \
         const cp_event event = cp_grid_event(&grid, blockIdx.y);                                                  \
-        const cp_team team = {threadIdx.x, threads, blockIdx.x, gridDim.x};                                       \
+        const cp_team team = {threadIdx.x, threads, blockIdx.x, gridDim.x, false};                                \
         if (!cp_event_flagged(event))                                                                             \
             name##_body(&self, event, team);                                                                      \
     }
@@ -125,7 +125,7 @@ static inline void cp_launch_cuda(const void *kernel, const void *self, const cp
 #else
 #define CP_KERNEL_ENTRY(name, type, threads, resident)                                 \
     static CP_CPU_TARGETS CP_UNUSED void name(const type *self, const cp_grid *grid) { \
-        const cp_team team = {0, 1, 0, 1};                                             \
+        const cp_team team = {0, 1, 0, 1, false};                                      \
         for (uint32_t index = 0; index < grid->events; index++)                        \
             if (!cp_event_flagged(cp_grid_event(grid, index)))                         \
                 name##_body(self, cp_grid_event(grid, index), team);                   \

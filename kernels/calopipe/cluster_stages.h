@@ -22,17 +22,20 @@ CP_TABLE(cp_entries, CP_ENTRIES_COLUMNS)
 
 /* The maker of a group sets `size` to 0, and `seed`: a cell that seeds no other, below any 32 bits. Empty groups
  * vanish. */
-#define CP_GROUPS_COLUMNS(X)                                           \
-    X(uint64_t, seed, 1, 0, "", "geometry index in the low half")      \
-    X(uint32_t, size, 1, 0, "", "entries")                             \
-    X(uint32_t, end, 1, 0, "", "of its gathered entries")              \
-    X(float, kinematics, 4, 0, "", "energy, et, eta and phi")          \
-    X(uint64_t, key, 1, 0, "", "ascends in the output; 0 if left out") \
-    X(uint64_t, sorted, 1, 0, "", "the kept keys")                     \
-    X(uint64_t, spare, 1, 0, "", "for sorting")                        \
-    X(uint32_t, row, 1, 0, "", "in the output")                        \
-    X(uint32_t, first, 1, 0, "", "first member, by output row")        \
-    X(uint32_t, gathered, 1, CP_SCALAR, "", "entries given a place")   \
+#define CP_GROUPS_COLUMNS(X)                                                                      \
+    X(uint64_t, seed, 1, 0, "", "geometry index in the low half")                                 \
+    X(uint32_t, size, 1, 0, "", "entries")                                                        \
+    X(uint32_t, end, 1, 0, "", "of its gathered entries")                                         \
+    X(float, kinematics, 4, 0, "", "energy, et, eta and phi")                                     \
+    X(uint64_t, key, 1, 0, "", "ascends in the output; 0 if left out")                            \
+    X(uint64_t, sorted, 1, 0, "", "the kept keys")                                                \
+    X(uint64_t, spare, 1, 0, "", "for sorting")                                                   \
+    X(uint32_t, queue, 1, 0, "", "the small groups from the front, and the others from the back") \
+    X(uint32_t, row, 1, 0, "", "in the output")                                                   \
+    X(uint32_t, first, 1, 0, "", "its first member there")                                        \
+    X(uint32_t, starts, 1, 0, "", "the same by output row")                                       \
+    X(uint32_t, queued, 2, CP_SCALAR, "", "small groups, and others")                             \
+    X(uint32_t, gathered, 1, CP_SCALAR, "", "entries given a place")                              \
     X(uint32_t, kept, 1, CP_SCALAR, "", "groups that pass")
 CP_TABLE(cp_groups, CP_GROUPS_COLUMNS)
 
@@ -61,31 +64,54 @@ typedef struct cp_cluster_stages {
         CP_PORT(state, at.groups, CP_ROLE_SCRATCH, 0, NULL, "groups", NULL, cp_groups, "")
 #define CP_CLUSTER_STAGES_PORTS(state) CP_STAGES_PORTS_AT(state, build)
 
-/* A group of up to this size gets a few lanes, and a larger one a whole team. */
-enum { CP_SMALL_GROUP = 64 };
+/* A group gets a few lanes up to the first size, a warp up to the second, and then a whole team. */
+enum { CP_SMALL_GROUP = CP_SUM_BLOCK, CP_MEDIUM_GROUP = 128, CP_GROUP_THREADS = 512 };
+
+/* A group and its gathered entries. A team with nothing to do gets one of size 0. */
+typedef struct cp_group {
+    uint32_t index, first, size;
+} cp_group;
 
 CP_INLINE uint64_t cp_item(uint32_t row, float weight) {
     return (uint64_t)row << 32 | cp_float_bits(weight);
 }
 
 /* A group's items, ascending once cp_sort_group has run. */
-CP_DEVICE uint64_t *cp_group_items(cp_entries entries, cp_groups groups, uint32_t group) {
-    return (CP_SERIAL ? entries.gathered : entries.item) + (groups.end[group] - groups.size[group]);
+CP_DEVICE uint64_t *cp_group_items(const cp_cluster_stages *self, cp_event event, cp_group group) {
+    const cp_entries entries = cp_entries_write(event, self->entries);
+    return (CP_SERIAL ? entries.gathered : entries.item) + group.first;
 }
 
-/* Calls `function(self, event, some team, group)` for each group that has entries. */
-#define CP_EACH_GROUP(function, self, event, team, groups)                \
-    do {                                                                  \
-        CP_FOR_TEAMS (team, group_, (groups).rows)                        \
-            if ((groups).size[group_] > (CP_SERIAL ? 0 : CP_SMALL_GROUP)) \
-                function(self, event, team, group_);                      \
-        const cp_team lanes_ = cp_reversed(cp_split(team, CP_SUM_LANES)); \
-        CP_FOR_TEAMS (lanes_, group_, CP_SERIAL ? 0 : (groups).rows)      \
-            if ((groups).size[group_] - 1 < CP_SMALL_GROUP)               \
-                function(self, event, lanes_, group_);                    \
+CP_DEVICE cp_group cp_queued_group(cp_groups groups, bool small, uint32_t place) {
+    cp_group group = {0, 0, 0};
+    if (place < groups.queued[!small]) {
+        group.index = groups.queue[small ? place : groups.rows - 1 - place];
+        group.size = groups.size[group.index];
+        group.first = groups.end[group.index] - group.size;
+    }
+    return group;
+}
+
+/* Calls `function(self, event, some team, group)` for each group that has entries. Small teams are in step. */
+#define CP_EACH_GROUP(function, self, event, team, groups)                                  \
+    do {                                                                                    \
+        const cp_team warp_ = cp_reversed(cp_split(team, 32)),                              \
+                      lanes_ = cp_in_step(cp_reversed(cp_split(team, CP_SUM_LANES)));       \
+        const uint32_t large_ = (groups).queued[1];                                         \
+        CP_FOR_TEAMS (team, place_, large_)                                                 \
+            if (CP_SERIAL || cp_queued_group(groups, false, place_).size > CP_MEDIUM_GROUP) \
+                function(self, event, team, cp_queued_group(groups, false, place_));        \
+        CP_FOR_TEAMS (warp_, place_, CP_SERIAL ? 0 : large_)                                \
+            if (cp_queued_group(groups, false, place_).size <= CP_MEDIUM_GROUP)             \
+                function(self, event, warp_, cp_queued_group(groups, false, place_));       \
+        CP_FOR_TEAMS_IN_STEP (cp_after(lanes_, large_ *(32 / CP_SUM_LANES)), place_,        \
+                              CP_SERIAL ? 0 : (groups).queued[0])                           \
+            function(self, event, lanes_, cp_queued_group(groups, true, place_));           \
     } while (0)
 
-/* Counts the entries of each group, and moves their items side by side. */
+#define CP_GROUP_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_WIDE, CP_GROUP_THREADS, 2)
+
+/* Counts the entries of each group, moves their items side by side, and queues the groups by size. */
 CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
     const cp_entries entries = cp_entries_write(event, self->entries);
     const cp_groups groups = cp_groups_write(event, self->groups);
@@ -93,8 +119,13 @@ CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
         cp_count_up(groups.size, entries.group[i]);
     cp_event_barrier(team);
     CP_FOR (team, group, groups.rows) {
-        groups.end[group] = cp_atomic_add(groups.gathered, groups.size[group]);
+        const uint32_t size = groups.size[group], large = CP_SERIAL || size > CP_SMALL_GROUP;
+        groups.end[group] = cp_atomic_add(groups.gathered, size);
         groups.key[group] = 0;
+        if (size) {
+            const uint32_t place = cp_count_up(groups.queued, large);
+            groups.queue[large ? groups.rows - 1 - place : place] = group;
+        }
     }
     cp_event_barrier(team);
     CP_FOR (team, i, entries.rows) {
@@ -103,33 +134,43 @@ CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
     }
 }
 
-CP_DEVICE void cp_sort_group(const cp_cluster_stages *self, cp_event event, cp_team team, uint32_t group) {
-    const cp_entries entries = cp_entries_write(event, self->entries);
-    const cp_groups groups = cp_groups_write(event, self->groups);
-    const uint32_t size = groups.size[group], first = groups.end[group] - size;
+CP_DEVICE void cp_sort_group(const cp_cluster_stages *self, cp_event event, cp_team team, cp_group group) {
+    const uint64_t *const gathered = cp_entries_read(event, self->entries).gathered + group.first;
     if (CP_SERIAL)
         return;
 #ifdef __CUDACC__
-    if (team.size <= 32 || size <= team.size)
+    if (team.size <= 32 || group.size <= team.size)
 #else
-    if (size <= CP_SMALL_GROUP)
+    if (group.size <= CP_MEDIUM_GROUP)
 #endif
-        cp_sort_few(team, entries.gathered + first, entries.item + first, size);
+        cp_sort_few(team, gathered, cp_group_items(self, event, group), group.size);
     else
-        cp_sort_rows(team, entries.gathered + first, entries.item + first, size);
+        cp_sort_rows(team, gathered, cp_group_items(self, event, group), group.size);
+}
+
+/* For a GPU, before a group is sorted or summed: starts fetching its cells' energies, and their part of a constant. */
+CP_DEVICE void cp_prefetch_group(const cp_cluster_stages *self, cp_event event, cp_team team, cp_group group,
+                                 const void *constant, size_t bytes) {
+    const uint64_t *const gathered = cp_entries_read(event, self->entries).gathered + group.first;
+    const cp_cell_finder finder = cp_find_cells(event, self->cells);
+    const float *const energies = cp_cells_read(event, self->cells.table).energy;
+    CP_FOR_RANKS (team, i, CP_SERIAL ? 0 : group.size) {
+        CP_PREFETCH(&energies[gathered[i] >> 32]);
+        CP_PREFETCH((const char *)constant + bytes * cp_row_cell(finder, (uint32_t)(gathered[i] >> 32)));
+    }
 }
 
 /* Sums a sorted group's kinematics, and gives it a key if it passes the cut. */
-CP_DEVICE void cp_measure_group(const cp_cluster_stages *self, cp_event event, cp_team team, uint32_t group) {
+CP_DEVICE void cp_measure_group(const cp_cluster_stages *self, cp_event event, cp_team team, cp_group group) {
     const cp_groups groups = cp_groups_write(event, self->groups);
     const cp_entries entries = cp_entries_write(event, self->entries);
-    const uint64_t *const items = cp_group_items(entries, groups, group);
+    const uint64_t *const items = cp_group_items(self, event, group);
     const float *const energies = cp_cells_read(event, self->cells.table).energy;
     const cp_cell_finder finder = cp_find_cells(event, self->cells);
-    const uint32_t seed = (uint32_t)groups.seed[group];
+    const uint32_t seed = group.size ? (uint32_t)groups.seed[group.index] : 0;
     const double seed_phi = (double)self->direction[seed].phi;
     double total[4];
-    CP_SUM (team, total, terms, i, groups.size[group]) {
+    CP_SUM (team, total, terms, i, group.size) {
         if (CP_SERIAL && finder.identity && items + i + 24 < entries.gathered + entries.rows) {
             CP_PREFETCH(&self->direction[items[i + 24] >> 32]);
             CP_PREFETCH(&energies[items[i + 24] >> 32]);
@@ -143,26 +184,27 @@ CP_DEVICE void cp_measure_group(const cp_cluster_stages *self, cp_event event, c
         terms[2] += size * (double)at.eta;
         terms[3] += size * cp_delta_phi((double)at.phi, seed_phi);
     }
-    if (team.rank != 0)
+    if (team.rank != 0 || !group.size)
         return;
     const double eta = total[1] != 0 ? total[2] / total[1] : 0;
     const float energy = (float)total[0], et = (float)(total[0] / cp_cosh(eta));
     const float ordered = self->order_by == CP_ORDER_BY_ET ? et : energy;
-    float *const kinematics = groups.kinematics + 4 * (size_t)group;
+    float *const kinematics = groups.kinematics + 4 * (size_t)group.index;
     kinematics[0] = energy;
     kinematics[1] = et;
     kinematics[2] = (float)eta;
     kinematics[3] = total[1] != 0 ? (float)cp_delta_phi(seed_phi + total[3] / total[1], 0) : 0;
     if (!self->cuts || (self->cuts_magnitude ? cp_absf(ordered) : ordered) > self->cut)
-        groups.key[group] = ~cp_rank_key(ordered, seed);
+        groups.key[group.index] = ~cp_rank_key(ordered, seed);
 }
 
-CP_DEVICE void cp_sort_and_measure(const cp_cluster_stages *self, cp_event event, cp_team team, uint32_t group) {
+CP_DEVICE void cp_sort_and_measure(const cp_cluster_stages *self, cp_event event, cp_team team, cp_group group) {
+    cp_prefetch_group(self, event, team, group, self->direction, sizeof *self->direction);
     cp_sort_group(self, event, team, group);
     cp_measure_group(self, event, team, group);
 }
 
-CP_KERNEL_AS(cp_measure_groups, cp_cluster_stages, CP_SHAPE_WIDE, 256, 4) {
+CP_GROUP_KERNEL(cp_measure_groups, cp_cluster_stages) {
     const cp_groups groups = cp_groups_write(event, self->groups);
     CP_EACH_GROUP(cp_sort_and_measure, self, event, team, groups);
 }
@@ -179,24 +221,52 @@ CP_TEAM_KERNEL(cp_order_groups, cp_cluster_stages) {
     CP_FOR_RANKS (team, group, groups.rows)
         if (groups.key[group]) {
             groups.row[group] = cp_search(groups.sorted, kept, groups.key[group]);
-            groups.first[groups.row[group]] = groups.size[group];
+            groups.starts[groups.row[group]] = groups.size[group];
         }
-    const uint32_t members = cp_scan(team, groups.first, groups.first, kept);
+    const uint32_t members = cp_scan(team, groups.starts, groups.starts, kept);
+    CP_FOR_RANKS (team, group, groups.rows)
+        if (groups.key[group])
+            groups.first[group] = groups.starts[groups.row[group]];
     if (cp_once(team)) {
         cp_set_rows(event, self->clusters, kept);
         cp_set_rows(event, self->members, members);
     }
 }
 
-CP_DEVICE void cp_write_group(const cp_cluster_stages *self, cp_event event, cp_team team, uint32_t group) {
+/* The same by brute force, which is sooner done when a few events have the card to themselves: a warp for each group
+ * counts those before it. */
+CP_KERNEL(cp_rank_groups, cp_cluster_stages) {
     const cp_groups groups = cp_groups_write(event, self->groups);
-    if (!groups.key[group])
+    const cp_team warp = cp_split(team, 32);
+    CP_FOR_TEAMS (warp, group, groups.rows + 1) {
+        const uint64_t key = group < groups.rows ? groups.key[group] : ~(uint64_t)0;
+        uint32_t row = 0, first = 0;
+        CP_FOR_RANKS (warp, other, key ? groups.rows : 0) {
+            const uint32_t before = groups.key[other] - 1 < key - 1, size = groups.size[other];
+            row += before;
+            first += before * size;
+        }
+        row = cp_team_add(warp, row);
+        first = cp_team_add(warp, first);
+        if (warp.rank == 0 && group < groups.rows) {
+            groups.row[group] = row;
+            groups.first[group] = first;
+        } else if (warp.rank == 0) {
+            cp_set_rows(event, self->clusters, row);
+            cp_set_rows(event, self->members, first);
+        }
+    }
+}
+
+CP_DEVICE void cp_write_group(const cp_cluster_stages *self, cp_event event, cp_team team, cp_group group) {
+    const cp_groups groups = cp_groups_write(event, self->groups);
+    if (!group.size || !groups.key[group.index])
         return;
-    const uint64_t *const items = cp_group_items(cp_entries_write(event, self->entries), groups, group);
+    const uint64_t *const items = cp_group_items(self, event, group);
     const cp_cell_finder finder = cp_find_cells(event, self->cells);
     const cp_members members = cp_members_write(event, self->members);
-    const uint32_t row = groups.row[group], first = groups.first[row];
-    CP_FOR_RANKS (team, i, groups.size[group]) {
+    const uint32_t row = groups.row[group.index], first = groups.first[group.index];
+    CP_FOR_RANKS (team, i, group.size) {
         const uint64_t item = items[i];
         members.cell[first + i] = cp_row_cell(finder, (uint32_t)(item >> 32));
         members.cluster[first + i] = row;
@@ -204,9 +274,9 @@ CP_DEVICE void cp_write_group(const cp_cluster_stages *self, cp_event event, cp_
     }
     if (team.rank == 0) {
         const cp_clusters clusters = cp_clusters_write(event, self->clusters);
-        const float *const kinematics = groups.kinematics + 4 * (size_t)group;
+        const float *const kinematics = groups.kinematics + 4 * (size_t)group.index;
         const float energy = kinematics[0], et = kinematics[1], eta = kinematics[2], phi = kinematics[3];
-        clusters.seed_cell[row] = (uint32_t)groups.seed[group];
+        clusters.seed_cell[row] = (uint32_t)groups.seed[group.index];
         clusters.energy[row] = energy;
         clusters.et[row] = et;
         clusters.eta[row] = eta;
@@ -214,7 +284,7 @@ CP_DEVICE void cp_write_group(const cp_cluster_stages *self, cp_event event, cp_
     }
 }
 
-CP_KERNEL(cp_write_groups, cp_cluster_stages) {
+CP_GROUP_KERNEL(cp_write_groups, cp_cluster_stages) {
     const cp_groups groups = cp_groups_write(event, self->groups);
     CP_EACH_GROUP(cp_write_group, self, event, team, groups);
 }
@@ -251,12 +321,16 @@ static inline uint32_t cp_size_stages(cp_context *context, const cp_cluster_stag
 
 /* The threads for a kernel that uses CP_EACH_GROUP. */
 static inline uint64_t cp_group_threads(cp_context *context, const cp_cluster_stages *stages) {
-    return (uint64_t)cp_capacity(context, stages->groups) * 4 * CP_SUM_LANES;
+    return (uint64_t)cp_capacity(context, stages->groups) * 2 * CP_SUM_LANES;
 }
 
 /* In `produce`: the last stages, once every group is measured. */
 static inline void cp_launch_output_stages(cp_context *context, const cp_cluster_stages *stages) {
-    CP_LAUNCH(context, cp_order_groups, stages, cp_capacity(context, stages->groups));
+    const uint64_t groups = cp_capacity(context, stages->groups);
+    if (!CP_SERIAL && groups * groups <= (1u << 26) / cp_batch_events(context))
+        CP_LAUNCH(context, cp_rank_groups, stages, 32 * (groups + 1));
+    else
+        CP_LAUNCH(context, cp_order_groups, stages, groups);
     CP_LAUNCH(context, cp_write_groups, stages, cp_group_threads(context, stages));
 }
 

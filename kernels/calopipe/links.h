@@ -8,7 +8,7 @@
 #ifndef CALOPIPE_LINKS_H
 #define CALOPIPE_LINKS_H
 
-#include <calopipe/module.h>
+#include <calopipe/cells.h>
 #include <string.h>
 
 /* Sets of link kinds. */
@@ -28,7 +28,34 @@ typedef struct cp_links {
     for (uint32_t link_ = (links).span[cell].first + (team).rank,                         \
                   last_ = (links).span[cell].first + (links).span[cell].count, other = 0; \
          link_ < last_ && (other = (cell) + (links).step[link_], true); link_ += (team).size)
+/* The same in steps of CP_AT_ONCE links, whose loads a GPU overlaps. `rows` gets their rows; test them with cp_is_row.
+ */
+#define CP_FOR_LINKED_ROWS(team, links, finder, cell, rows)                                      \
+    for (uint32_t link_ = (links).span[cell].first + (team).rank,                                \
+                  last_ = (links).span[cell].first + (links).span[cell].count, rows[CP_AT_ONCE]; \
+         link_ < last_ && cp_linked_rows(links, finder, cell, link_, last_, (team).size, rows);  \
+         link_ += CP_AT_ONCE * (team).size)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+/* The threads that best share one cell's links in CP_FOR_LINKED_ROWS. */
+enum { CP_LINK_LANES = 4 };
+
+CP_DEVICE bool cp_is_row(cp_cell_finder finder, uint32_t row) {
+    return (CP_SERIAL && finder.identity) || row != CP_NONE;
+}
+
+CP_DEVICE bool cp_linked_rows(cp_links links, cp_cell_finder finder, uint32_t cell, uint32_t link, uint32_t last,
+                              uint32_t stride, uint32_t rows[CP_AT_ONCE]) {
+    CP_UNROLL
+    for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+        rows[k] = k == 0 || link + k * stride < last ? cell + links.step[link + k * stride] : CP_NONE;
+    if (!finder.identity) {
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+            rows[k] = k == 0 || rows[k] != CP_NONE ? cp_cell_row(finder, rows[k]) : CP_NONE;
+    }
+    return true;
+}
 
 /* For the CPU, ahead of CP_FOR_LINKS: fetches the list of a cell that comes soon, and the span of a later one. */
 CP_DEVICE void cp_prefetch_links(CP_UNUSED cp_links links, CP_UNUSED uint32_t soon, CP_UNUSED uint32_t later) {

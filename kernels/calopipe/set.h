@@ -12,9 +12,10 @@
 #define CP_POOL_COLUMNS(X) X(uint32_t, word, 1, 0, "", "room for sets that outgrow shared memory")
 CP_TABLE(cp_pool, CP_POOL_COLUMNS)
 
-/* The words of a set with 2^bits slots. It is full with half as many keys, which must be more than the team's threads.
+/* The words of a set with 2^bits slots. It is full when a quarter of them are free, and that must be more than the
+ * team's threads.
  */
-#define CP_SET_WORDS(bits) ((3u << (bits)) / 2 + 1)
+#define CP_SET_WORDS(bits) ((7u << ((bits)-2)) + 1)
 
 typedef struct cp_set {
     uint32_t *slots, *used, *shared_size;
@@ -23,7 +24,7 @@ typedef struct cp_set {
 } cp_set;
 
 CP_DEVICE uint32_t cp_set_capacity(const cp_set *set) {
-    return 1u << (set->bits - 1);
+    return 3u << (set->bits - 2);
 }
 
 CP_DEVICE cp_set cp_set_open(cp_team team, uint32_t *words, uint32_t bits) {
@@ -44,7 +45,8 @@ CP_DEVICE void cp_set_add(cp_set *set, uint32_t key) {
     uint32_t slot = key * 0x9E3779B1u >> (32 - set->bits), found;
     for (;; slot = (slot + 1) & ((1u << set->bits) - 1)) {
         found = CP_SERIAL ? set->slots[slot] : cp_atomic_cas(&set->slots[slot], CP_NONE, key);
-        if (__builtin_expect((found ^ key) == 0 || ~found == 0, 1))
+        const uint32_t other = found ^ key, filled = ~found;
+        if (__builtin_expect((other < filled ? other : filled) == 0, 1)) /* one branch, and a likely one */
             break;
     }
     if (CP_SERIAL) {

@@ -79,23 +79,32 @@ CP_DEVICE void cp_sort(cp_team team, uint64_t *keys, uint64_t *spare, uint32_t c
         cp_sort_network(team, keys, count);
 }
 
-/* Sorts a few distinct keys into `sorted`: each counts those below it. */
+/* Sorts a few keys whose upper halves are distinct into `sorted`: each counts those below it. */
 CP_DEVICE void cp_sort_few(cp_team team, const uint64_t *keys, uint64_t *sorted, uint32_t count) {
     cp_barrier(team);
-    CP_FOR_RANKS (team, i, count) {
-        const uint64_t key = keys[i];
-        uint32_t below = 0;
-        for (uint32_t j = 0; j < count; j++)
-            below += keys[j] < key;
-        sorted[below] = key;
+    for (uint32_t first = team.rank; first < count; first += 4 * team.size) {
+        uint32_t own[4], below[4] = {0, 0, 0, 0};
+        CP_UNROLL
+        for (uint32_t k = 0; k < 4; k++)
+            own[k] = first + k * team.size < count ? (uint32_t)(keys[first + k * team.size] >> 32) : 0;
+        for (uint32_t j = 0; j < count; j++) {
+            const uint32_t other = (uint32_t)(keys[j] >> 32);
+            CP_UNROLL
+            for (uint32_t k = 0; k < 4; k++)
+                below[k] += other < own[k];
+        }
+        CP_UNROLL
+        for (uint32_t k = 0; k < 4; k++)
+            if (first + k * team.size < count)
+                sorted[below[k]] = keys[first + k * team.size];
     }
     cp_barrier(team);
 }
 
 /* Sorts keys whose upper halves are distinct row numbers into `sorted`, by marking them in a bitmap that moves over
- * their range. For a kernel's own team; it takes 16 KB of shared memory. */
+ * their range. For a kernel's own team; it takes 32 KB of shared memory. */
 CP_DEVICE void cp_sort_rows(cp_team team, const uint64_t *keys, uint64_t *sorted, uint32_t count) {
-    enum { WORDS = 2048, WINDOW = 32 * WORDS };
+    enum { WORDS = 4096, WINDOW = 32 * WORDS };
     CP_SHARED(team, uint32_t, bits, WORDS);
     CP_SHARED(team, uint32_t, before, WORDS);
     const uint32_t share = WORDS / team.size, own = team.rank * share;

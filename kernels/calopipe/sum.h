@@ -7,15 +7,16 @@
  *     }
  *
  * The threads of a team call it together and share the rows; each gets the totals. The body may `continue`, but not
- * `break` or wait. The order: within each block of 64 rows, row i goes to lane i % 8, and the lanes are added as a
- * balanced tree; the blocks are then added from first to last.
+ * `break` or wait. The order: within each block of 32 rows, row i goes to lane i % 8, and the lanes are added as a
+ * balanced tree; the blocks are then added from first to last. Teams of 8 that are in step
+ * may each sum one block at most.
  */
 #ifndef CALOPIPE_SUM_H
 #define CALOPIPE_SUM_H
 
 #include <calopipe/team.h>
 
-enum { CP_SUM_LANES = 8, CP_SUM_BLOCK = 64 };
+enum { CP_SUM_LANES = 8, CP_SUM_BLOCK = 32 };
 
 /* The lanes that one thread imitates, and the blocks that a team takes at once. */
 CP_DEVICE uint32_t cp_sum_own_lanes(cp_team team) {
@@ -101,7 +102,7 @@ CP_DEVICE void cp_sum_fold(cp_team team, double *total, double *lanes, uint32_t 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define CP_SUM(team, total, terms, i, rows) CP_SUM_OF(team, total, (uint32_t)CP_LENGTH(total), terms, i, rows)
 #define CP_SUM_OF(team, total, count, terms, i, rows)                                                                  \
-    for (uint32_t base_ = (cp_sum_zero(total, count), 0u), rows_ = (rows); base_ < rows_;                              \
+    for (uint32_t base_ = (cp_sum_zero(total, count), 0u), rows_ = (rows); base_ == 0 || base_ < rows_;                \
          base_ += CP_SUM_BLOCK * cp_sum_blocks(team))                                                                  \
         for (double lanes_[CP_SUM_LANES * count], *open_ = cp_sum_zero(lanes_, cp_sum_own_lanes(team) * count); open_; \
              cp_sum_fold(team, total, lanes_, count, rows_ - base_), open_ = NULL)                                     \

@@ -123,6 +123,21 @@ CP_DEVICE void axis_widths(const moments_state *self, cp_event event, uint32_t c
     moment_put(out.longitudinal, cluster, positives > 2 ? moment_ratio(rest[1], rest[1] + leading[1]) : 0);
 }
 
+/* center_lambda */
+CP_DEVICE double axis_depth(const moments_state *self, const double centre[3], const double axis[3]) {
+    const double eta = cp_asinh(centre[2] / cp_sqrt(centre[0] * centre[0] + centre[1] * centre[1]));
+    const front_sampling *const covering = front_covering(self->fronts, eta);
+    if (!covering)
+        return 0;
+    const front_sampling front = *covering;
+    const front_nearest nearest = front_search(&front, eta, cp_atan2(centre[1], centre[0]));
+    if (nearest.cell == CP_NONE)
+        return 0;
+    const moment_cell *const cell = &self->cell[nearest.cell];
+    const double at[3] = {(double)cell->x, (double)cell->y, (double)cell->z};
+    return front_distance(front.barrel, at, (double)nearest.depth, centre, axis);
+}
+
 CP_DEVICE void axis_moments(const moments_state *self, cp_event event, uint32_t cluster) {
     const moment_sums_const sums = moment_sums_read(event, self->sums);
     const double *const shape = sums.shape + cluster, *const stored = sums.centre + 3 * (size_t)cluster;
@@ -142,7 +157,7 @@ CP_DEVICE void axis_moments(const moments_state *self, cp_event event, uint32_t 
         for (uint32_t k = 0; k < 3; k++)
             axis[k] = deltas[0] < self->max_axis_angle ? principal[k] : axis[k];
     }
-    const double depth = sums.positives[cluster] && self->fronts.count ? front_distance(self->fronts, centre, axis) : 0;
+    const double depth = sums.positives[cluster] && self->fronts.count ? axis_depth(self, centre, axis) : 0;
     axis_widths(self, event, cluster, axis);
     const moment_columns out = moment_columns_write(event, self->columns);
     moment_put(out.delta_alpha, cluster, deltas[0]);
@@ -151,7 +166,7 @@ CP_DEVICE void axis_moments(const moments_state *self, cp_event event, uint32_t 
     moment_put(out.center_lambda, cluster, depth);
 }
 
-CP_KERNEL_AS(moments_axis, moments_state, CP_SHAPE_WIDE, 64, 1) {
+CP_KERNEL_AS(moments_axis, moments_state, CP_SHAPE_WIDE, 32, 0) {
     const moment_sums sums = moment_sums_write(event, self->sums);
     const uint32_t count = cp_rows(event, self->clusters);
     CP_INDEPENDENT

@@ -1,32 +1,26 @@
 /* The calorimeter's front, for center_lambda: an exact search for the nearest cell of a sampling in eta and phi.
  *
- * A sampling's cells lie in strips of phi, each ordered by eta. The search goes outwards from the point, over the
- * strips and within each, until no nearer cell is possible.
+ * A sampling's cells are binned on a grid, with a row for each step in phi. The part of a row that lies within a disc
+ * is one run of memory. The search takes the rows outwards from the point, and the disc shrinks with each nearer cell.
  */
 #ifndef CP_MOMENTS_FRONT_H
 #define CP_MOMENTS_FRONT_H
 
 #include <calopipe/clusters.h>
-#include <stdlib.h>
 
 typedef struct __attribute__((aligned(16))) front_point {
     float eta, phi;
     uint32_t cell;
-    float unused;
+    float depth; /* its dr in the barrel, and otherwise its dz */
 } front_point;
-
-typedef struct front_strip {
-    double low, high; /* of its cells' phi */
-    uint32_t first, count;
-} front_strip;
 
 typedef struct front_sampling {
     double covers[2][2]; /* least and greatest eta, for the cells with eta >= 0 and for the others */
-    const front_strip *strips;
+    double least_eta, columns_per_eta, row_height;
+    double radius;         /* of the first disc: one that usually holds a cell */
+    const uint32_t *first; /* point of each bin */
     const front_point *points;
-    const float *eta;      /* of the points, by itself for the bisection */
-    const double *surface; /* of the points: the radius or z of their front faces */
-    uint32_t strip_count;
+    uint32_t rows, columns;
     bool barrel;
 } front_sampling;
 
@@ -37,148 +31,139 @@ typedef struct moment_fronts {
 
 typedef struct front_nearest {
     double distance; /* squared */
-    uint32_t cell, point;
+    uint32_t cell;   /* CP_NONE while the distance is only the disc's */
+    float depth;
 } front_nearest;
 
-/* Looks at a point, and returns false if it and those beyond it are too far in eta. `gap` is the least squared distance
- * in phi of its strip. */
-CP_DEVICE bool front_try(const front_point *points, uint32_t point, double eta, double phi, double gap,
-                         front_nearest *best) {
-    const front_point at = points[point];
-    const double deta = (double)at.eta - eta, dphi = cp_delta_phi((double)at.phi, phi);
-    const double distance = deta * deta + dphi * dphi;
-    if (distance < best->distance || (distance == best->distance && at.cell > best->cell)) {
-        best->distance = distance;
-        best->cell = at.cell;
-        best->point = point;
+CP_INLINE uint32_t front_column(const front_sampling *front, double eta) {
+    return (uint32_t)cp_min(cp_max((eta - front->least_eta) * front->columns_per_eta, 0), front->columns - 1);
+}
+
+CP_INLINE uint32_t front_row(const front_sampling *front, double phi) {
+    return (uint32_t)cp_min(cp_max((phi + CP_PI) / front->row_height, 0), front->rows - 1);
+}
+
+/* Looks at the cells of a row that may be nearer than `best`. The row is at least `gap` away in phi. */
+CP_DEVICE void front_search_row(const front_sampling *front, uint32_t row, double gap, double eta, double phi,
+                                front_nearest *best) {
+    const double clear = cp_max(gap - 1e-9, 0), room = best->distance - clear * clear;
+    if (room < 0)
+        return;
+    const double reach = (double)cp_sqrtf((float)room) * 1.000001 + 1e-9;
+    const uint32_t *const first = front->first + (size_t)row * front->columns;
+    for (uint32_t i = first[front_column(front, eta - reach)], end = first[front_column(front, eta + reach) + 1];
+         i < end; i++) {
+        const front_point at = front->points[i];
+        const double deta = (double)at.eta - eta, dphi = cp_delta_phi((double)at.phi, phi);
+        const double distance = deta * deta + dphi * dphi;
+        const bool nearer =
+            (distance < best->distance) | ((distance == best->distance) & (at.cell + 1 > best->cell + 1));
+        best->distance = cp_min(distance, best->distance);
+        best->cell = nearer ? at.cell : best->cell;
+        best->depth = nearer ? at.depth : best->depth;
     }
-    return deta * deta + gap <= best->distance;
 }
 
-/* Searches one strip, or returns false if it is too far in phi. */
-CP_DEVICE bool front_search_strip(const front_sampling *front, uint32_t index, double eta, double phi,
-                                  front_nearest *best) {
-    const front_strip strip = front->strips[index];
-    const double edge = cp_min(cp_abs(cp_delta_phi(strip.low, phi)), cp_abs(cp_delta_phi(strip.high, phi)));
-    const double clear = phi >= strip.low && phi <= strip.high ? 0 : cp_max(edge - 1e-12, 0), gap = clear * clear;
-    if (gap > best->distance)
-        return false;
-    uint32_t split = strip.first;
-    for (uint32_t count = strip.count; count > 1; count -= count / 2)
-        split += (double)front->eta[split + count / 2 - 1] < eta ? count / 2 : 0;
-    for (uint32_t up = split; up < strip.first + strip.count && front_try(front->points, up, eta, phi, gap, best);)
-        up++;
-    for (uint32_t down = split; down > strip.first && front_try(front->points, down - 1, eta, phi, gap, best);)
-        down--;
-    return true;
-}
-
-CP_DEVICE uint32_t front_nearest_point(const front_sampling *front, double eta, double phi) {
-    const uint32_t strips = front->strip_count;
-    front_nearest best = {1e300, 0, 0};
-    uint32_t start = 0, seen = 0;
-    for (uint32_t count = strips; count > 1; count -= count / 2)
-        start += front->strips[start + count / 2 - 1].high < phi ? count / 2 : 0;
-    start += front->strips[start].high < phi;
-    for (uint32_t up = start; seen < strips && front_search_strip(front, up % strips, eta, phi, &best); up++)
-        seen++;
-    for (uint32_t down = start + strips - 1; seen < strips && front_search_strip(front, down % strips, eta, phi, &best);
-         down--)
-        seen++;
-    return best.point;
-}
-
-/* The distance along the axis `a` from the centre `c` to the front, or 0. */
-CP_DEVICE double front_distance(moment_fronts fronts, const double c[3], const double a[3]) {
-    const double rho2 = c[0] * c[0] + c[1] * c[1], eta = cp_asinh(c[2] / cp_sqrt(rho2));
-    for (const front_sampling *front = fronts.sampling; front < fronts.sampling + fronts.count; front++) {
-        if (!(eta >= front->covers[0][0] && eta <= front->covers[0][1]) &&
-            !(eta >= front->covers[1][0] && eta <= front->covers[1][1]))
-            continue;
-        const double surface = front->surface[front_nearest_point(front, eta, cp_atan2(c[1], c[0]))];
-        if (!front->barrel)
-            return a[2] != 0 ? cp_abs((surface - c[2]) / a[2]) : 0;
-        const double square = a[0] * a[0] + a[1] * a[1], half = a[0] * c[0] + a[1] * c[1];
-        const double discriminant = half * half - square * (rho2 - surface * surface);
-        return square > 0 && discriminant > 0 ? cp_abs(cp_abs(half) - cp_sqrt(discriminant)) / square : 0;
+/* The sampling has at least one cell. */
+CP_DEVICE front_nearest front_search(const front_sampling *front, double eta, double phi) {
+    const uint32_t rows = front->rows, home = front_row(front, phi);
+    const double height = front->row_height, above = phi + CP_PI - home * height;
+    front_nearest best = {0, CP_NONE, 0};
+    for (uint32_t doublings = 0; best.cell == CP_NONE && doublings < 64; doublings++) {
+        best.distance =
+            front->radius * front->radius * (double)((uint64_t)1 << doublings) * (double)((uint64_t)1 << doublings);
+        for (uint32_t step = 0; step <= rows / 2; step++) {
+            const double behind = ((double)step - 1) * height;
+            if (step > 1 && behind * behind > best.distance + 1e-9)
+                break;
+            front_search_row(front, home + step - (home + step < rows ? 0 : rows), step * height - above, eta, phi,
+                             &best);
+            if (step)
+                front_search_row(front, home - step + (home >= step ? 0 : rows), behind + above, eta, phi, &best);
+        }
     }
-    return 0;
+    return best;
 }
 
-static inline int front_compare_eta(const void *left, const void *right) {
-    const front_point *const a = (const front_point *)left, *const b = (const front_point *)right;
-    return a->eta != b->eta ? (a->eta < b->eta ? -1 : 1) : (a->cell > b->cell) - (a->cell < b->cell);
+/* The first front sampling that covers an eta, or NULL. */
+CP_DEVICE const front_sampling *front_covering(moment_fronts fronts, double eta) {
+    for (const front_sampling *front = fronts.sampling; front < fronts.sampling + fronts.count; front++)
+        if ((eta >= front->covers[0][0] && eta <= front->covers[0][1]) ||
+            (eta >= front->covers[1][0] && eta <= front->covers[1][1]))
+            return front;
+    return NULL;
 }
 
-static inline double front_width(const float *widths, uint32_t cell) {
-    return widths ? (double)widths[cell] : 0;
+/* The distance along the axis `a` from the centre `c` to the front face of a cell at `x`, or 0 if the line misses. */
+CP_DEVICE double front_distance(bool barrel, const double x[3], double depth, const double c[3], const double a[3]) {
+    if (!barrel)
+        return a[2] != 0 ? cp_abs((x[2] - ((x[2] > 0) - (x[2] < 0)) * depth / 2 - c[2]) / a[2]) : 0;
+    const double radius = cp_sqrt(x[0] * x[0] + x[1] * x[1]) - depth / 2;
+    const double square = a[0] * a[0] + a[1] * a[1], half = a[0] * c[0] + a[1] * c[1];
+    const double discriminant = half * half - square * (c[0] * c[0] + c[1] * c[1] - radius * radius);
+    return square > 0 && discriminant > 0 ? cp_abs(cp_abs(half) - cp_sqrt(discriminant)) / square : 0;
 }
 
-static inline double front_surface(const cp_geometry *geometry, uint32_t cell, bool barrel) {
-    const double x = (double)geometry->x[cell], y = (double)geometry->y[cell], z = (double)geometry->z[cell];
-    return barrel ? cp_sqrt(x * x + y * y) - front_width(geometry->dr, cell) / 2
-                  : z - ((z > 0) - (z < 0)) * front_width(geometry->dz, cell) / 2;
+static inline float front_width(const float *widths, uint32_t cell) {
+    return widths ? widths[cell] : 0;
 }
 
-static inline uint32_t front_strip_of(float phi, uint32_t strips) {
-    return (uint32_t)cp_min((cp_wrap_phi((double)phi) + CP_PI) / (2 * CP_PI) * strips, strips - 1);
-}
-
-/* Deals a sampling's cells into strips of equal width, and notes the eta that they cover. */
-static inline void front_deal(const cp_geometry *geometry, uint32_t sampling, front_sampling *front,
-                              front_strip *strips, front_point *points) {
-    for (uint32_t cell = 0; cell < geometry->cells; cell++)
-        if (geometry->sampling[cell] == sampling)
-            strips[front_strip_of(geometry->phi[cell], front->strip_count)].count++;
-    for (uint32_t i = 0, first = 0; i < front->strip_count; i++) {
-        const front_strip empty = {1e300, -1e300, first, 0};
-        first += strips[i].count;
-        strips[i] = empty;
-    }
-    front->covers[0][0] = front->covers[1][0] = 1e300;
-    front->covers[0][1] = front->covers[1][1] = -1e300;
+/* Notes the eta that a sampling covers, and chooses about two bins for each cell. Returns the number of cells. */
+static inline uint32_t front_lay_out(const cp_geometry *geometry, uint32_t sampling, front_sampling *front) {
+    double least = CP_INFINITY, most = -CP_INFINITY, diagonals = 0;
+    uint32_t count = 0;
+    front->covers[0][0] = front->covers[1][0] = least;
+    front->covers[0][1] = front->covers[1][1] = most;
     for (uint32_t cell = 0; cell < geometry->cells; cell++) {
         if (geometry->sampling[cell] != sampling)
             continue;
-        const front_point point = {cp_finite_eta(geometry->eta[cell]), geometry->phi[cell], cell, 0};
-        front_strip *const strip = &strips[front_strip_of(point.phi, front->strip_count)];
-        double *const covers = front->covers[point.eta < 0];
-        points[strip->first + strip->count++] = point;
-        strip->low = cp_min(strip->low, cp_wrap_phi((double)point.phi));
-        strip->high = cp_max(strip->high, cp_wrap_phi((double)point.phi));
-        covers[0] = cp_min(covers[0], (double)point.eta - front_width(geometry->deta, cell) / 2);
-        covers[1] = cp_max(covers[1], (double)point.eta + front_width(geometry->deta, cell) / 2);
+        const double eta = (double)cp_finite_eta(geometry->eta[cell]),
+                     width = (double)front_width(geometry->deta, cell);
+        double *const covers = front->covers[eta < 0];
+        covers[0] = cp_min(covers[0], eta - width / 2);
+        covers[1] = cp_max(covers[1], eta + width / 2);
+        least = cp_min(least, eta);
+        most = cp_max(most, eta);
+        diagonals += cp_max(width, (double)front_width(geometry->dphi, cell));
+        count++;
     }
+    const double span = count ? most - least : 0, bins = 2.0 * count + 1;
+    const double side = cp_max(cp_sqrt(2 * CP_PI * span / bins), 2 * CP_PI / bins);
+    front->rows = 1 + (uint32_t)(CP_PI / side);
+    front->columns = 1 + (uint32_t)(2 * span / side);
+    front->least_eta = least;
+    front->columns_per_eta = 2 / side;
+    front->row_height = 2 * CP_PI / front->rows;
+    front->radius = cp_max(side, cp_min(0.6 * diagonals / (count + 1), 1));
+    return count;
+}
+
+static inline size_t front_bin(const front_sampling *front, front_point point) {
+    return (size_t)front_row(front, cp_wrap_phi((double)point.phi)) * front->columns +
+           front_column(front, (double)point.eta);
 }
 
 static inline int front_index_sampling(cp_context *context, uint32_t sampling, bool barrel, front_sampling *front) {
     const cp_geometry *const geometry = cp_get_geometry(context);
-    uint32_t count = 0, filled = 0;
-    for (uint32_t cell = 0; cell < geometry->cells; cell++)
-        count += geometry->sampling[cell] == sampling;
-    front->barrel = barrel;
-    front->strip_count = 1 + 2 * (uint32_t)cp_sqrt(count);
-    front_strip *const strips = (front_strip *)cp_alloc(context, front->strip_count, sizeof *strips);
+    const size_t count = front_lay_out(geometry, sampling, front), bins = (size_t)front->rows * front->columns;
+    uint32_t *const first = (uint32_t *)cp_alloc(context, bins + 1, sizeof *first);
     front_point *const points = (front_point *)cp_alloc(context, count + 1, sizeof *points);
-    float *const eta = (float *)cp_alloc(context, count + 1, sizeof *eta);
-    double *const surface = (double *)cp_alloc(context, count + 1, sizeof *surface);
-    if (!strips || !points || !eta || !surface)
+    front_point *const loose = (front_point *)cp_temporary(context, count + 1, sizeof *loose);
+    if (!first || !points || !loose)
         return CP_ERROR;
-    front_deal(geometry, sampling, front, strips, points);
-    for (uint32_t i = 0; i < front->strip_count; i++) {
-        qsort(points + strips[i].first, strips[i].count, sizeof *points, front_compare_eta);
-        if (strips[i].count)
-            strips[filled++] = strips[i];
-    }
-    for (uint32_t i = 0; i < count; i++) {
-        eta[i] = points[i].eta;
-        surface[i] = front_surface(geometry, points[i].cell, barrel);
-    }
-    front->strips = (const front_strip *)cp_upload(context, strips, front->strip_count * sizeof *strips);
+    for (uint32_t cell = 0, i = 0; cell < geometry->cells; cell++)
+        if (geometry->sampling[cell] == sampling) {
+            const front_point point = {cp_finite_eta(geometry->eta[cell]), geometry->phi[cell], cell,
+                                       front_width(barrel ? geometry->dr : geometry->dz, cell)};
+            first[front_bin(front, loose[i++] = point)]++;
+        }
+    for (size_t bin = 0; bin < bins; bin++)
+        first[bin + 1] += first[bin];
+    for (size_t i = 0; i < count; i++)
+        points[--first[front_bin(front, loose[i])]] = loose[i];
+    front->barrel = barrel;
+    front->first = (const uint32_t *)cp_upload(context, first, (bins + 1) * sizeof *first);
     front->points = (const front_point *)cp_upload(context, points, (count + 1) * sizeof *points);
-    front->eta = (const float *)cp_upload(context, eta, (count + 1) * sizeof *eta);
-    front->surface = (const double *)cp_upload(context, surface, (count + 1) * sizeof *surface);
-    front->strip_count = filled;
     return CP_OK;
 }
 

@@ -8,18 +8,24 @@
 
 #include "moments/sums.h"
 
-/* Samplings that are tallied in one pass, the largest cluster that a warp takes, and the sizes of the sets. */
-enum { LAYER_WINDOW = 32, LAYER_SMALL = 48, LAYER_THREADS = 256, LAYER_WARP_BITS = 9, LAYER_TEAM_BITS = 12 };
+/* Samplings that are tallied in one pass, and the sizes of the sets. */
+enum { LAYER_WINDOW = 32, LAYER_THREADS = 256, LAYER_WARP_BITS = 9, LAYER_TEAM_BITS = 12 };
 
 typedef struct layer_tallies {
-    uint64_t energy[LAYER_WINDOW], largest[LAYER_WINDOW];
+    uint32_t low[LAYER_WINDOW], high[LAYER_WINDOW]; /* of the energy; a GPU has no fast 64-bit atomics here */
+    uint32_t largest[LAYER_WINDOW];                 /* the bits of a float */
     uint32_t members[LAYER_WINDOW], rim[LAYER_WINDOW], unowned[LAYER_WINDOW];
 } layer_tallies;
+
+CP_DEVICE double layers_energy(const layer_tallies *tallies, uint32_t s) {
+    return (double)(int64_t)((uint64_t)tallies->high[s] << 32 | tallies->low[s]);
+}
 
 /* Collects the cells to which the cluster's own cells link within their layer. False if the set is full. */
 CP_DEVICE bool layers_surround(const moments_state *self, cp_team team, const moment_members *of,
                                const uint32_t *owners, cp_set *around) {
     const cp_links links = self->side_links;
+    const cp_cell_finder every = {NULL, NULL, 0, true}; /* gives cells, with a hit or not */
     CP_FOR_RANKS (team, i, of->count) {
         const uint32_t cell = of->cell[i];
         if (CP_SERIAL && i + 24 < of->following) {
@@ -27,8 +33,12 @@ CP_DEVICE bool layers_surround(const moments_state *self, cp_team team, const mo
             CP_PREFETCH(&owners[of->finder.identity ? of->cell[i + 24] : 0]);
         }
         if (owners[cp_cell_row(of->finder, cell)] == of->first + i)
-            CP_FOR_LINKS (cp_split(team, 1), links, cell, other)
-                cp_set_add(around, other);
+            CP_FOR_LINKED_ROWS (cp_split(team, 1), links, every, cell, others) {
+                CP_UNROLL
+                for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                    if (cp_is_row(every, others[k]))
+                        cp_set_add(around, others[k]);
+            }
     }
     return cp_set_size(team, around) != CP_NONE;
 }
@@ -39,7 +49,7 @@ CP_DEVICE uint32_t layers_tally(const moments_state *self, cp_team team, const m
                                 layer_tallies *tallies) {
     uint32_t present = 0;
     CP_FOR_RANKS (team, s, LAYER_WINDOW) {
-        tallies->energy[s] = tallies->largest[s] = 0;
+        tallies->low[s] = tallies->high[s] = tallies->largest[s] = 0;
         tallies->members[s] = tallies->rim[s] = tallies->unowned[s] = 0;
     }
     CP_FOR_RANKS (team, place, cp_set_size(team, around)) {
@@ -58,44 +68,39 @@ CP_DEVICE uint32_t layers_tally(const moments_state *self, cp_team team, const m
             continue;
         present |= 1u << s;
         cp_atomic_add(&tallies->members[s], 1);
-        cp_atomic_add64(&tallies->energy[s], (uint64_t)(int64_t)((double)of->weight[i] * (double)energy * scale));
-        cp_atomic_max64(&tallies->largest[s],
-                        (uint64_t)(int64_t)cp_max(moment_energy(self, of->weight[i], energy) * scale, 0));
+        const uint64_t units = (uint64_t)(int64_t)((double)of->weight[i] * (double)energy * scale);
+        const uint32_t carry = cp_atomic_add(&tallies->low[s], (uint32_t)units) > ~(uint32_t)units;
+        cp_atomic_add(&tallies->high[s], (uint32_t)(units >> 32) + carry);
+        cp_atomic_max(&tallies->largest[s],
+                      cp_float_bits((float)cp_max(moment_energy(self, of->weight[i], energy), 0)));
     }
     cp_barrier(team);
     return cp_team_or(team, present);
 }
 
-/* False if the event has to run again for a larger pool. */
-CP_DEVICE bool layers_of_cluster(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder,
-                                 uint32_t cluster, cp_set around, layer_tallies *tallies) {
-    const moment_members of = moment_members_of(self, event, finder, cluster);
+CP_DEVICE void layers_write(const moments_state *self, cp_event event, cp_team team, const moment_members *of,
+                            cp_set *around, layer_tallies *tallies) {
     const moment_sums_const sums = moment_sums_read(event, self->sums);
-    const uint32_t *const owners = moment_owners_read(event, self->owners).member;
-    while (self->wants_isolation && !layers_surround(self, team, &of, owners, &around))
-        if (!cp_set_enlarge(team, &around, event, self->pool))
-            return false;
+    const uint32_t *const owners = moment_owners_read(event, self->owners).member, cluster = of->cluster;
     const moment_columns out = moment_columns_write(event, self->columns);
-    const union {
-        uint64_t bits;
-        double value;
-    } power = {(moment_bits(cp_max(sums.magnitude[cluster], 1e-100)) >> 52) << 52};
-    const double unit = power.value * 0x1p-61, positive = sums.positive[cluster];
+    const uint64_t exponent = (cp_double_bits(cp_max(sums.magnitude[cluster], 1e-100)) >> 52) - 61;
+    const double unit = cp_bits_double(exponent << 52), scale = cp_bits_double((2046 - exponent) << 52),
+                 positive = sums.positive[cluster];
     double isolated = 0, rimmed = 0, core = 0;
     for (uint32_t base = 0; base < self->samplings; base += LAYER_WINDOW) {
-        uint32_t present = layers_tally(self, team, &of, owners, &around, base, 1 / unit, tallies);
+        uint32_t present = layers_tally(self, team, of, owners, around, base, scale, tallies);
         const uint32_t width = self->samplings - base < LAYER_WINDOW ? self->samplings - base : (uint32_t)LAYER_WINDOW;
         const size_t first = (size_t)cluster * self->samplings + base;
         CP_FOR_RANKS (team, s, out.ncell_sampling ? width : 0)
             out.ncell_sampling[first + s] = tallies->members[s];
         CP_FOR_RANKS (team, s, out.energy_sampling ? width : 0)
-            out.energy_sampling[first + s] = (float)((double)(int64_t)tallies->energy[s] * unit);
+            out.energy_sampling[first + s] = (float)(layers_energy(tallies, s) * unit);
         for (; present && team.rank == 0; present &= present - 1) {
             const uint32_t s = cp_count_bits(~present & (present - 1));
-            const double energy = tallies->rim[s] ? cp_max((double)(int64_t)tallies->energy[s], 0) : 0;
+            const double energy = tallies->rim[s] ? cp_max(layers_energy(tallies, s), 0) : 0;
             isolated += energy * moment_ratio(tallies->unowned[s], tallies->rim[s]);
             rimmed += energy;
-            core += (double)(int64_t)tallies->largest[s] * unit;
+            core += (double)cp_bits_float(tallies->largest[s]);
         }
         cp_barrier(team);
     }
@@ -103,7 +108,23 @@ CP_DEVICE bool layers_of_cluster(const moments_state *self, cp_event event, cp_t
         moment_put(out.isolation, cluster, positive > 0 ? moment_ratio(isolated, rimmed) : 0);
         moment_put(out.eng_frac_core, cluster, moment_ratio(core, positive));
     }
-    cp_set_clear(team, &around);
+    cp_set_clear(team, around);
+}
+
+/* False if the event has to run again for a larger pool. The two calls let a GPU know where the usual set lies. */
+CP_DEVICE bool layers_of_cluster(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder,
+                                 uint32_t cluster, cp_set around, layer_tallies *tallies) {
+    const moment_members of = moment_members_of(self, event, team, finder, cluster, false);
+    const uint32_t *const owners = moment_owners_read(event, self->owners).member;
+    if (!self->wants_isolation || layers_surround(self, team, &of, owners, &around)) {
+        layers_write(self, event, team, &of, &around, tallies);
+        return true;
+    }
+    do {
+        if (!cp_set_enlarge(team, &around, event, self->pool))
+            return false;
+    } while (!layers_surround(self, team, &of, owners, &around));
+    layers_write(self, event, team, &of, &around, tallies);
     return true;
 }
 
@@ -112,22 +133,20 @@ CP_DEVICE void layers_of_event(const moments_state *self, cp_event event, cp_tea
     CP_SHARED(team, uint32_t, words, CP_SET_WORDS(LAYER_TEAM_BITS) + WARPS);
     CP_SHARED(team, layer_tallies, tallies, WARPS);
     const uint32_t *const first = moment_ranges_read(event, self->ranges).first, count = cp_rows(event, self->clusters);
-    cp_set home = {NULL, NULL, NULL, 0, 0};
-    CP_FOR_TEAMS (team, cluster, count) {
-        if (!CP_SERIAL && first[cluster + 1] - first[cluster] <= LAYER_SMALL)
-            continue;
-        if (!home.slots)
-            home = cp_set_open(team, words, LAYER_TEAM_BITS);
-        if (!layers_of_cluster(self, event, team, finder, cluster, home, tallies))
-            return;
+    const moment_ranges_const ranges = moment_ranges_read(event, self->ranges);
+    if (team.index < *ranges.large_count) {
+        const cp_set home = cp_set_open(team, words, LAYER_TEAM_BITS);
+        CP_FOR_TEAMS (team, i, *ranges.large_count)
+            if (!layers_of_cluster(self, event, team, finder, ranges.large[i], home, tallies))
+                return;
     }
     const cp_team warp = cp_reversed(cp_split(team, 32));
     if (CP_SERIAL || warp.index >= count)
         return;
     const size_t own = team.rank / warp.size;
-    home = cp_set_open(warp, words + own * CP_SET_WORDS(LAYER_WARP_BITS), LAYER_WARP_BITS);
+    const cp_set home = cp_set_open(warp, words + own * CP_SET_WORDS(LAYER_WARP_BITS), LAYER_WARP_BITS);
     CP_FOR_TEAMS (warp, cluster, count)
-        if (first[cluster + 1] - first[cluster] <= LAYER_SMALL &&
+        if (first[cluster + 1] - first[cluster] <= MOMENTS_WARP_CLUSTER &&
             !layers_of_cluster(self, event, warp, finder, cluster, home, tallies + own))
             return;
 }

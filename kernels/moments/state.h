@@ -5,6 +5,7 @@
 #include "moments/front.h"
 #include "topo/noise.h"
 #include <calopipe/links.h>
+#include <calopipe/list.h>
 #include <calopipe/set.h>
 #include <calopipe/sum.h>
 
@@ -57,7 +58,13 @@
     X(float, log_phi, 1, CP_OPTIONAL, "rad", "extra: its phi")
 CP_TABLE(moment_columns, MOMENTS_COLUMNS)
 
-#define RANGES_COLUMNS(X) X(uint32_t, first, 1, 0, "", "a cluster's first member")
+/* The largest cluster for whose samplings a warp is enough. */
+enum { MOMENTS_WARP_CLUSTER = 80 };
+
+#define RANGES_COLUMNS(X)                                               \
+    X(uint32_t, first, 1, 0, "", "a cluster's first member")            \
+    X(uint32_t, large, 1, 0, "", "the clusters that take a whole team") \
+    X(uint32_t, large_count, 1, CP_SCALAR, "", "")
 CP_TABLE(moment_ranges, RANGES_COLUMNS)
 
 #define OWNERS_COLUMNS(X) X(uint32_t, member, 1, 0, "", "for each row, the member that owns it, or CP_NONE")

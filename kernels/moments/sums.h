@@ -9,20 +9,22 @@ typedef struct moment_members {
     const uint32_t *cell;
     const float *weight;
     uint32_t cluster, first, count;
+    bool writes;        /* this thread stores the results */
     uint32_t following; /* members from the first to the event's last */
     cp_cells_const cells;
     cp_cell_finder finder;
 } moment_members;
 
-CP_DEVICE moment_members moment_members_of(const moments_state *self, cp_event event, cp_cell_finder finder,
-                                           uint32_t cluster) {
+CP_DEVICE moment_members moment_members_of(const moments_state *self, cp_event event, cp_team team,
+                                           cp_cell_finder finder, uint32_t cluster, bool idle) {
     const cp_members_const all = cp_members_read(event, self->members);
     const uint32_t *const first = moment_ranges_read(event, self->ranges).first + cluster;
     const moment_members members = {all.cell + *first,
                                     all.weight + *first,
                                     cluster,
                                     *first,
-                                    first[1] - *first,
+                                    idle ? 0 : first[1] - *first,
+                                    !idle && team.rank == 0,
                                     all.rows - *first,
                                     cp_cells_read(event, self->cells.table),
                                     finder};
@@ -56,15 +58,6 @@ CP_DEVICE void moments_claim_rows(const moments_state *self, cp_event event, cp_
     }
 }
 
-/* Orders doubles that are not negative. */
-CP_DEVICE uint64_t moment_bits(double value) {
-    const union {
-        double value;
-        uint64_t bits;
-    } word = {value};
-    return word.bits;
-}
-
 /* Finds the two leading members, and sets the sums that other steps divide by. Returns the positive energy. */
 CP_DEVICE double moments_energies(const moments_state *self, cp_event event, cp_team team, const moment_members *of) {
     uint64_t best[2] = {0, 0};
@@ -76,7 +69,7 @@ CP_DEVICE double moments_energies(const moments_state *self, cp_event event, cp_
             CP_PREFETCH(&of->cells.energy[of->finder.identity ? of->cell[i + 32] : 0]);
         }
         const double e = moment_energy(self, of->weight[i], of->cells.energy[cp_cell_row(of->finder, of->cell[i])]);
-        const uint64_t rank = moment_bits(cp_max(e, 0)) & ~((uint64_t)1 << 63);
+        const uint64_t rank = cp_double_bits(cp_max(e, 0)) & ~((uint64_t)1 << 63);
         terms[0] += cp_max(e, 0);
         terms[1] += cp_abs(e);
         positives += rank != 0;
@@ -89,7 +82,7 @@ CP_DEVICE double moments_energies(const moments_state *self, cp_event event, cp_
     const uint64_t rest = at[0] == first ? best[1] : best[0];
     const uint32_t second = cp_team_max(team, rest == cp_team_max64(team, rest) ? (at[0] == first ? at[1] : at[0]) : 0);
     positives = cp_team_add(team, positives);
-    if (team.rank == 0) {
+    if (of->writes) {
         const moment_sums sums = moment_sums_write(event, self->sums);
         const moment_columns out = moment_columns_write(event, self->columns);
         const double largest = positives ? moment_energy(self, of->weight[first],
@@ -134,7 +127,7 @@ CP_DEVICE void moments_shape(const moments_state *self, cp_event event, cp_team 
             terms[2 * k + 1] += e * e * powers[k];
         }
     }
-    if (team.rank != 0)
+    if (!of->writes)
         return;
     const moment_sums sums = moment_sums_write(event, self->sums);
     const double by_e = moment_ratio(1, positive), by_square = moment_ratio(1, total[1]);
@@ -182,7 +175,7 @@ CP_DEVICE void moments_means(const moments_state *self, cp_event event, cp_team 
         terms[DENSITY] += e * density;
         terms[DENSITY2] += e * density * density;
     }
-    if (team.rank != 0)
+    if (!of->writes)
         return;
     const moment_columns out = moment_columns_write(event, self->columns);
     const double mass2 = positive * positive - (total[PX] * total[PX] + total[PY] * total[PY] + total[PZ] * total[PZ]);
@@ -208,23 +201,20 @@ CP_DEVICE void moments_significance(const moments_state *self, cp_event event, c
         const uint32_t cell = of->cell[i], row = cp_cell_row(of->finder, cell);
         const double sigma = (double)cp_noise_of(&self->noise, event, cell, of->cells.gain[row], of->cells.energy[row]);
         const double value = sigma > 0 ? moment_energy(self, of->weight[i], of->cells.energy[row]) / sigma : 0;
-        const uint64_t rank = moment_bits(cp_abs(value));
+        const uint64_t rank = cp_double_bits(cp_abs(value));
         const uint32_t own = 2 * (uint32_t)self->sampling[cell] + (value >= 0);
         terms[0] += sigma * sigma;
         tie = (rank > best) | ((rank == best) & (own > tie)) ? own : tie;
         best = rank > best ? rank : best;
     }
-    const union {
-        uint64_t bits;
-        double value;
-    } largest = {cp_team_max64(team, best)};
-    tie = cp_team_max(team, best == largest.bits ? tie : 0);
-    if (team.rank != 0)
+    const uint64_t largest = cp_team_max64(team, best);
+    tie = cp_team_max(team, best == largest ? tie : 0);
+    if (!of->writes)
         return;
     const moment_columns out = moment_columns_write(event, self->columns);
     const double energy = (double)cp_clusters_read(event, self->clusters).energy[of->cluster];
     moment_put(out.significance, of->cluster, positive > 0 && total[0] > 0 ? energy / cp_sqrt(total[0]) : 0);
-    moment_put(out.cell_significance, of->cluster, positive > 0 ? (tie & 1 ? largest.value : -largest.value) : 0);
+    moment_put(out.cell_significance, of->cluster, positive > 0 ? (tie & 1 ? 1 : -1) * cp_bits_double(largest) : 0);
     moment_put(out.cell_sig_sampling, of->cluster, positive > 0 ? (double)(tie >> 1) : 0);
 }
 
@@ -265,7 +255,7 @@ CP_DEVICE void moments_pulses(const moments_state *self, cp_event event, cp_team
             terms[TILE_Q] += e * e * worse;
         }
     }
-    if (team.rank != 0)
+    if (!of->writes)
         return;
     const moment_columns out = moment_columns_write(event, self->columns);
     const double time = moment_ratio(total[TIME], total[TIMED]);
@@ -299,7 +289,7 @@ CP_DEVICE void moments_positions(const moments_state *self, cp_event event, cp_t
             terms[4 * k + 3] += weights[k];
         }
     }
-    if (team.rank != 0)
+    if (!of->writes)
         return;
     CP_UNROLL
     for (uint32_t k = 0; k < 3; k++) {
@@ -318,9 +308,23 @@ CP_DEVICE void moments_positions(const moments_state *self, cp_event event, cp_t
     moment_put(out.log_phi, of->cluster, cp_atan2(at[4], at[3]));
 }
 
+/* For a GPU: starts fetching all that the passes will read. */
+CP_DEVICE void moments_prefetch(const moments_state *self, cp_team team, const moment_members *of) {
+    CP_FOR_RANKS (team, i, CP_SERIAL ? 0 : of->count) {
+        const uint32_t cell = of->cell[i], row = cp_cell_row(of->finder, cell);
+        CP_PREFETCH(&self->cell[cell]);
+        CP_PREFETCH(&of->cells.energy[row]);
+        CP_PREFETCH(&of->cells.gain[row]);
+        CP_PREFETCH(&of->cells.flags[row]);
+        if (self->wants_noise)
+            CP_PREFETCH(&self->noise.sigma.value[cell]);
+    }
+}
+
 CP_DEVICE void moments_of_cluster(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder,
-                                  uint32_t cluster) {
-    const moment_members members = moment_members_of(self, event, finder, cluster);
+                                  uint32_t cluster, bool idle) {
+    const moment_members members = moment_members_of(self, event, team, finder, cluster, idle);
+    moments_prefetch(self, team, &members);
     const double positive = moments_energies(self, event, team, &members);
     if (self->wants_shape)
         moments_shape(self, event, team, &members, positive);
@@ -335,17 +339,24 @@ CP_DEVICE void moments_of_cluster(const moments_state *self, cp_event event, cp_
 
 CP_DEVICE void moments_of_event(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder) {
     const uint32_t *const first = moment_ranges_read(event, self->ranges).first, count = cp_rows(event, self->clusters);
-    const cp_team warp = cp_split(team, 32), lanes = cp_reversed(cp_split(team, CP_SUM_LANES));
+    const cp_team warp = cp_split(team, 32), lanes = cp_in_step(cp_reversed(cp_split(team, CP_SUM_LANES)));
     if (self->wants_isolation)
         moments_claim_rows(self, event, team, finder);
     CP_FOR_TEAMS (warp, cluster, count)
         if (CP_SERIAL || first[cluster + 1] - first[cluster] > CP_SUM_BLOCK)
-            moments_of_cluster(self, event, warp, finder, cluster);
-    CP_FOR_TEAMS (lanes, cluster, CP_SERIAL ? 0 : count)
-        if (first[cluster + 1] - first[cluster] <= CP_SUM_BLOCK)
-            moments_of_cluster(self, event, lanes, finder, cluster);
+            moments_of_cluster(self, event, warp, finder, cluster, false);
+    CP_FOR_TEAMS_IN_STEP (lanes, item, CP_SERIAL ? 0 : count) {
+        const uint32_t cluster = item < count ? item : 0;
+        moments_of_cluster(self, event, lanes, finder, cluster,
+                           item >= count || first[cluster + 1] - first[cluster] > CP_SUM_BLOCK);
+    }
+    const moment_ranges ranges = moment_ranges_write(event, self->ranges);
+    CP_FOR (team, cluster, count)
+        if (CP_SERIAL || first[cluster + 1] - first[cluster] > MOMENTS_WARP_CLUSTER)
+            ranges.large[cp_count_up(ranges.large_count, 0)] = cluster;
 }
 
+/* It also lists the large clusters, and gives the rows their owners. */
 CP_KERNEL_AS(moments_sum, moments_state, CP_SHAPE_WIDE, 128, 4) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->cells), moments_of_event(self, event, team, finder));
 }

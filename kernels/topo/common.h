@@ -24,12 +24,6 @@ CP_DEVICE bool cp_masked(uint32_t flags, bool recovered_is_good) {
     return (flags & (recovered_is_good ? CP_HIT_BAD | CP_HIT_RECOVERED : CP_HIT_BAD)) == CP_HIT_BAD;
 }
 
-/* The lanes that share one front cell's links: as many as keep the event's threads busy. */
-CP_DEVICE cp_team cp_front_lanes(cp_team team, uint32_t front) {
-    const uint32_t threads = team.size * team.count;
-    return front <= threads / 16 ? cp_split(team, 16) : front <= threads / 8 ? cp_split(team, 8) : cp_split(team, 4);
-}
-
 static inline uint32_t cp_topo_kinds(uint32_t neighbours) {
     return neighbours == 0 ? CP_2D_LINKS : neighbours == 1 ? CP_3D_LINKS : CP_ALL_LINKS;
 }

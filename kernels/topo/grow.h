@@ -25,6 +25,9 @@ CP_TABLE(grow_tags, TAGS_COLUMNS)
     X(uint32_t, group, 1, 0, "", "")
 CP_TABLE(grow_core, CORE_COLUMNS)
 
+#define JOINS_COLUMNS(X) X(uint32_t, entry, 2, 0, "", "two core cells of one cluster")
+CP_TABLE(grow_joins, JOINS_COLUMNS)
+
 typedef struct topo_grow {
     CP_TOPO_FIELDS;
     uint32_t thresholds;
@@ -35,9 +38,9 @@ typedef struct topo_grow {
     cp_samplings samplings, seed_samplings, untimed_samplings, crosstalk_samplings, two_gaussian_samplings;
 
     cp_cluster_stages build;
-    cp_table tags, core;
+    cp_table tags, core, joins;
 
-    bool all_samplings;
+    bool all_samplings; /* take part, and may seed */
     float seed_cut, grow_cut, cell_cut;
     cp_links links, phi_links;
     cp_noise noise; /* without a table where the thresholds are energies */
@@ -91,86 +94,136 @@ CP_DEVICE bool grow_is_crosstalk(const topo_grow *self, cp_event event, cp_team 
     return false;
 }
 
-/* The tag of a row that passes the seed test. If it is a seed, it joins the queue. */
-CP_DEVICE uint32_t grow_try_seed(const topo_grow *self, cp_event event, cp_team team, uint32_t row, uint32_t tag) {
+/* The tag of a row that passes the seed test, once its time and its sampling have been looked at. */
+CP_DEVICE uint32_t grow_vet_seed(const topo_grow *self, cp_event event, cp_team team, uint32_t row, uint32_t tag) {
     const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
-    const uint32_t cell = cells.cell[row], sampling = self->sampling[cell];
-    const float significance = grow_row_significance(self, event, cells, row);
+    const uint32_t sampling = self->sampling[cells.cell[row]];
     if (self->time_cut && cells.flags[row] & CP_HIT_TIMED && !cp_has_sampling(&self->untimed_samplings, sampling) &&
-        significance <= self->time_cut_max_significance && cp_absf(cells.time[row]) >= self->time_window &&
-        !grow_is_crosstalk(self, event, team, cells, row))
+        grow_row_significance(self, event, cells, row) <= self->time_cut_max_significance &&
+        cp_absf(cells.time[row]) >= self->time_window && !grow_is_crosstalk(self, event, team, cells, row))
         return self->time_cut_excludes ? (uint32_t)TAG_FIXED : tag & (TAG_GROWS | TAG_FIXED);
     if (!cp_has_sampling(&self->seed_samplings, sampling))
         return tag & TAG_GROWS ? TAG_GROWS : TAG_FIXED;
-    const grow_core core = grow_core_write(event, self->core);
-    cp_list queue = cp_list_open(event, self->core);
-    uint32_t at = 0;
-    if (cp_list_take(&queue, true, &at)) {
-        core.row[at] = row;
-        core.origin[at] = grow_rank(self, significance, cell);
-        core.parent[at] = at;
-    }
-    cp_list_close(&queue);
-    return (at + 1) << 2 | TAG_FIXED | (tag & TAG_GROWS);
+    return tag;
 }
 
-/* A thread for each row: tags it, and queues the seeds. */
-CP_KERNEL_AS(grow_classify, topo_grow, CP_SHAPE_WIDE, 256, 6) {
+/* Queues the seeds of a tile. */
+CP_DEVICE void grow_queue_seeds(cp_list *queue, uint32_t *queued, cp_tile tile, const uint32_t *tags) {
+    uint32_t seeds = 0, at;
+    CP_FOR_TILE (tile, k, row)
+        seeds |= cp_list_bit(tags[row] & TAG_SEED_TEST, k);
+    cp_list_book(queue, seeds, CP_AT_ONCE);
+    CP_FOR_TILE (tile, k, row)
+        if (cp_list_put(queue, k, tags[row] & TAG_SEED_TEST, &at))
+            queued[at] = (uint32_t)row;
+}
+
+CP_DEVICE void grow_classify_rows(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder) {
     const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
-    uint32_t *const tags = grow_tags_write(event, self->tags).tag;
-    if (self->noise.plain && self->all_samplings) {
-        const topo_grow own = *self; /* the stores below cannot change this copy, so the loop vectorises */
-        CP_INDEPENDENT
-        CP_FOR (team, row, cells.rows) {
-            const float sigma = cp_gain_value(own.noise.sigma, cells.cell[row], cells.gain[row]);
-            tags[row] = grow_first_tag(&own, grow_significance(&own, cells.energy[row], sigma, cells.flags[row]));
+    uint32_t *const tags = grow_tags_write(event, self->tags).tag, *const queued =
+                                                                       grow_core_write(event, self->core).row;
+    const topo_grow own = *self; /* the stores below cannot change this copy, so the loops vectorise */
+    cp_list queue = cp_list_open(event, self->core);
+    CP_FOR_TILES (team, tile, cells.rows) {
+        float sigma[CP_TILE], energy[CP_TILE];
+        uint32_t flags[CP_TILE];
+        CP_FOR_TILE (tile, k, row) {
+            energy[k] = cells.energy[row];
+            flags[k] = cells.flags[row];
         }
-    } else {
-        CP_FOR (team, row, cells.rows)
-            tags[row] = cp_has_sampling(&self->samplings, self->sampling[cells.cell[row]])
-                            ? grow_first_tag(self, grow_row_significance(self, event, cells, row))
-                            : (uint32_t)TAG_FIXED;
+        CP_FOR_TILE (tile, k, row)
+            sigma[k] = cp_gain_value(own.noise.sigma, cp_row_cell(finder, (uint32_t)row), cells.gain[row]);
+        CP_FOR_TILE (tile, k, row)
+            tags[row] = grow_first_tag(&own, grow_significance(&own, energy[k], sigma[k], flags[k]));
+        grow_queue_seeds(&queue, queued, tile, tags);
     }
-    CP_FOR (team, row, cells.rows)
-        if (__builtin_expect(tags[row] & TAG_SEED_TEST, 0))
-            tags[row] = grow_try_seed(self, event, team, row, tags[row]);
+    cp_list_close(&queue);
+}
+
+/* Tags each row, and queues the seeds. This is for a plain noise table, all samplings and no time cut. */
+CP_KERNEL(grow_classify, topo_grow) {
+    CP_WITH_FINDER(finder, cp_find_cells(event, self->build.cells), grow_classify_rows(self, event, team, finder));
+}
+
+/* The same with any options. */
+CP_KERNEL(grow_classify_any, topo_grow) {
+    const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
+    uint32_t *const tags = grow_tags_write(event, self->tags).tag, *const queued =
+                                                                       grow_core_write(event, self->core).row;
+    cp_list queue = cp_list_open(event, self->core);
+    CP_FOR (team, row, cells.rows) {
+        uint32_t tag = TAG_FIXED, at;
+        if (cp_has_sampling(&self->samplings, self->sampling[cells.cell[row]]))
+            tag = grow_first_tag(self, grow_row_significance(self, event, cells, row));
+        tags[row] = tag = tag & TAG_SEED_TEST ? grow_vet_seed(self, event, team, row, tag) : tag;
+        if (cp_list_take(&queue, tag & TAG_SEED_TEST, &at))
+            queued[at] = row;
+    }
+    cp_list_close(&queue);
+}
+
+/* The tag that a row should have after core cell `entry` of the front has linked to it. */
+CP_DEVICE uint32_t grow_claim(const uint64_t *origins, uint32_t tag, uint32_t entry, uint32_t begin) {
+    const uint32_t holder = (tag >> 2) - 1;
+    const bool better = origins[entry] > origins[holder + 1 > begin ? holder : entry];
+    const uint32_t wins = ((tag & TAG_FIXED) == 0) & ((holder == CP_NONE) | better);
+    return tag ^ ((tag ^ ((entry + 1) << 2 | (tag & TAG_GROWS))) & (0 - wins));
 }
 
 /* One round: the core cells from `begin` to `end` claim the rows that they link to. A claim holds against a later round
- * and against a worse origin. Rows that grow join the queue, and unite the cells that link to them. */
+ * and against a worse origin. A row that grows joins the queue at its first claim; each later one is a join. */
 CP_DEVICE void grow_front(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder, uint32_t begin,
                           uint32_t end) {
     const grow_core core = grow_core_write(event, self->core);
-    uint32_t *const tags = grow_tags_write(event, self->tags).tag;
+    uint32_t *const tags = grow_tags_write(event, self->tags).tag, *const joined =
+                                                                       grow_joins_write(event, self->joins).entry;
     const cp_links links = self->links;
-    const cp_team lanes = cp_front_lanes(team, end - begin);
-    cp_list queue = cp_list_open(event, self->core);
+    const cp_team lanes = cp_spread(team, CP_LINK_LANES);
+    cp_list queue = cp_list_open(event, self->core), joins = cp_list_open(event, self->joins);
     CP_FOR_TEAMS (lanes, i, end - begin) {
         const uint32_t entry = begin + i, cell = cp_row_cell(finder, core.row[entry]);
-        const uint64_t origin = core.origin[entry];
-        if (CP_SERIAL && entry + 8 < end)
+        if (CP_SERIAL && entry + 8 < end) {
             cp_prefetch_links(links, cp_row_cell(finder, core.row[entry + 4]),
                               cp_row_cell(finder, core.row[entry + 8]));
-        CP_FOR_LINKS (lanes, links, cell, other) {
-            const uint32_t row = cp_cell_row(finder, other);
-            if (!finder.identity && row == CP_NONE)
+            CP_PREFETCH(&tags[core.row[entry + 4]]);
+        }
+        CP_FOR_LINKED_ROWS (lanes, links, finder, cell, rows) {
+            uint32_t seen[CP_AT_ONCE], wanted[CP_AT_ONCE], found[CP_AT_ONCE], fresh = 0, known = 0, at;
+            if (CP_SERIAL && !cp_is_row(finder, rows[0]))
                 continue;
-            uint32_t tag = cp_peek(&tags[row]), holder, at;
-            bool wins;
-            do {
-                holder = (tag >> 2) - 1;
-                const bool better = origin > core.origin[holder - begin < end - begin ? holder : entry];
-                wins = ((tag & TAG_FIXED) == 0) & ((holder == CP_NONE) | better);
-            } while (!cp_replace(&tags[row], &tag, wins ? (entry + 1) << 2 | (tag & TAG_GROWS) : tag));
-            if (!(tag & TAG_GROWS))
-                continue;
-            if (holder != CP_NONE)
-                cp_unite(core.parent, entry, holder);
-            else if (cp_list_take(&queue, true, &at))
-                core.row[at] = row;
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                seen[k] = cp_is_row(finder, rows[k]) ? cp_peek(&tags[rows[k]]) : (uint32_t)TAG_FIXED;
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                wanted[k] = grow_claim(core.origin, seen[k], entry, begin);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                found[k] =
+                    CP_SERIAL || wanted[k] != seen[k] ? cp_atomic_cas(&tags[rows[k]], seen[k], wanted[k]) : seen[k];
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+                if (found[k] != seen[k])
+                    while (!cp_replace(&tags[rows[k]], &found[k], grow_claim(core.origin, found[k], entry, begin))) {
+                    }
+                fresh |= (uint32_t)(found[k] == TAG_GROWS) << k;
+                known |= (found[k] & TAG_GROWS & (found[k] >> 2 != 0) & (found[k] >> 2 != entry + 1)) << k;
+            }
+            cp_list_book(&queue, fresh, CP_AT_ONCE);
+            cp_list_book(&joins, known, CP_AT_ONCE);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+                if (cp_list_put(&queue, k, fresh >> k & 1, &at))
+                    core.row[at] = rows[k];
+                if (cp_list_put(&joins, k, known >> k & 1, &at)) {
+                    joined[2 * (size_t)at] = entry;
+                    joined[2 * (size_t)at + 1] = (found[k] >> 2) - 1;
+                }
+            }
         }
     }
     cp_list_close(&queue);
+    cp_list_close(&joins);
 }
 
 /* Makes a group of each set of core cells, whose seed is the best of them. */
@@ -201,8 +254,15 @@ CP_DEVICE void grow_make_groups(const topo_grow *self, cp_event event, cp_team t
 
 CP_DEVICE void grow_rounds(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder) {
     const grow_core core = grow_core_write(event, self->core);
-    const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
+    const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
+    uint32_t *const tags = grow_tags_write(event, self->tags).tag;
     uint32_t begin = 0, end = core.rows;
+    CP_FOR (team, seed, end) {
+        const uint32_t row = core.row[seed];
+        core.origin[seed] = grow_rank(self, grow_row_significance(self, event, cells, row), cp_row_cell(finder, row));
+        core.parent[seed] = seed;
+        tags[row] = (seed + 1) << 2 | TAG_FIXED | (tags[row] & TAG_GROWS);
+    }
     cp_event_barrier(team);
     while (begin < end) {
         grow_front(self, event, team, finder, begin, end);
@@ -218,6 +278,12 @@ CP_DEVICE void grow_rounds(const topo_grow *self, cp_event event, cp_team team, 
         }
         cp_event_barrier(team);
     }
+    const uint32_t joins = cp_list_rows(event, self->joins), *const joined = grow_joins_read(event, self->joins).entry;
+    if (joins == CP_NONE)
+        return;
+    CP_FOR (team, i, joins)
+        cp_unite(core.parent, joined[2 * (size_t)i], joined[2 * (size_t)i + 1]);
+    cp_event_barrier(team);
     grow_make_groups(self, event, team, end);
 }
 
@@ -226,19 +292,26 @@ CP_JOINT_KERNEL(grow_flood, topo_grow) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->build.cells), grow_rounds(self, event, team, finder));
 }
 
-/* A thread for each row: makes an entry of it if it was claimed. */
+/* Makes an entry of each row that was claimed. */
 CP_KERNEL(grow_collect, topo_grow) {
     const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
     const uint32_t *const group = grow_core_read(event, self->core).group;
     const cp_entries entries = cp_entries_write(event, self->build.entries);
     cp_list list = cp_list_open(event, self->build.entries);
-    CP_FOR (team, row, cp_rows(event, self->build.cells.table)) {
-        const uint32_t place = tags[row] >> 2;
-        uint32_t at;
-        if (cp_list_take(&list, place != 0, &at)) {
-            entries.group[at] = group[place - (place != 0)];
-            entries.item[at] = cp_item(row, 1);
+    CP_FOR_TILES (team, tile, cp_rows(event, self->core) ? cp_rows(event, self->build.cells.table) : 0) {
+        uint32_t groups[CP_TILE], claimed = 0, at;
+        CP_FOR_TILE (tile, k, row)
+            groups[k] = tags[row] >> 2;
+        CP_FOR_TILE (tile, k, row) {
+            claimed |= cp_list_bit(groups[k], k);
+            groups[k] = group[groups[k] - (groups[k] != 0)] | (0 - (uint32_t)(groups[k] == 0));
         }
+        cp_list_book(&list, claimed, CP_AT_ONCE);
+        CP_FOR_TILE (tile, k, row)
+            if (cp_list_put(&list, k, groups[k] != CP_NONE, &at)) {
+                entries.group[at] = groups[k];
+                entries.item[at] = cp_item((uint32_t)row, 1);
+            }
     }
     cp_list_close(&list);
 }

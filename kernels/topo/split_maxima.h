@@ -16,71 +16,95 @@ CP_KERNEL(split_clear, topo_split) {
     cp_member_ranges(team, cp_members_read(event, self->members), count, parents.first);
 }
 
-/* A thread for each member: makes its row a free cell of its parent. */
+CP_DEVICE float split_height(const topo_split *self, float energy) {
+    return self->absolute_energy ? cp_absf(energy) : energy;
+}
+
+/* A thread for each member: makes its row a free cell of its parent, and lists it if it has a maximum's energy. */
 CP_KERNEL(split_mark, topo_split) {
     const cp_members_const members = cp_members_read(event, self->members);
     const cp_cell_finder finder = cp_find_cells(event, self->build.cells);
-    uint32_t *const states = split_states_write(event, self->states).state;
+    const float *const energy = cp_cells_read(event, self->build.cells.table).energy;
+    uint32_t *const states = split_states_write(event, self->states).state, *const high =
+                                                                                split_high_write(event, self->high)
+                                                                                    .member;
+    cp_list list = cp_list_open(event, self->high);
     CP_FOR (team, m, members.rows) {
         const uint32_t row = cp_cell_row(finder, members.cell[m]);
-        if (row == CP_NONE)
+        if (row == CP_NONE) {
             cp_raise(event, SPLIT_NO_HIT, members.cell[m]);
-        else if (cp_atomic_exchange(&states[row], STATE_FREE | members.cluster[m]) != 0)
+            continue;
+        }
+        const bool is_high = split_height(self, energy[row]) >= self->energy_cut;
+        uint32_t at;
+        if (cp_atomic_exchange(&states[row], STATE_FREE | members.cluster[m]) != 0)
             cp_raise(event, SPLIT_OVERLAP, members.cell[m]);
+        if (cp_list_take(&list, is_high, &at))
+            high[at] = m;
     }
+    cp_list_close(&list);
 }
 
 CP_DEVICE bool split_in_parent(uint32_t state, uint32_t parent) {
     return (state != 0) & ((state & STATE_NUMBER) == parent);
 }
 
-CP_DEVICE float split_height(const topo_split *self, float energy) {
-    return self->absolute_energy ? cp_absf(energy) : energy;
+/* 2 for a cell that can be a primary maximum, 1 for one that can be a secondary candidate, and otherwise 0. */
+CP_DEVICE uint32_t split_class(const topo_split *self, uint32_t cell, uint32_t flags) {
+    const uint32_t sampling = self->sampling[cell];
+    return cp_masked(flags, self->recovered_is_good) ? 0
+           : cp_has_sampling(&self->primary_samplings, sampling)
+               ? 2
+               : cp_has_sampling(&self->secondary_samplings, sampling);
 }
 
-/* Whether a cell that is high enough has enough links in its parent, and is above those that count against it. */
+/* Whether a cell of class `own` has enough links in its parent, and is above those whose class is at least its own. */
 CP_DEVICE bool split_is_peak(const topo_split *self, cp_team team, cp_cells_const cells, cp_cell_finder finder,
-                             const uint32_t *states, uint32_t row, uint32_t parent, bool primary) {
+                             const uint32_t *states, uint32_t row, uint32_t parent, uint32_t own) {
     const float height = split_height(self, cells.energy[row]);
     const uint32_t cell = cp_row_cell(finder, row);
-    uint32_t links = 0;
-    CP_FOR_LINKS (cp_split(team, 1), self->all_links, cell, neighbour) {
-        const uint32_t other = cp_cell_row(finder, neighbour);
-        if (!finder.identity && other == CP_NONE)
-            continue;
-        const bool inside = split_in_parent(cp_peek(&states[other]), parent);
-        links += inside;
-        if (inside & (split_height(self, cells.energy[other]) >= height) &&
-            !cp_masked(cells.flags[other], self->recovered_is_good) &&
-            (cp_has_sampling(&self->primary_samplings, self->sampling[neighbour]) ||
-             (!primary && cp_has_sampling(&self->secondary_samplings, self->sampling[neighbour]))))
-            return false;
-    }
-    return links >= self->min_neighbours;
+    uint32_t links = 0, beaten = !own;
+    if (own)
+        CP_FOR_LINKED_ROWS (team, self->all_links, finder, cell, rows) {
+            uint32_t rivals = 0;
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+                const uint32_t other = cp_is_row(finder, rows[k]) ? rows[k] : row;
+                const bool inside = split_in_parent(cp_peek(&states[other]), parent) & (other != row);
+                links += inside;
+                rivals |= (uint32_t)(inside & (split_height(self, cells.energy[other]) >= height)) << k;
+            }
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                if (rivals >> k & 1)
+                    beaten |= split_class(self, cp_row_cell(finder, rows[k]), cells.flags[rows[k]]) >= own;
+            if (CP_SERIAL && beaten)
+                return false;
+        }
+    return (cp_team_add(team, links) >= self->min_neighbours) & (cp_team_or(team, beaten) == 0);
 }
 
 CP_DEVICE void split_find_peaks(const topo_split *self, cp_event event, cp_team team, cp_cell_finder finder) {
     const cp_members_const members = cp_members_read(event, self->members);
     const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
+    const split_high_const high = split_high_read(event, self->high);
     const split_peaks peaks = split_peaks_write(event, self->peaks);
+    const cp_team lanes = cp_in_step(cp_split(team, CP_LINK_LANES));
     uint32_t *const states = split_states_write(event, self->states).state;
     cp_list list = cp_list_open(event, self->peaks);
-    CP_FOR (team, m, members.rows) {
-        const uint32_t cell = members.cell[m], row = cp_cell_row(finder, cell);
-        if (CP_SERIAL && finder.identity && m + 32 < members.rows)
-            CP_PREFETCH(&cells.energy[members.cell[m + 32]]);
-        if (__builtin_expect(split_height(self, cells.energy[row]) < self->energy_cut, 1))
-            continue;
-        const uint32_t parent = members.cluster[m], sampling = self->sampling[cell];
-        const bool primary = cp_has_sampling(&self->primary_samplings, sampling);
+    CP_FOR_TEAMS_IN_STEP (lanes, i, high.rows) {
+        if (CP_SERIAL && i + 12 < high.rows)
+            cp_prefetch_links(self->all_links, members.cell[high.member[i + 6]], members.cell[high.member[i + 12]]);
+        const uint32_t m = high.member[i < high.rows ? i : 0], parent = members.cluster[m], cell = members.cell[m];
+        const uint32_t row = cp_cell_row(finder, cell),
+                       own = i < high.rows ? split_class(self, cell, cells.flags[row]) : 0;
         uint32_t at;
-        if ((primary || cp_has_sampling(&self->secondary_samplings, sampling)) &&
-            !cp_masked(cells.flags[row], self->recovered_is_good) &&
-            split_is_peak(self, team, cells, finder, states, row, parent, primary) && cp_list_take(&list, true, &at)) {
-            cp_store(&states[row], (primary ? STATE_PRIMARY : STATE_CANDIDATE) | parent);
+        if (split_is_peak(self, lanes, cells, finder, states, row, parent, own) && lanes.rank == 0 &&
+            cp_list_take(&list, true, &at)) {
+            cp_store(&states[row], (own == 2 ? STATE_PRIMARY : STATE_CANDIDATE) | parent);
             peaks.row[at] = row;
             peaks.parent[at] = parent;
-            peaks.stands[at] = primary;
+            peaks.stands[at] = true;
             peaks.shares[at] = false;
         }
     }
@@ -93,7 +117,8 @@ CP_DEVICE void split_find_peaks(const topo_split *self, cp_event event, cp_team 
     }
 }
 
-/* A thread for each member: lists the primary maxima and the secondary candidates, and marks them in the states. */
+/* A few lanes for each high member: lists the primary maxima and the secondary candidates, and marks them in the
+ * states. */
 CP_KERNEL(split_list_peaks, topo_split) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->build.cells), split_find_peaks(self, event, team, finder));
 }
@@ -126,30 +151,30 @@ CP_DEVICE split_walk_end split_walk(const topo_split *self, cp_event event, cp_t
     return WALK_CLEAR;
 }
 
-enum { WALK_BITS = 10, WALK_THREADS = 128 };
+enum { WALK_BITS = CP_SERIAL ? 11 : 9, WALK_THREADS = 128 };
 
-/* A warp for each secondary candidate: it stands unless a better peak lies before or behind it. */
+/* A warp for each side of a secondary candidate: drops it if a better peak lies before or behind it. */
 CP_KERNEL_AS(split_test_candidates, topo_split, CP_SHAPE_WIDE, WALK_THREADS, 8) {
     CP_SHARED(team, uint32_t, words, WALK_THREADS / 32 * CP_SET_WORDS(WALK_BITS));
     const split_peaks peaks = split_peaks_write(event, self->peaks);
     const cp_team warp = cp_split(team, 32);
-    if (warp.index >= peaks.rows)
-        return;
-    const cp_set home = cp_set_open(warp, words + (size_t)(team.rank / warp.size) * CP_SET_WORDS(WALK_BITS), WALK_BITS);
-    CP_FOR_TEAMS (warp, peak, peaks.rows) {
-        if (peaks.stands[peak])
+    const uint32_t *const states = split_states_read(event, self->states).state;
+    cp_set home = {NULL, NULL, NULL, 0, 0};
+    CP_FOR_TEAMS (warp, task, 2 * peaks.rows) {
+        const uint32_t peak = task / 2, row = peaks.row[peak];
+        if ((states[row] & STATE_KIND) == STATE_PRIMARY || (CP_SERIAL && !peaks.stands[peak]))
             continue;
-        split_walk_end end = WALK_CLEAR;
+        if (!home.slots)
+            home = cp_set_open(warp, words + (size_t)(team.rank / warp.size) * CP_SET_WORDS(WALK_BITS), WALK_BITS);
         cp_set seen = home;
-        for (uint32_t side = 0; side < 2 && end == WALK_CLEAR; side++) {
-            const cp_links links = side ? self->inward_links : self->outward_links;
-            while ((end = split_walk(self, event, warp, links, peaks.row[peak], &seen)) == WALK_FULL)
-                if (!cp_set_enlarge(warp, &seen, event, self->pool))
-                    return;
-            cp_set_clear(warp, &seen);
-        }
-        if (warp.rank == 0)
-            peaks.stands[peak] = end == WALK_CLEAR;
+        split_walk_end end;
+        while ((end = split_walk(self, event, warp, task % 2 ? self->inward_links : self->outward_links, row, &seen)) ==
+               WALK_FULL)
+            if (!cp_set_enlarge(warp, &seen, event, self->pool))
+                return;
+        cp_set_clear(warp, &seen);
+        if (end == WALK_BEATEN)
+            cp_store(&peaks.stands[peak], false);
     }
 }
 

@@ -24,6 +24,12 @@ CP_DEVICE bool split_has_free_cells(const split_views *at, uint32_t parent) {
     return at->parents.taken[parent] < at->parents.first[parent + 1] - at->parents.first[parent];
 }
 
+CP_DEVICE void split_read_states(const split_views *at, const uint32_t rows[CP_AT_ONCE], uint32_t states[CP_AT_ONCE]) {
+    CP_UNROLL
+    for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+        states[k] = cp_is_row(at->finder, rows[k]) ? cp_peek(&at->states[rows[k]]) : 0;
+}
+
 /* Makes the groups, and the first front from the peaks that stand. False if a table is too small. */
 CP_DEVICE bool split_start(const topo_split *self, cp_event event, cp_team team, const split_views *at) {
     const uint32_t parents = cp_rows(event, self->clusters);
@@ -50,7 +56,7 @@ CP_DEVICE bool split_start(const topo_split *self, cp_event event, cp_team team,
 CP_DEVICE void split_claim(const topo_split *self, cp_event event, cp_team team, const split_views *at, uint32_t begin,
                            uint32_t end) {
     const cp_links links = self->links;
-    const cp_team lanes = cp_front_lanes(team, end - begin);
+    const cp_team lanes = cp_spread(team, CP_LINK_LANES);
     cp_list list = cp_list_open(event, self->fronts);
     CP_FOR_TEAMS (lanes, i, end - begin) {
         const uint32_t *const row_at = at->fronts.row + begin + i;
@@ -62,18 +68,27 @@ CP_DEVICE void split_claim(const topo_split *self, cp_event event, cp_team team,
         const uint32_t parent = at->peaks.parent[peak], vacant = STATE_FREE | parent, claim = STATE_CLAIMED | peak;
         if (!split_has_free_cells(at, parent))
             continue;
-        CP_FOR_LINKS (lanes, links, cell, other) {
-            const uint32_t row = cp_cell_row(at->finder, other);
-            if (!at->finder.identity && row == CP_NONE)
+        CP_FOR_LINKED_ROWS (lanes, links, at->finder, cell, rows) {
+            uint32_t state[CP_AT_ONCE], won = 0, place;
+            if (CP_SERIAL && !cp_is_row(at->finder, rows[0]))
                 continue;
-            uint32_t state = cp_peek(&at->states[row]), place;
-            while (!cp_replace(&at->states[row], &state, state == vacant ? claim : state)) {
+            split_read_states(at, rows, state);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                if (CP_SERIAL || state[k] == vacant)
+                    state[k] = cp_atomic_cas(&at->states[rows[k]], vacant, claim);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                won |= (uint32_t)(state[k] == vacant) << k;
+            cp_list_book(&list, won, CP_AT_ONCE);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+                if (cp_list_put(&list, k, won >> k & 1, &place))
+                    at->fronts.row[place] = rows[k];
+                const bool rival = (state[k] ^ claim) - 1 < STATE_NUMBER;
+                if (__builtin_expect(rival, 0) && at->peaks.parent[state[k] & STATE_NUMBER] == parent)
+                    cp_store(&at->states[rows[k]], state[k] | STATE_SHARED);
             }
-            if (cp_list_take(&list, state == vacant, &place))
-                at->fronts.row[place] = row;
-            const bool rival = (state ^ claim) - 1 < STATE_NUMBER;
-            if (__builtin_expect(rival, 0) && at->peaks.parent[state & STATE_NUMBER] == parent)
-                cp_store(&at->states[row], state | STATE_SHARED);
         }
     }
     cp_list_close(&list);
@@ -86,19 +101,26 @@ CP_DEVICE void split_rank_claims(const topo_split *self, cp_team team, const spl
     const uint32_t cell = cp_row_cell(at->finder, row);
     uint64_t rank[2] = {0, 0};
     peak[0] = peak[1] = 0;
-    CP_FOR_LINKS (team, self->reverse_links, cell, other) {
-        const uint32_t from = cp_cell_row(at->finder, other);
-        const uint32_t place = from == CP_NONE ? CP_NONE : cp_peek(&at->states[from]) - 1;
-        const uint32_t its = place - begin < end - begin ? at->fronts.peak[place] : CP_NONE;
-        if (its == CP_NONE || at->peaks.parent[its] != parent)
-            continue;
-        const uint64_t key = cp_rank_key(at->energy[from], from);
-        if (its != peak[0] && key > rank[1]) {
-            rank[1] = key > rank[0] ? rank[0] : key;
-            peak[1] = key > rank[0] ? peak[0] : its;
+    CP_FOR_LINKED_ROWS (team, self->reverse_links, at->finder, cell, rows) {
+        uint32_t its[CP_AT_ONCE];
+        uint64_t keys[CP_AT_ONCE];
+        split_read_states(at, rows, its);
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+            const bool in_front = its[k] - 1 - begin < end - begin;
+            keys[k] = in_front ? cp_rank_key(at->energy[rows[k]], rows[k]) : 0;
+            its[k] = in_front ? at->fronts.peak[its[k] - 1] : CP_NONE;
         }
-        peak[0] = key > rank[0] ? its : peak[0];
-        rank[0] = key > rank[0] ? key : rank[0];
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+            const uint64_t key = its[k] != CP_NONE && at->peaks.parent[its[k]] == parent ? keys[k] : 0;
+            if (its[k] != peak[0] && key > rank[1]) {
+                rank[1] = key > rank[0] ? rank[0] : key;
+                peak[1] = key > rank[0] ? peak[0] : its[k];
+            }
+            peak[0] = key > rank[0] ? its[k] : peak[0];
+            rank[0] = key > rank[0] ? key : rank[0];
+        }
     }
     const uint32_t best = cp_team_max(team, rank[0] == cp_team_max64(team, rank[0]) ? peak[0] : 0);
     const uint64_t second = peak[0] != best ? rank[0] : rank[1];
@@ -110,11 +132,11 @@ CP_DEVICE void split_rank_claims(const topo_split *self, cp_team team, const spl
 CP_DEVICE void split_settle(const topo_split *self, cp_event event, cp_team team, const split_views *at, uint32_t begin,
                             uint32_t end, uint32_t reached) {
     cp_list list = cp_list_open(event, self->shared);
-    CP_FOR (team, i, reached - end) {
+    CP_FOR (cp_spread(team, 32), i, reached - end) {
         const uint32_t row = at->fronts.row[end + i], state = cp_peek(&at->states[row]);
         const uint32_t parent = at->peaks.parent[state & STATE_NUMBER];
         uint32_t peak[2] = {state & STATE_NUMBER, 0}, settled = STATE_JOINED | (end + i + 1), place;
-        cp_atomic_add(&at->parents.taken[parent], 1);
+        cp_count_up(at->parents.taken, parent);
         if ((state & STATE_KIND) == STATE_SHARED) {
             if (!self->share_border_cells) {
                 split_rank_claims(self, cp_split(team, 1), at, row, parent, begin, end, peak);
@@ -122,7 +144,7 @@ CP_DEVICE void split_settle(const topo_split *self, cp_event event, cp_team team
                 at->shared.row[place] = row;
                 at->shared.front[2 * (size_t)place] = begin;
                 at->shared.front[2 * (size_t)place + 1] = end;
-                at->shared.peak[2 * (size_t)place] = peak[0];
+                at->shared.parent[place] = parent;
                 settled = STATE_SHARED | place;
                 peak[0] = CP_NONE;
             }
@@ -135,53 +157,61 @@ CP_DEVICE void split_settle(const topo_split *self, cp_event event, cp_team team
 
 /* Gives the cells that became shared while regrowing their two clusters. */
 CP_DEVICE void split_pair_up(const topo_split *self, cp_team team, const split_views *at, uint32_t count) {
-    const cp_team lanes = cp_split(team, 4);
-    CP_FOR_TEAMS (lanes, i, count) {
+    const cp_team lanes = cp_in_step(cp_spread(team, CP_LINK_LANES));
+    CP_FOR_TEAMS_IN_STEP (lanes, item, count) {
+        const uint32_t i = item < count ? item : count - 1;
         const uint32_t *const front = at->shared.front + 2 * (size_t)i;
         uint32_t *const pair = at->shared.peak + 2 * (size_t)i, peak[2];
         if (CP_SERIAL && i + 8 < count)
             cp_prefetch_links(self->reverse_links, cp_row_cell(at->finder, at->shared.row[i + 4]),
                               cp_row_cell(at->finder, at->shared.row[i + 8]));
-        split_rank_claims(self, lanes, at, at->shared.row[i], at->peaks.parent[pair[0]], front[0], front[1], peak);
-        cp_barrier(lanes);
-        if (lanes.rank == 0) {
+        split_rank_claims(self, lanes, at, at->shared.row[i], at->shared.parent[i], front[0], front[1], peak);
+
+        if (lanes.rank == 0 && item < count) {
             pair[0] = peak[0];
             pair[1] = peak[1];
         }
     }
 }
 
-/* Whether shared cell `a` comes before `b` in their front: it was shared sooner, or else ranks higher. */
-CP_DEVICE bool split_spreads_first(const split_views *at, uint32_t a, uint32_t b) {
-    const uint32_t round_a = at->shared.front[2 * (size_t)a], round_b = at->shared.front[2 * (size_t)b];
+/* Whether shared cell `a` comes before `b` in the front of its parent: it was shared sooner, or else ranks higher. */
+CP_DEVICE bool split_spreads_first(const split_views *at, size_t a, size_t b, uint32_t parent) {
+    const uint32_t round_a = at->shared.front[2 * a], round_b = at->shared.front[2 * b];
     const uint32_t row_a = at->shared.row[a], row_b = at->shared.row[b];
-    return round_a != round_b ? round_a < round_b
-                              : cp_rank_key(at->energy[row_a], row_a) > cp_rank_key(at->energy[row_b], row_b);
+    const bool higher = cp_rank_key(at->energy[row_a], row_a) > cp_rank_key(at->energy[row_b], row_b);
+    return (at->shared.parent[b] == parent) & (round_a != round_b ? round_a < round_b : higher);
 }
 
 /* The shared cells from `begin` to `end` claim the free cells that they link to, and list them. */
 CP_DEVICE void split_spread(const topo_split *self, cp_event event, cp_team team, const split_views *at, uint32_t begin,
                             uint32_t end) {
-    const cp_team lanes = cp_front_lanes(team, end - begin);
+    const cp_team lanes = cp_spread(team, CP_LINK_LANES);
     cp_list list = cp_list_open(event, self->shared);
     CP_FOR_TEAMS (lanes, i, end - begin) {
-        const uint32_t own = begin + i, parent = at->peaks.parent[at->shared.peak[2 * (size_t)own]];
+        const uint32_t own = begin + i, parent = at->shared.parent[own];
         const uint32_t cell = cp_row_cell(at->finder, at->shared.row[own]);
         if (!split_has_free_cells(at, parent))
             continue;
-        CP_FOR_LINKS (lanes, self->links, cell, other) {
-            const uint32_t row = cp_cell_row(at->finder, other);
-            uint32_t state = row == CP_NONE ? 0 : cp_peek(&at->states[row]), place;
-            while (state == (STATE_FREE | parent) ||
-                   ((state & STATE_KIND) == STATE_CLAIMED &&
-                    at->peaks.parent[at->shared.peak[2 * (size_t)(state & STATE_NUMBER)]] == parent &&
-                    split_spreads_first(at, own, state & STATE_NUMBER))) {
-                if (!cp_replace(&at->states[row], &state, STATE_CLAIMED | own))
-                    continue;
-                if (state == (STATE_FREE | parent) && cp_list_take(&list, true, &place))
-                    at->shared.row[place] = row;
-                break;
+        CP_FOR_LINKED_ROWS (lanes, self->links, at->finder, cell, rows) {
+            uint32_t state[CP_AT_ONCE], won = 0, place;
+            split_read_states(at, rows, state);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                if (state[k] == (STATE_FREE | parent))
+                    state[k] = cp_atomic_cas(&at->states[rows[k]], state[k], STATE_CLAIMED | own);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+                won |= (uint32_t)(state[k] == (STATE_FREE | parent)) << k;
+                while ((state[k] & STATE_KIND) == STATE_CLAIMED &&
+                       split_spreads_first(at, own, state[k] & STATE_NUMBER, parent) &&
+                       !cp_replace(&at->states[rows[k]], &state[k], STATE_CLAIMED | own)) {
+                }
             }
+            cp_list_book(&list, won, CP_AT_ONCE);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                if (cp_list_put(&list, k, won >> k & 1, &place))
+                    at->shared.row[place] = rows[k];
         }
     }
     cp_list_close(&list);
@@ -191,12 +221,14 @@ CP_DEVICE void split_spread(const topo_split *self, cp_event event, cp_team team
 CP_DEVICE void split_inherit(cp_team team, const split_views *at, uint32_t begin, uint32_t end) {
     CP_FOR (team, i, end - begin) {
         const size_t own = begin + i, row = at->shared.row[own], from = at->states[row] & STATE_NUMBER;
-        const uint32_t a = at->shared.peak[2 * from], b = at->shared.peak[2 * from + 1];
+        const uint32_t a = at->shared.peak[2 * from], b = at->shared.peak[2 * from + 1],
+                       parent = at->shared.parent[from];
+        at->shared.parent[own] = parent;
         at->shared.peak[2 * own] = a;
         at->shared.peak[2 * own + 1] = b;
         at->shared.front[2 * own] = 0;
         at->states[row] = STATE_SHARED | (uint32_t)own;
-        cp_atomic_add(&at->parents.taken[at->peaks.parent[a]], 1);
+        cp_atomic_add(&at->parents.taken[parent], 1);
     }
 }
 

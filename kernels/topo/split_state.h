@@ -27,11 +27,14 @@ CP_TABLE(split_states, STATES_COLUMNS)
     X(uint32_t, taken, 1, 0, "", "cells that are no longer free")
 CP_TABLE(split_parents, PARENTS_COLUMNS)
 
-#define PEAKS_COLUMNS(X)                                                     \
-    X(uint32_t, row, 1, 0, "", "")                                           \
-    X(uint32_t, parent, 1, 0, "", "")                                        \
-    X(uint8_t, stands, 1, 0, "", "it is a maximum, not a dropped candidate") \
-    X(uint32_t, shares, 1, 0, "", "its cluster has shared cells")            \
+#define HIGH_COLUMNS(X) X(uint32_t, member, 1, 0, "", "one with the energy for a maximum")
+CP_TABLE(split_high, HIGH_COLUMNS)
+
+#define PEAKS_COLUMNS(X)                                                                  \
+    X(uint32_t, row, 1, 0, "", "")                                                        \
+    X(uint32_t, parent, 1, 0, "", "")                                                     \
+    X(uint32_t, stands, 1, 0, "", "it is a maximum, or a candidate that was not dropped") \
+    X(uint32_t, shares, 1, 0, "", "its cluster has shared cells")                         \
     X(double, centre, 4, 0, "", "x, y, z and energy of the unshared cells")
 CP_TABLE(split_peaks, PEAKS_COLUMNS)
 
@@ -42,6 +45,7 @@ CP_TABLE(split_fronts, FRONTS_COLUMNS)
 
 #define SHARED_COLUMNS(X)                                                            \
     X(uint32_t, row, 1, 0, "", "")                                                   \
+    X(uint32_t, parent, 1, 0, "", "")                                                \
     X(uint32_t, front, 2, 0, "", "the part of the front list that reached it, or 0") \
     X(uint32_t, peak, 2, 0, "", "A and B")                                           \
     X(float, weight, 2, 0, "", "")
@@ -61,7 +65,7 @@ typedef struct topo_split {
 
     cp_table clusters, members;
     cp_cluster_stages build;
-    cp_table states, parents, peaks, fronts, shared, pool;
+    cp_table states, parents, high, peaks, fronts, shared, pool;
 
     cp_links all_links, links, reverse_links, inward_links, outward_links;
     const uint8_t *sampling;

@@ -57,22 +57,24 @@ CP_KERNEL(split_collect, topo_split) {
 }
 
 /* The peak of a group that has shared cells, or CP_NONE. */
-CP_DEVICE uint32_t split_sharing_peak(const topo_split *self, cp_event event, uint32_t group) {
-    const uint32_t parents = cp_rows(event, self->clusters);
-    return group >= parents && split_peaks_read(event, self->peaks).shares[group - parents] ? group - parents : CP_NONE;
+CP_DEVICE uint32_t split_sharing_peak(const topo_split *self, cp_event event, cp_group group) {
+    const uint32_t peak = group.index - cp_rows(event, self->clusters);
+    const split_peaks_const peaks = split_peaks_read(event, self->peaks);
+    return group.size && peak < peaks.rows && peaks.shares[peak] ? peak : CP_NONE;
 }
 
-CP_DEVICE void split_centre_group(const topo_split *self, cp_event event, cp_team team, uint32_t group) {
-    cp_sort_group(&self->build, event, team, group);
+CP_DEVICE void split_centre_group(const topo_split *self, cp_event event, cp_team team, cp_group group) {
     const uint32_t peak = split_sharing_peak(self, event, group);
-    if (peak == CP_NONE)
+    if (peak != CP_NONE)
+        cp_prefetch_group(&self->build, event, team, group, self->position, sizeof *self->position);
+    cp_sort_group(&self->build, event, team, group);
+    if (peak == CP_NONE && !team.in_step)
         return;
-    const cp_groups groups = cp_groups_write(event, self->build.groups);
-    const uint64_t *const items = cp_group_items(cp_entries_write(event, self->build.entries), groups, group);
+    const uint64_t *const items = cp_group_items(&self->build, event, group);
     const float *const energies = cp_cells_read(event, self->build.cells.table).energy;
     const cp_cell_finder finder = cp_find_cells(event, self->build.cells);
     double total[5];
-    CP_SUM (team, total, terms, i, groups.size[group]) {
+    CP_SUM (team, total, terms, i, peak == CP_NONE ? 0 : group.size) {
         const uint32_t row = (uint32_t)(items[i] >> 32);
         const split_position at = self->position[cp_row_cell(finder, row)];
         const double energy = (double)cp_bits_float(cp_float_bits(energies[row]) & (((uint32_t)items[i] >> 31) - 1));
@@ -83,7 +85,7 @@ CP_DEVICE void split_centre_group(const topo_split *self, cp_event event, cp_tea
         terms[3] += size;
         terms[4] += energy;
     }
-    if (team.rank != 0)
+    if (team.rank != 0 || peak == CP_NONE)
         return;
     double *const centre = split_peaks_write(event, self->peaks).centre + 4 * (size_t)peak;
     const double energy = self->absolute_energy ? cp_abs(total[4]) : total[4];
@@ -93,7 +95,7 @@ CP_DEVICE void split_centre_group(const topo_split *self, cp_event event, cp_tea
 }
 
 /* Sorts each group, and finds the centre and energy of its unshared cells if it has shared ones. */
-CP_KERNEL_AS(split_centre_groups, topo_split, CP_SHAPE_WIDE, 256, 4) {
+CP_GROUP_KERNEL(split_centre_groups, topo_split) {
     const cp_groups groups = cp_groups_write(event, self->build.groups);
     CP_EACH_GROUP(split_centre_group, self, event, team, groups);
 }
@@ -120,23 +122,21 @@ CP_KERNEL(split_weigh, topo_split) {
     }
 }
 
-CP_DEVICE void split_measure_group(const topo_split *self, cp_event event, cp_team team, uint32_t group) {
-    if (split_sharing_peak(self, event, group) != CP_NONE) {
-        const cp_groups groups = cp_groups_write(event, self->build.groups);
-        uint64_t *const items = cp_group_items(cp_entries_write(event, self->build.entries), groups, group);
-        const float *const weights = split_shared_read(event, self->shared).weight;
-        CP_FOR_RANKS (team, i, groups.size[group]) {
-            const uint32_t bits = (uint32_t)items[i];
-            if (bits & WEIGHT_PENDING)
-                items[i] = cp_item((uint32_t)(items[i] >> 32), weights[bits ^ WEIGHT_PENDING]);
-        }
-        cp_barrier(team);
+CP_DEVICE void split_measure_group(const topo_split *self, cp_event event, cp_team team, cp_group group) {
+    uint64_t *const items = cp_group_items(&self->build, event, group);
+    const float *const weights = split_shared_read(event, self->shared).weight;
+    cp_prefetch_group(&self->build, event, team, group, self->build.direction, sizeof *self->build.direction);
+    CP_FOR_RANKS (team, i, split_sharing_peak(self, event, group) == CP_NONE ? 0 : group.size) {
+        const uint32_t bits = (uint32_t)items[i];
+        if (bits & WEIGHT_PENDING)
+            items[i] = cp_item((uint32_t)(items[i] >> 32), weights[bits ^ WEIGHT_PENDING]);
     }
+    cp_barrier(team);
     cp_measure_group(&self->build, event, team, group);
 }
 
 /* Puts the weights into each group's items, and sums its kinematics. */
-CP_KERNEL_AS(split_measure_groups, topo_split, CP_SHAPE_WIDE, 256, 4) {
+CP_GROUP_KERNEL(split_measure_groups, topo_split) {
     const cp_groups groups = cp_groups_write(event, self->build.groups);
     CP_EACH_GROUP(split_measure_group, self, event, team, groups);
 }

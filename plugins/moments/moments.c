@@ -161,7 +161,7 @@ static int produce(const void *state, cp_context *context) {
     const moments_state *const self = (const moments_state *)state;
     const uint64_t clusters = cp_capacity(context, self->clusters);
     CP_LAUNCH(context, moments_index, self, cp_capacity(context, self->cells.table));
-    CP_LAUNCH(context, moments_sum, self, 16 * clusters);
+    CP_LAUNCH(context, moments_sum, self, 24 * clusters);
     if (self->wants_axis)
         CP_LAUNCH(context, moments_axis, self, clusters);
     if (self->wants_layers)

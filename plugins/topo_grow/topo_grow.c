@@ -38,7 +38,8 @@ static const cp_param params[] = {
     CP_PARAMS_END};
 
 static const cp_port ports[] = {CP_CLUSTER_STAGES_PORTS(topo_grow), CP_SCRATCH(topo_grow, tags, grow_tags),
-                                CP_SCRATCH(topo_grow, core, grow_core), CP_PORTS_END};
+                                CP_SCRATCH(topo_grow, core, grow_core), CP_SCRATCH(topo_grow, joins, grow_joins),
+                                CP_PORTS_END};
 
 static const char *const errors[] = {CP_NOISE_ERROR, NULL};
 
@@ -57,7 +58,8 @@ static int configure(void *state, cp_context *context) {
     self->cell_cut = noise ? self->cell_threshold : self->cell_energy;
     self->all_samplings = true;
     for (uint32_t sampling = 0; sampling < geometry->samplings; sampling++)
-        self->all_samplings &= cp_has_sampling(&self->samplings, sampling);
+        self->all_samplings &=
+            cp_has_sampling(&self->samplings, sampling) && cp_has_sampling(&self->seed_samplings, sampling);
     self->build.order_by = self->order_by;
     self->build.cuts = true;
     self->build.cuts_magnitude = self->seed_absolute;
@@ -109,7 +111,7 @@ static int size(const void *state, cp_context *context) {
     const topo_grow *const self = (const topo_grow *)state;
     const uint32_t rows = cp_capacity(context, self->build.cells.table);
     cp_reserve(context, self->tags, rows);
-    cp_reserve(context, self->core, cp_guess_rows(rows, 8));
+    cp_reserve(context, self->joins, 3 * (uint64_t)cp_reserve(context, self->core, cp_guess_rows(rows, 8)));
     cp_size_stages(context, &self->build, cp_guess_rows(rows, 3), cp_guess_rows(rows, 64));
     return CP_OK;
 }
@@ -117,9 +119,12 @@ static int size(const void *state, cp_context *context) {
 static int produce(const void *state, cp_context *context) {
     const topo_grow *const self = (const topo_grow *)state;
     const uint32_t rows = cp_capacity(context, self->tags);
-    CP_LAUNCH(context, grow_classify, self, rows);
+    if (self->noise.plain && self->all_samplings && !self->time_cut)
+        CP_LAUNCH(context, grow_classify, self, rows / CP_AT_ONCE);
+    else
+        CP_LAUNCH(context, grow_classify_any, self, rows);
     CP_LAUNCH(context, grow_flood, self, cp_capacity(context, self->core));
-    CP_LAUNCH(context, grow_collect, self, rows);
+    CP_LAUNCH(context, grow_collect, self, rows / CP_AT_ONCE);
     cp_launch_stages(context, &self->build);
     return CP_OK;
 }

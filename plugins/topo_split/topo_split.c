@@ -19,6 +19,7 @@ static const cp_port ports[] = {CP_CLUSTERS_INPUT(topo_split),
                                 CP_CLUSTER_STAGES_PORTS(topo_split),
                                 CP_SCRATCH(topo_split, states, split_states),
                                 CP_SCRATCH(topo_split, parents, split_parents),
+                                CP_SCRATCH(topo_split, high, split_high),
                                 CP_SCRATCH(topo_split, peaks, split_peaks),
                                 CP_SCRATCH(topo_split, fronts, split_fronts),
                                 CP_SCRATCH(topo_split, shared, split_shared),
@@ -75,6 +76,7 @@ static int size(const void *state, cp_context *context) {
     const uint32_t peaks = cp_reserve(context, self->peaks, cp_guess_rows(members, 32));
     cp_reserve(context, self->states, cp_capacity(context, self->build.cells.table));
     cp_reserve(context, self->parents, (uint64_t)parents + 1);
+    cp_reserve(context, self->high, cp_guess_rows(members, 8));
     cp_reserve(context, self->fronts, members);
     cp_reserve(context, self->shared, cp_guess_rows(members, 12));
     cp_reserve(context, self->pool, 0);
@@ -85,11 +87,11 @@ static int size(const void *state, cp_context *context) {
 static int produce(const void *state, cp_context *context) {
     const topo_split *const self = (const topo_split *)state;
     const uint32_t members = cp_capacity(context, self->members);
-    CP_LAUNCH(context, split_clear, self, cp_capacity(context, self->states));
+    CP_LAUNCH(context, split_clear, self, members);
     CP_LAUNCH(context, split_mark, self, members);
-    CP_LAUNCH(context, split_list_peaks, self, members);
+    CP_LAUNCH(context, split_list_peaks, self, CP_LINK_LANES * (uint64_t)cp_capacity(context, self->high));
     if (self->secondary_samplings.entries)
-        CP_LAUNCH(context, split_test_candidates, self, 32 * (uint64_t)cp_capacity(context, self->peaks));
+        CP_LAUNCH(context, split_test_candidates, self, 64 * (uint64_t)cp_capacity(context, self->peaks));
     CP_LAUNCH(context, split_regrow, self, members);
     CP_LAUNCH(context, split_collect, self, members);
     CP_LAUNCH(context, cp_gather_groups, &self->build, members);
