@@ -121,12 +121,6 @@ CP_DEVICE cp_team cp_reversed(cp_team team) {
     return team;
 }
 
-/* Numbers the teams as if the loop before had not ended after `items` items, so that idle ones take the next items. */
-CP_DEVICE cp_team cp_after(cp_team team, uint32_t items) {
-    team.index = (team.index + team.count - items % team.count) % team.count;
-    return team;
-}
-
 /* Splits as cp_split does, but deals consecutive warps to different blocks, so that a short list keeps them all busy.
  */
 CP_DEVICE cp_team cp_spread(cp_team team, uint32_t lanes) {
@@ -178,15 +172,22 @@ CP_DEVICE void cp_barrier(CP_UNUSED cp_team team) {
 /* The same for all the event's threads. Only a CP_JOINT_KERNEL or a CP_TEAM_KERNEL may call it. */
 CP_DEVICE void cp_event_barrier(CP_UNUSED cp_team team) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    if (gridDim.x > 1)
+    if (team.count > 1)
         asm volatile("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;" ::: "memory");
     else
         __syncthreads();
 #elif defined(__CUDACC__)
     __syncthreads();
 #elif defined(CP_TEST_THREADS)
-    pthread_barrier_wait(&team.all->barrier);
+    pthread_barrier_wait(team.count > 1 ? &team.all->barrier : &team.own->barrier);
 #endif
+}
+
+/* For a joint kernel whose work has dwindled: leaves the first team alone, whose barriers are then much cheaper. False
+ * for the others, which must skip ahead to a barrier of the team as it was, or end. */
+CP_DEVICE bool cp_go_alone(cp_team *team) {
+    team->count = 1;
+    return team->index == 0;
 }
 
 /* The value that the thread of rank `from` gave. */

@@ -22,20 +22,21 @@ CP_TABLE(cp_entries, CP_ENTRIES_COLUMNS)
 
 /* The maker of a group sets `size` to 0, and `seed`: a cell that seeds no other, below any 32 bits. Empty groups
  * vanish. */
-#define CP_GROUPS_COLUMNS(X)                                                                      \
-    X(uint64_t, seed, 1, 0, "", "geometry index in the low half")                                 \
-    X(uint32_t, size, 1, 0, "", "entries")                                                        \
-    X(uint32_t, end, 1, 0, "", "of its gathered entries")                                         \
-    X(float, kinematics, 4, 0, "", "energy, et, eta and phi")                                     \
-    X(uint64_t, key, 1, 0, "", "ascends in the output; 0 if left out")                            \
-    X(uint64_t, sorted, 1, 0, "", "the kept keys")                                                \
-    X(uint64_t, spare, 1, 0, "", "for sorting")                                                   \
-    X(uint32_t, queue, 1, 0, "", "the small groups from the front, and the others from the back") \
-    X(uint32_t, row, 1, 0, "", "in the output")                                                   \
-    X(uint32_t, first, 1, 0, "", "its first member there")                                        \
-    X(uint32_t, starts, 1, 0, "", "the same by output row")                                       \
-    X(uint32_t, queued, 2, CP_SCALAR, "", "small groups, and others")                             \
-    X(uint32_t, gathered, 1, CP_SCALAR, "", "entries given a place")                              \
+#define CP_GROUPS_COLUMNS(X)                                                                            \
+    X(uint64_t, seed, 1, 0, "", "geometry index in the low half")                                       \
+    X(uint32_t, size, 1, 0, "", "entries")                                                              \
+    X(uint32_t, end, 1, 0, "", "of its gathered entries")                                               \
+    X(float, kinematics, 4, 0, "", "energy, et, eta and phi")                                           \
+    X(uint64_t, key, 1, 0, "", "ascends in the output; 0 if left out")                                  \
+    X(uint64_t, sorted, 1, 0, "", "the kept keys")                                                      \
+    X(uint64_t, spare, 1, 0, "", "for sorting")                                                         \
+    X(uint32_t, queue, 3, 0, "", "a cp_group: the small ones from the front, the medium from the back") \
+    X(uint32_t, large, 1, 0, "", "the other groups")                                                    \
+    X(uint32_t, row, 1, 0, "", "in the output")                                                         \
+    X(uint32_t, first, 1, 0, "", "its first member there")                                              \
+    X(uint32_t, starts, 1, 0, "", "the same by output row")                                             \
+    X(uint32_t, queued, 3, CP_SCALAR, "", "small, medium and large groups")                             \
+    X(uint32_t, gathered, 1, CP_SCALAR, "", "entries given a place")                                    \
     X(uint32_t, kept, 1, CP_SCALAR, "", "groups that pass")
 CP_TABLE(cp_groups, CP_GROUPS_COLUMNS)
 
@@ -64,8 +65,11 @@ typedef struct cp_cluster_stages {
         CP_PORT(state, at.groups, CP_ROLE_SCRATCH, 0, NULL, "groups", NULL, cp_groups, "")
 #define CP_CLUSTER_STAGES_PORTS(state) CP_STAGES_PORTS_AT(state, build)
 
+#ifndef CP_GROUP_THREADS
+#define CP_GROUP_THREADS 512
+#endif
 /* A group gets a few lanes up to the first size, a warp up to the second, and then a whole team. */
-enum { CP_SMALL_GROUP = CP_SUM_BLOCK, CP_MEDIUM_GROUP = 128, CP_GROUP_THREADS = 512 };
+enum { CP_SMALL_GROUP = CP_SUM_BLOCK, CP_MEDIUM_GROUP = 256 };
 
 /* A group and its gathered entries. A team with nothing to do gets one of size 0. */
 typedef struct cp_group {
@@ -82,34 +86,35 @@ CP_DEVICE uint64_t *cp_group_items(const cp_cluster_stages *self, cp_event event
     return (CP_SERIAL ? entries.gathered : entries.item) + group.first;
 }
 
-CP_DEVICE cp_group cp_queued_group(cp_groups groups, bool small, uint32_t place) {
-    cp_group group = {0, 0, 0};
-    if (place < groups.queued[!small]) {
-        group.index = groups.queue[small ? place : groups.rows - 1 - place];
-        group.size = groups.size[group.index];
-        group.first = groups.end[group.index] - group.size;
-    }
+CP_DEVICE cp_group cp_large_group(cp_groups groups, uint32_t place) {
+    const uint32_t index = groups.large[place];
+    const cp_group group = {index, groups.end[index] - groups.size[index], groups.size[index]};
+    return group;
+}
+
+CP_DEVICE cp_group cp_queued_group(cp_groups groups, size_t place, bool there) {
+    const uint32_t *const queued = groups.queue + 3 * (there ? place : 0);
+    const cp_group group = {there ? queued[0] : 0, there ? queued[1] : 0, there ? queued[2] : 0};
     return group;
 }
 
 /* Calls `function(self, event, some team, group)` for each group that has entries. Small teams are in step. */
-#define CP_EACH_GROUP(function, self, event, team, groups)                                  \
-    do {                                                                                    \
-        const cp_team warp_ = cp_reversed(cp_split(team, 32)),                              \
-                      lanes_ = cp_in_step(cp_reversed(cp_split(team, CP_SUM_LANES)));       \
-        const uint32_t large_ = (groups).queued[1];                                         \
-        CP_FOR_TEAMS (team, place_, large_)                                                 \
-            if (CP_SERIAL || cp_queued_group(groups, false, place_).size > CP_MEDIUM_GROUP) \
-                function(self, event, team, cp_queued_group(groups, false, place_));        \
-        CP_FOR_TEAMS (warp_, place_, CP_SERIAL ? 0 : large_)                                \
-            if (cp_queued_group(groups, false, place_).size <= CP_MEDIUM_GROUP)             \
-                function(self, event, warp_, cp_queued_group(groups, false, place_));       \
-        CP_FOR_TEAMS_IN_STEP (cp_after(lanes_, large_ *(32 / CP_SUM_LANES)), place_,        \
-                              CP_SERIAL ? 0 : (groups).queued[0])                           \
-            function(self, event, lanes_, cp_queued_group(groups, true, place_));           \
+#define CP_EACH_GROUP(function, self, event, team, groups)                                                           \
+    do {                                                                                                             \
+        const cp_team warp_ = cp_reversed(cp_split(team, 32)), lanes_ = cp_in_step(cp_split(warp_, CP_SUM_LANES));   \
+        const uint32_t small_ = (groups).queued[0], medium_ = (groups).queued[1], parts_ = warp_.size / lanes_.size; \
+        CP_FOR_TEAMS (team, place_, (groups).queued[2])                                                              \
+            function(self, event, team, cp_large_group(groups, place_));                                             \
+        CP_FOR_TEAMS (warp_, task_, CP_SERIAL ? 0 : medium_ + (small_ + parts_ - 1) / parts_) {                      \
+            const uint32_t place_ = (task_ - medium_) * parts_ + cp_place_in_warp(lanes_);                           \
+            if (task_ < medium_)                                                                                     \
+                function(self, event, warp_, cp_queued_group(groups, (groups).rows - 1 - task_, true));              \
+            else                                                                                                     \
+                function(self, event, lanes_, cp_queued_group(groups, place_, place_ < small_));                     \
+        }                                                                                                            \
     } while (0)
 
-#define CP_GROUP_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_WIDE, CP_GROUP_THREADS, 2)
+#define CP_GROUP_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_WIDE, CP_GROUP_THREADS, 1024 / CP_GROUP_THREADS)
 
 /* Counts the entries of each group, moves their items side by side, and queues the groups by size. */
 CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
@@ -119,12 +124,20 @@ CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
         cp_count_up(groups.size, entries.group[i]);
     cp_event_barrier(team);
     CP_FOR (team, group, groups.rows) {
-        const uint32_t size = groups.size[group], large = CP_SERIAL || size > CP_SMALL_GROUP;
-        groups.end[group] = cp_atomic_add(groups.gathered, size);
+        const uint32_t size = groups.size[group], first = cp_atomic_add(groups.gathered, size);
+        const uint32_t tier = CP_SERIAL || size > CP_MEDIUM_GROUP ? 2 : size > CP_SMALL_GROUP;
+        groups.end[group] = first;
         groups.key[group] = 0;
-        if (size) {
-            const uint32_t place = cp_count_up(groups.queued, large);
-            groups.queue[large ? groups.rows - 1 - place : place] = group;
+        if (!size)
+            continue;
+        const uint32_t place = cp_count_up(groups.queued, tier);
+        if (tier == 2) {
+            groups.large[place] = group;
+        } else {
+            uint32_t *const queued = groups.queue + 3 * (size_t)(tier ? groups.rows - 1 - place : place);
+            queued[0] = group;
+            queued[1] = first;
+            queued[2] = size;
         }
     }
     cp_event_barrier(team);
@@ -321,7 +334,7 @@ static inline uint32_t cp_size_stages(cp_context *context, const cp_cluster_stag
 
 /* The threads for a kernel that uses CP_EACH_GROUP. */
 static inline uint64_t cp_group_threads(cp_context *context, const cp_cluster_stages *stages) {
-    return (uint64_t)cp_capacity(context, stages->groups) * 2 * CP_SUM_LANES;
+    return (uint64_t)cp_capacity(context, stages->groups) * 10;
 }
 
 /* In `produce`: the last stages, once every group is measured. */

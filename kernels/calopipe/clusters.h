@@ -33,10 +33,10 @@ CP_INLINE float cp_finite_eta(float eta) {
     return eta > CP_MAX_ETA ? CP_MAX_ETA : eta < -CP_MAX_ETA ? -CP_MAX_ETA : eta;
 }
 
-/* The difference of two azimuths within one turn, in [-pi, pi]. */
+/* The difference of two azimuths that are at most 3 pi apart, in [-pi, pi]. */
 CP_INLINE double cp_delta_phi(double phi, double reference) {
     const double delta = phi - reference;
-    return __builtin_expect(cp_abs(delta) > CP_PI, 0) ? cp_wrap_phi(delta) : delta;
+    return delta - (cp_abs(delta) > CP_PI ? cp_copysign(2 * CP_PI, delta) : 0);
 }
 
 /* Orders cells by a value, and equal values by index. It is never 0. */

@@ -1,13 +1,13 @@
 /* A team's set of cells or other 32-bit keys, which also lists them in order of arrival.
  *
  * It starts in shared memory. When that is full, cp_set_enlarge moves it to a scratch table and the caller starts
- * again, so a set has no limit. All threads of the team make every call together, except cp_set_add and cp_set_key.
+ * again, so a set has no limit. All threads of the team make every call together, except those that add
+ * and cp_set_key.
  */
 #ifndef CALOPIPE_SET_H
 #define CALOPIPE_SET_H
 
-#include <calopipe/table.h>
-#include <calopipe/team.h>
+#include <calopipe/links.h>
 
 #define CP_POOL_COLUMNS(X) X(uint32_t, word, 1, 0, "", "room for sets that outgrow shared memory")
 CP_TABLE(cp_pool, CP_POOL_COLUMNS)
@@ -57,6 +57,17 @@ CP_DEVICE void cp_set_add(cp_set *set, uint32_t key) {
         const uint32_t at = cp_atomic_add(set->shared_size, 1);
         if (at < cp_set_capacity(set))
             set->used[at] = slot;
+    }
+}
+
+/* Adds the cells to which `cell` links. */
+CP_DEVICE void cp_set_add_links(cp_set *set, cp_team team, cp_links links, uint32_t cell) {
+    const cp_cell_finder every = {NULL, NULL, 0, true}; /* gives cells, with a hit or not */
+    CP_FOR_LINKED_ROWS (cp_split(team, 1), links, every, cell, others) {
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+            if (cp_is_row(every, others[k]))
+                cp_set_add(set, others[k]);
     }
 }
 

@@ -2,11 +2,16 @@
 #ifndef CP_MOMENTS_AXIS_H
 #define CP_MOMENTS_AXIS_H
 
-#include "moments/state.h"
+#include "moments/totals.h"
 
 /* Jacobi's method converges quadratically, and a 3 x 3 matrix is diagonal to rounding after this many sweeps. A fixed
  * number lets the CPU take several clusters at once. */
 enum { AXIS_SWEEPS = 5 };
+#ifdef __CUDACC__
+#define AXIS_UNROLL _Pragma("unroll 1")
+#else
+#define AXIS_UNROLL CP_UNROLL
+#endif
 
 /* Rotates in the plane of p and q, so that their element `pq` becomes 0. `rp` and `rq` are their elements with the
  * third axis, and `p` and `q` the eigenvectors so far. */
@@ -31,22 +36,22 @@ CP_DEVICE void axis_rotate(double *pp, double *qq, double *pq, double *rp, doubl
     }
 }
 
-/* From the matrix in components 0 to 5 of `shape`: the least |eigenvalue| in 6, and two eigenvectors from 7 on. */
+/* Finds the least |eigenvalue| and two eigenvectors of the matrix in `shape`. */
 CP_DEVICE void axis_diagonalise(double *shape, size_t stride) {
     double xx = shape[0], yy = shape[stride], zz = shape[2 * stride];
     double xy = shape[3 * stride], xz = shape[4 * stride], yz = shape[5 * stride];
     double u[3] = {1, 0, 0}, v[3] = {0, 1, 0}, w[3] = {0, 0, 1};
-    CP_UNROLL
+    AXIS_UNROLL
     for (uint32_t sweep = 0; sweep < AXIS_SWEEPS; sweep++) {
         axis_rotate(&xx, &yy, &xy, &xz, &yz, u, v);
         axis_rotate(&xx, &zz, &xz, &xy, &yz, u, w);
         axis_rotate(&yy, &zz, &yz, &xy, &xz, v, w);
     }
-    shape[6 * stride] = cp_min(cp_abs(xx), cp_min(cp_abs(yy), cp_abs(zz)));
+    shape[SHAPE_FLATNESS * stride] = cp_min(cp_abs(xx), cp_min(cp_abs(yy), cp_abs(zz)));
     CP_UNROLL
     for (uint32_t k = 0; k < 3; k++) {
-        shape[(7 + k) * stride] = u[k];
-        shape[(10 + k) * stride] = v[k];
+        shape[(SHAPE_VECTORS + k) * stride] = u[k];
+        shape[(SHAPE_VECTORS + 3 + k) * stride] = v[k];
     }
 }
 
@@ -65,7 +70,7 @@ CP_DEVICE void axis_nearest(const double *shape, size_t stride, const double tow
     double vectors[3][3], best = -1;
     CP_UNROLL
     for (uint32_t k = 0; k < 6; k++)
-        vectors[k / 3][k % 3] = shape[(7 + k) * stride];
+        vectors[k / 3][k % 3] = shape[(SHAPE_VECTORS + k) * stride];
     axis_cross(vectors[0], vectors[1], vectors[2]);
     CP_UNROLL
     for (uint32_t i = 0; i < 3; i++) {
@@ -91,8 +96,7 @@ CP_DEVICE void axis_deltas(const double c[3], const double u[3], double deltas[3
 /* The second moments along and across `axis`. They follow from the matrix, so the members are not read again. */
 CP_DEVICE void axis_widths(const moments_state *self, cp_event event, uint32_t cluster, const double axis[3]) {
     const moment_sums_const sums = moment_sums_read(event, self->sums);
-    const cp_members_const members = cp_members_read(event, self->members);
-    const float *const energies = cp_cells_read(event, self->cells.table).energy;
+
     const double *const m = sums.spread + 6 * (size_t)cluster, *const centre = sums.centre + 3 * (size_t)cluster;
     const double turned[3] = {m[0] * axis[0] + m[3] * axis[1] + m[4] * axis[2],
                               m[3] * axis[0] + m[1] * axis[1] + m[5] * axis[2],
@@ -102,10 +106,8 @@ CP_DEVICE void axis_widths(const moments_state *self, cp_event event, uint32_t c
     const double across = positives > 1 ? cp_max((m[0] + m[1] + m[2]) * axis_dot(axis, axis) - along, 0) : 0;
     double rest[2] = {across * sums.positive[cluster], along * sums.positive[cluster]}, leading[2] = {0, 0};
     for (uint32_t i = 0; i < 2 && positives > 2; i++) {
-        const uint32_t member = sums.leading[2 * (size_t)cluster + i], index = members.cell[member];
-        const moment_cell *const cell = &self->cell[index];
-        const double e = moment_energy(self, members.weight[member],
-                                       energies[cp_cell_row(cp_find_cells(event, self->cells), index)]);
+        const moment_cell *const cell = &self->cell[sums.leading_cell[2 * (size_t)cluster + i]];
+        const double e = sums.leading_energy[2 * (size_t)cluster + i];
         const double d[3] = {(double)cell->x - centre[0], (double)cell->y - centre[1], (double)cell->z - centre[2]};
         double normal[3];
         axis_cross(d, axis, normal);
@@ -123,24 +125,10 @@ CP_DEVICE void axis_widths(const moments_state *self, cp_event event, uint32_t c
     moment_put(out.longitudinal, cluster, positives > 2 ? moment_ratio(rest[1], rest[1] + leading[1]) : 0);
 }
 
-/* center_lambda */
-CP_DEVICE double axis_depth(const moments_state *self, const double centre[3], const double axis[3]) {
-    const double eta = cp_asinh(centre[2] / cp_sqrt(centre[0] * centre[0] + centre[1] * centre[1]));
-    const front_sampling *const covering = front_covering(self->fronts, eta);
-    if (!covering)
-        return 0;
-    const front_sampling front = *covering;
-    const front_nearest nearest = front_search(&front, eta, cp_atan2(centre[1], centre[0]));
-    if (nearest.cell == CP_NONE)
-        return 0;
-    const moment_cell *const cell = &self->cell[nearest.cell];
-    const double at[3] = {(double)cell->x, (double)cell->y, (double)cell->z};
-    return front_distance(front.barrel, at, (double)nearest.depth, centre, axis);
-}
-
 CP_DEVICE void axis_moments(const moments_state *self, cp_event event, uint32_t cluster) {
-    const moment_sums_const sums = moment_sums_read(event, self->sums);
-    const double *const shape = sums.shape + cluster, *const stored = sums.centre + 3 * (size_t)cluster;
+    const moment_sums sums = moment_sums_write(event, self->sums);
+    double *const shape = sums.shape + cluster;
+    const double *const stored = sums.centre + 3 * (size_t)cluster;
     const double centre[3] = {stored[0], stored[1], stored[2]};
     double axis[3], principal[3] = {0, 0, 0}, deltas[3] = {0, 0, 0};
     CP_UNROLL
@@ -150,30 +138,64 @@ CP_DEVICE void axis_moments(const moments_state *self, cp_event event, uint32_t 
     CP_UNROLL
     for (uint32_t k = 0; k < 3; k++)
         axis[k] *= scale;
-    if (sums.positives[cluster] > 2 && shape[6 * (size_t)sums.capacity] >= 1e-6 && scale != 0) {
+    if (sums.positives[cluster] > 2 && shape[SHAPE_FLATNESS * (size_t)sums.capacity] >= 1e-6 && scale != 0) {
         axis_nearest(shape, sums.capacity, axis, principal);
         axis_deltas(axis, principal, deltas);
         CP_UNROLL
         for (uint32_t k = 0; k < 3; k++)
             axis[k] = deltas[0] < self->max_axis_angle ? principal[k] : axis[k];
     }
-    const double depth = sums.positives[cluster] && self->fronts.count ? axis_depth(self, centre, axis) : 0;
+
     axis_widths(self, event, cluster, axis);
     const moment_columns out = moment_columns_write(event, self->columns);
     moment_put(out.delta_alpha, cluster, deltas[0]);
     moment_put(out.delta_theta, cluster, deltas[1]);
     moment_put(out.delta_phi, cluster, deltas[2]);
-    moment_put(out.center_lambda, cluster, depth);
+    CP_UNROLL
+    for (uint32_t k = 0; k < 3; k++)
+        shape[(SHAPE_AXIS + k) * (size_t)sums.capacity] = axis[k];
+    if (self->fronts.count) {
+        shape[SHAPE_ETA * (size_t)sums.capacity] =
+            cp_asinh(centre[2] / cp_sqrt(centre[0] * centre[0] + centre[1] * centre[1]));
+        shape[SHAPE_PHI * (size_t)sums.capacity] = cp_atan2(centre[1], centre[0]);
+    }
+    moment_put(out.center_lambda, cluster, 0);
 }
 
-CP_KERNEL_AS(moments_axis, moments_state, CP_SHAPE_WIDE, 32, 0) {
+CP_KERNEL_AS(moments_finish, moments_state, CP_SHAPE_WIDE, 32, 0) {
     const moment_sums sums = moment_sums_write(event, self->sums);
-    const uint32_t count = cp_rows(event, self->clusters);
+    const uint32_t count = self->wants_axis ? cp_rows(event, self->clusters) : 0;
+    CP_FOR (team, cluster, cp_rows(event, self->clusters))
+        totals_of_cluster(self, event, cluster);
     CP_INDEPENDENT
     CP_FOR (team, cluster, count)
         axis_diagonalise(sums.shape + cluster, sums.capacity);
     CP_FOR (team, cluster, count)
         axis_moments(self, event, cluster);
+}
+
+/* A few lanes for each cluster: center_lambda. */
+CP_KERNEL_AS(moments_depth, moments_state, CP_SHAPE_WIDE, 128, 0) {
+    const moment_sums_const sums = moment_sums_read(event, self->sums);
+    const cp_team lanes = cp_split(team, 8);
+    const size_t stride = sums.capacity, count = cp_rows(event, self->clusters);
+    const double *const etas = sums.shape + SHAPE_ETA * stride, *const phis = sums.shape + SHAPE_PHI * stride;
+    CP_FOR_TEAMS (lanes, cluster, (uint32_t)count) {
+        if (CP_SERIAL && cluster + 4 < count) {
+            front_prefetch(self->fronts, etas[cluster + 4], phis[cluster + 4], false);
+            front_prefetch(self->fronts, etas[cluster + 2], phis[cluster + 2], true);
+        }
+        const front_sampling *const covering = front_covering(self->fronts, etas[cluster]);
+        if (!covering || !sums.positives[cluster])
+            continue;
+        const front_sampling front = *covering;
+        const front_nearest nearest = front_search(&front, lanes, etas[cluster], phis[cluster]);
+        const double *const axis = sums.shape + SHAPE_AXIS * stride + cluster;
+        const double a[3] = {axis[0], axis[stride], axis[2 * stride]};
+        if (lanes.rank == 0 && nearest.point != CP_NONE)
+            moment_put(moment_columns_write(event, self->columns).center_lambda, cluster,
+                       front_distance(&front, nearest.point, sums.centre + 3 * (size_t)cluster, a));
+    }
 }
 
 #endif

@@ -1,17 +1,16 @@
 /* The calorimeter's front, for center_lambda: an exact search for the nearest cell of a sampling in eta and phi.
  *
  * A sampling's cells are binned on a grid, with a row for each step in phi. The part of a row that lies within a disc
- * is one run of memory. The search takes the rows outwards from the point, and the disc shrinks with each nearer cell.
+ * is one run of memory. A team shares the rows. Each thread takes its own outwards from the point, and its disc
+ * shrinks with each nearer cell.
  */
 #ifndef CP_MOMENTS_FRONT_H
 #define CP_MOMENTS_FRONT_H
 
 #include <calopipe/clusters.h>
 
-typedef struct __attribute__((aligned(16))) front_point {
+typedef struct __attribute__((aligned(8))) front_point {
     float eta, phi;
-    uint32_t cell;
-    float depth; /* its dr in the barrel, and otherwise its dz */
 } front_point;
 
 typedef struct front_sampling {
@@ -20,6 +19,8 @@ typedef struct front_sampling {
     double radius;         /* of the first disc: one that usually holds a cell */
     const uint32_t *first; /* point of each bin */
     const front_point *points;
+    const uint32_t *cell;  /* of each point */
+    const double *surface; /* the radius or z of its front face */
     uint32_t rows, columns;
     bool barrel;
 } front_sampling;
@@ -31,8 +32,7 @@ typedef struct moment_fronts {
 
 typedef struct front_nearest {
     double distance; /* squared */
-    uint32_t cell;   /* CP_NONE while the distance is only the disc's */
-    float depth;
+    uint32_t point;  /* CP_NONE while the distance is only the disc's */
 } front_nearest;
 
 CP_INLINE uint32_t front_column(const front_sampling *front, double eta) {
@@ -51,36 +51,55 @@ CP_DEVICE void front_search_row(const front_sampling *front, uint32_t row, doubl
         return;
     const double reach = (double)cp_sqrtf((float)room) * 1.000001 + 1e-9;
     const uint32_t *const first = front->first + (size_t)row * front->columns;
-    for (uint32_t i = first[front_column(front, eta - reach)], end = first[front_column(front, eta + reach) + 1];
-         i < end; i++) {
-        const front_point at = front->points[i];
-        const double deta = (double)at.eta - eta, dphi = cp_delta_phi((double)at.phi, phi);
-        const double distance = deta * deta + dphi * dphi;
-        const bool nearer =
-            (distance < best->distance) | ((distance == best->distance) & (at.cell + 1 > best->cell + 1));
-        best->distance = cp_min(distance, best->distance);
-        best->cell = nearer ? at.cell : best->cell;
-        best->depth = nearer ? at.depth : best->depth;
+    const uint32_t end = first[front_column(front, eta + reach) + 1];
+    for (uint32_t begin = first[front_column(front, eta - reach)]; begin < end; begin += CP_AT_ONCE) {
+        double distance[CP_AT_ONCE];
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+            const front_point at = front->points[begin + k < end ? begin + k : begin];
+            const double deta = (double)at.eta - eta, dphi = cp_delta_phi((double)at.phi, phi);
+            distance[k] = begin + k < end ? deta * deta + dphi * dphi : CP_INFINITY;
+        }
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+            if (__builtin_expect(distance[k] == best->distance, 0) &&
+                (best->point == CP_NONE || front->cell[begin + k] > front->cell[best->point]))
+                best->point = begin + k;
+            best->point ^= (best->point ^ (begin + k)) & (0 - (uint32_t)(distance[k] < best->distance));
+            best->distance = cp_min(distance[k], best->distance);
+        }
     }
 }
 
-/* The sampling has at least one cell. */
-CP_DEVICE front_nearest front_search(const front_sampling *front, double eta, double phi) {
+/* The nearest of the threads' points, and of equals that of the largest cell. */
+CP_DEVICE front_nearest front_agree(const front_sampling *front, cp_team team, front_nearest own) {
+    if (team.size == 1)
+        return own;
+    const uint64_t nearness = own.point == CP_NONE ? 0 : ~cp_double_bits(own.distance);
+    const bool nearest = cp_team_max64(team, nearness) == nearness && nearness;
+    own.point =
+        (uint32_t)cp_team_max64(team, nearest ? (uint64_t)front->cell[own.point] << 32 | (own.point + 1) : 0) - 1;
+    return own;
+}
+
+/* One team finds the nearest point. The sampling has at least one cell. */
+CP_DEVICE front_nearest front_search(const front_sampling *front, cp_team team, double eta, double phi) {
     const uint32_t rows = front->rows, home = front_row(front, phi);
     const double height = front->row_height, above = phi + CP_PI - home * height;
-    front_nearest best = {0, CP_NONE, 0};
-    for (uint32_t doublings = 0; best.cell == CP_NONE && doublings < 64; doublings++) {
-        best.distance =
-            front->radius * front->radius * (double)((uint64_t)1 << doublings) * (double)((uint64_t)1 << doublings);
-        for (uint32_t step = 0; step <= rows / 2; step++) {
+    front_nearest best = {0, CP_NONE};
+    for (uint32_t doublings = 0; best.point == CP_NONE && doublings < 64; doublings++) {
+        const double radius = front->radius * (double)((uint64_t)1 << doublings);
+        best.distance = radius * radius;
+        CP_FOR_RANKS (team, turn, rows + 1) {
+            const uint32_t step = (turn + 1) / 2;
             const double behind = ((double)step - 1) * height;
             if (step > 1 && behind * behind > best.distance + 1e-9)
                 break;
-            front_search_row(front, home + step - (home + step < rows ? 0 : rows), step * height - above, eta, phi,
-                             &best);
-            if (step)
-                front_search_row(front, home - step + (home >= step ? 0 : rows), behind + above, eta, phi, &best);
+            const uint32_t row = turn % 2 ? home + step : home + rows - step;
+            front_search_row(front, row - (row < rows ? 0 : rows), turn % 2 ? step * height - above : behind + above,
+                             eta, phi, &best);
         }
+        best = front_agree(front, team, best);
     }
     return best;
 }
@@ -94,11 +113,28 @@ CP_DEVICE const front_sampling *front_covering(moment_fronts fronts, double eta)
     return NULL;
 }
 
-/* The distance along the axis `a` from the centre `c` to the front face of a cell at `x`, or 0 if the line misses. */
-CP_DEVICE double front_distance(bool barrel, const double x[3], double depth, const double c[3], const double a[3]) {
-    if (!barrel)
-        return a[2] != 0 ? cp_abs((x[2] - ((x[2] > 0) - (x[2] < 0)) * depth / 2 - c[2]) / a[2]) : 0;
-    const double radius = cp_sqrt(x[0] * x[0] + x[1] * x[1]) - depth / 2;
+/* For the CPU, some clusters before the search: fetches the bins around a point, and later their cells. */
+CP_DEVICE void front_prefetch(moment_fronts fronts, double eta, double phi, bool cells) {
+    const front_sampling *const front = front_covering(fronts, eta);
+    if (!front)
+        return;
+    const uint32_t home = front_row(front, phi), column = front_column(front, eta);
+    for (uint32_t row = home < 2 ? 0 : home - 2; row < home + 3 && row < front->rows; row++) {
+        const uint32_t *const bin = &front->first[(size_t)row * front->columns + column];
+        CP_PREFETCH(bin);
+        if (cells) {
+            CP_PREFETCH(&front->points[*bin - (*bin < 8 ? 0 : 8)]);
+            CP_PREFETCH(&front->points[*bin]);
+            CP_PREFETCH(&front->surface[*bin]);
+        }
+    }
+}
+
+/* The distance along the axis `a` from the centre `c` to a point's front face, or 0 if the line misses it. */
+CP_DEVICE double front_distance(const front_sampling *front, uint32_t point, const double c[3], const double a[3]) {
+    if (!front->barrel)
+        return a[2] != 0 ? cp_abs((front->surface[point] - c[2]) / a[2]) : 0;
+    const double radius = front->surface[point];
     const double square = a[0] * a[0] + a[1] * a[1], half = a[0] * c[0] + a[1] * c[1];
     const double discriminant = half * half - square * (c[0] * c[0] + c[1] * c[1] - radius * radius);
     return square > 0 && discriminant > 0 ? cp_abs(cp_abs(half) - cp_sqrt(discriminant)) / square : 0;
@@ -138,32 +174,45 @@ static inline uint32_t front_lay_out(const cp_geometry *geometry, uint32_t sampl
     return count;
 }
 
-static inline size_t front_bin(const front_sampling *front, front_point point) {
-    return (size_t)front_row(front, cp_wrap_phi((double)point.phi)) * front->columns +
-           front_column(front, (double)point.eta);
+static inline size_t front_bin(const cp_geometry *geometry, const front_sampling *front, uint32_t cell) {
+    return (size_t)front_row(front, cp_wrap_phi((double)geometry->phi[cell])) * front->columns +
+           front_column(front, (double)cp_finite_eta(geometry->eta[cell]));
+}
+
+static inline double front_surface(const cp_geometry *geometry, uint32_t cell, bool barrel) {
+    const double x = (double)geometry->x[cell], y = (double)geometry->y[cell], z = (double)geometry->z[cell];
+    return barrel ? cp_sqrt(x * x + y * y) - (double)front_width(geometry->dr, cell) / 2
+                  : z - ((z > 0) - (z < 0)) * (double)front_width(geometry->dz, cell) / 2;
 }
 
 static inline int front_index_sampling(cp_context *context, uint32_t sampling, bool barrel, front_sampling *front) {
     const cp_geometry *const geometry = cp_get_geometry(context);
-    const size_t count = front_lay_out(geometry, sampling, front), bins = (size_t)front->rows * front->columns;
+    const size_t room = (size_t)front_lay_out(geometry, sampling, front) + 1,
+                 bins = (size_t)front->rows * front->columns;
     uint32_t *const first = (uint32_t *)cp_alloc(context, bins + 1, sizeof *first);
-    front_point *const points = (front_point *)cp_alloc(context, count + 1, sizeof *points);
-    front_point *const loose = (front_point *)cp_temporary(context, count + 1, sizeof *loose);
-    if (!first || !points || !loose)
+    uint32_t *const cells = (uint32_t *)cp_alloc(context, room, sizeof *cells);
+    front_point *const points = (front_point *)cp_alloc(context, room, sizeof *points);
+    double *const surface = (double *)cp_alloc(context, room, sizeof *surface);
+    if (!first || !cells || !points || !surface)
         return CP_ERROR;
-    for (uint32_t cell = 0, i = 0; cell < geometry->cells; cell++)
-        if (geometry->sampling[cell] == sampling) {
-            const front_point point = {cp_finite_eta(geometry->eta[cell]), geometry->phi[cell], cell,
-                                       front_width(barrel ? geometry->dr : geometry->dz, cell)};
-            first[front_bin(front, loose[i++] = point)]++;
-        }
+    for (uint32_t cell = 0; cell < geometry->cells; cell++)
+        if (geometry->sampling[cell] == sampling)
+            first[front_bin(geometry, front, cell)]++;
     for (size_t bin = 0; bin < bins; bin++)
         first[bin + 1] += first[bin];
-    for (size_t i = 0; i < count; i++)
-        points[--first[front_bin(front, loose[i])]] = loose[i];
+    for (uint32_t cell = 0; cell < geometry->cells; cell++)
+        if (geometry->sampling[cell] == sampling) {
+            const uint32_t point = --first[front_bin(geometry, front, cell)];
+            cells[point] = cell;
+            points[point].eta = cp_finite_eta(geometry->eta[cell]);
+            points[point].phi = geometry->phi[cell];
+            surface[point] = front_surface(geometry, cell, barrel);
+        }
     front->barrel = barrel;
     front->first = (const uint32_t *)cp_upload(context, first, (bins + 1) * sizeof *first);
-    front->points = (const front_point *)cp_upload(context, points, (count + 1) * sizeof *points);
+    front->cell = (const uint32_t *)cp_upload(context, cells, room * sizeof *cells);
+    front->points = (const front_point *)cp_upload(context, points, room * sizeof *points);
+    front->surface = (const double *)cp_upload(context, surface, room * sizeof *surface);
     return CP_OK;
 }
 

@@ -6,10 +6,13 @@
 #ifndef CP_MOMENTS_LAYERS_H
 #define CP_MOMENTS_LAYERS_H
 
-#include "moments/sums.h"
+#include "moments/state.h"
 
+#ifndef LAYER_THREADS
+#define LAYER_THREADS 256
+#endif
 /* Samplings that are tallied in one pass, and the sizes of the sets. */
-enum { LAYER_WINDOW = 32, LAYER_THREADS = 256, LAYER_WARP_BITS = 9, LAYER_TEAM_BITS = 12 };
+enum { LAYER_WINDOW = 32, LAYER_WARP_BITS = 9, LAYER_TEAM_BITS = CP_SERIAL || LAYER_THREADS == 256 ? 12 : 11 };
 
 typedef struct layer_tallies {
     uint32_t low[LAYER_WINDOW], high[LAYER_WINDOW]; /* of the energy; a GPU has no fast 64-bit atomics here */
@@ -25,20 +28,16 @@ CP_DEVICE double layers_energy(const layer_tallies *tallies, uint32_t s) {
 CP_DEVICE bool layers_surround(const moments_state *self, cp_team team, const moment_members *of,
                                const uint32_t *owners, cp_set *around) {
     const cp_links links = self->side_links;
-    const cp_cell_finder every = {NULL, NULL, 0, true}; /* gives cells, with a hit or not */
+
     CP_FOR_RANKS (team, i, of->count) {
         const uint32_t cell = of->cell[i];
         if (CP_SERIAL && i + 24 < of->following) {
             CP_PREFETCH(&links.span[of->cell[i + 24]]);
+            CP_PREFETCH(&of->cells.energy[of->finder.identity ? of->cell[i + 24] : 0]);
             CP_PREFETCH(&owners[of->finder.identity ? of->cell[i + 24] : 0]);
         }
         if (owners[cp_cell_row(of->finder, cell)] == of->first + i)
-            CP_FOR_LINKED_ROWS (cp_split(team, 1), links, every, cell, others) {
-                CP_UNROLL
-                for (uint32_t k = 0; k < CP_AT_ONCE; k++)
-                    if (cp_is_row(every, others[k]))
-                        cp_set_add(around, others[k]);
-            }
+            cp_set_add_links(around, team, links, cell);
     }
     return cp_set_size(team, around) != CP_NONE;
 }
@@ -114,7 +113,7 @@ CP_DEVICE void layers_write(const moments_state *self, cp_event event, cp_team t
 /* False if the event has to run again for a larger pool. The two calls let a GPU know where the usual set lies. */
 CP_DEVICE bool layers_of_cluster(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder,
                                  uint32_t cluster, cp_set around, layer_tallies *tallies) {
-    const moment_members of = moment_members_of(self, event, team, finder, cluster, false);
+    const moment_members of = moment_members_of(self, event, finder, cluster);
     const uint32_t *const owners = moment_owners_read(event, self->owners).member;
     if (!self->wants_isolation || layers_surround(self, team, &of, owners, &around)) {
         layers_write(self, event, team, &of, &around, tallies);
@@ -151,7 +150,7 @@ CP_DEVICE void layers_of_event(const moments_state *self, cp_event event, cp_tea
             return;
 }
 
-CP_KERNEL_AS(moments_layers, moments_state, CP_SHAPE_WIDE, LAYER_THREADS, 4) {
+CP_KERNEL_AS(moments_layers, moments_state, CP_SHAPE_WIDE, LAYER_THREADS, 1024 / LAYER_THREADS) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->cells), layers_of_event(self, event, team, finder));
 }
 

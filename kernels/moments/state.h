@@ -63,6 +63,7 @@ enum { MOMENTS_WARP_CLUSTER = 80 };
 
 #define RANGES_COLUMNS(X)                                               \
     X(uint32_t, first, 1, 0, "", "a cluster's first member")            \
+    X(uint32_t, chunk, 1, 0, "", "its first chunk")                     \
     X(uint32_t, large, 1, 0, "", "the clusters that take a whole team") \
     X(uint32_t, large_count, 1, CP_SCALAR, "", "")
 CP_TABLE(moment_ranges, RANGES_COLUMNS)
@@ -70,16 +71,71 @@ CP_TABLE(moment_ranges, RANGES_COLUMNS)
 #define OWNERS_COLUMNS(X) X(uint32_t, member, 1, 0, "", "for each row, the member that owns it, or CP_NONE")
 CP_TABLE(moment_owners, OWNERS_COLUMNS)
 
+/* The sums over a chunk, with e for a positive member's energy and d for its position from the seed. */
+enum {
+    SUM_E,
+    SUM_E2,
+    SUM_E_D,
+    SUM_E2_D = SUM_E_D + 3,
+    SUM_E_DD = SUM_E2_D + 3,
+    SUM_E2_DD = SUM_E_DD + 6,
+    SUM_MOMENTUM = SUM_E2_DD + 6,
+    SUM_POSITIVES = SUM_MOMENTUM + 3,
+    SUM_MAGNITUDE,
+    SUM_ETA,
+    SUM_PHI,
+    SUM_EM,
+    SUM_SOLID,
+    SUM_DENSITY,
+    SUM_DENSITY2,
+    SUM_VARIANCE,
+    SUM_PULSES
+};
+enum {
+    PULSE_TIMED,
+    PULSE_TIME,
+    PULSE_TIME2,
+    PULSE_LAR,
+    PULSE_LAR_Q,
+    PULSE_POOR,
+    PULSE_TILE,
+    PULSE_TILE_Q,
+    PULSE_BAD,
+    PULSE_BAD_E,
+    PULSE_CORRECTED,
+    PULSE_COUNT
+};
+enum { SUM_COUNT = (int)SUM_PULSES + (int)PULSE_COUNT };
+
+/* The two members of most energy, and the one of most |energy / noise|. The values are the bits of doubles that are not
+ * negative, which order as those do. */
+typedef struct moment_leaders {
+    uint64_t energy[2], significance;
+    uint32_t cell[2];
+    uint32_t tie; /* of the most significant: its sampling, above a bit for a value that is not negative */
+} moment_leaders;
+
+#define CHUNKS_COLUMNS(X)                                                             \
+    X(uint32_t, span, 3, 0, "", "first member, members, and the cluster's seed cell") \
+    X(double, sums, SUM_COUNT, 0, "", "")                                             \
+    X(uint64_t, leaders, sizeof(moment_leaders) / 8, 0, "", "a moment_leaders")
+CP_TABLE(moment_chunks, CHUNKS_COLUMNS)
+
+/* The components of `shape`: the matrix weighted by e^2, its least |eigenvalue| and two eigenvectors. The axis and the
+ * centre's eta and phi then take the place of the matrix. */
+enum { SHAPE_FLATNESS = 6, SHAPE_VECTORS, SHAPE_AXIS = 0, SHAPE_ETA = 3, SHAPE_PHI };
+
 /* What the sums over the members hand on to the later steps. Matrices are xx, yy, zz, xy, xz, yz. `shape` is stored as
  * [component][cluster], so that the CPU can diagonalise several at once. */
-#define SUMS_COLUMNS(X)                                                                         \
-    X(double, positive, 1, 0, "", "the energy of the positive members, W")                      \
-    X(double, magnitude, 1, 0, "", "the sum of |weight x energy|")                              \
-    X(double, centre, 3, 0, "", "")                                                             \
-    X(double, spread, 6, 0, "", "second moments about the centre, weighted by e")               \
-    X(double, shape, 13, 0, "", "those weighted by e^2; then least |eigenvalue|, eigenvectors") \
-    X(uint32_t, positives, 1, 0, "", "their number")                                            \
-    X(uint32_t, leading, 2, 0, "", "the two leading members")
+#define SUMS_COLUMNS(X)                                                           \
+    X(double, positive, 1, 0, "", "the energy of the positive members, W")        \
+    X(double, magnitude, 1, 0, "", "the sum of |weight x energy|")                \
+    X(double, centre, 3, 0, "", "")                                               \
+    X(double, spread, 6, 0, "", "second moments about the centre, weighted by e") \
+    X(double, shape, 13, 0, "", "see the SHAPE_ constants")                       \
+    X(uint32_t, positives, 1, 0, "", "their number")                              \
+    X(uint32_t, leading_cell, 2, 0, "", "")                                       \
+    X(double, leading_energy, 2, 0, "", "")
 CP_TABLE(moment_sums, SUMS_COLUMNS)
 
 /* What is gathered together for a member. */
@@ -100,10 +156,10 @@ typedef struct moments_state {
     cp_samplings em_samplings, tile_samplings, untimed_samplings, two_gaussian_samplings, barrel_front_samplings,
         endcap_front_samplings;
 
-    cp_table clusters, members, columns, ranges, owners, sums, pool;
+    cp_table clusters, members, columns, ranges, owners, chunks, sums, pool;
     cp_cells_input cells;
 
-    bool wants_shape, wants_axis, wants_noise, wants_pulses, wants_layers, wants_isolation, wants_positions;
+    bool wants_axis, wants_noise, wants_layers, wants_isolation, wants_positions;
     bool has_direction;
     double origin[3], direction[3];
     uint32_t samplings;
@@ -123,6 +179,57 @@ CP_DEVICE void moment_put(float *column, uint32_t cluster, double value) {
 
 CP_DEVICE double moment_ratio(double above, double below) {
     return below != 0 ? above / below : 0;
+}
+
+/* Element k of a matrix of second moments is the product of these two coordinates. */
+CP_DEVICE uint32_t moment_left(uint32_t k) {
+    return k < 3 ? k : k / 5;
+}
+CP_DEVICE uint32_t moment_right(uint32_t k) {
+    return k < 3 ? k : k == 3 ? 1 : 2;
+}
+
+/* Offer the members in ascending order, so that the larger cell wins a tie. The masks keep the CPU from branching. */
+CP_DEVICE void moment_offer_energy(moment_leaders *leaders, uint64_t energy, uint32_t cell) {
+    const uint64_t first = 0 - (uint64_t)(energy >= leaders->energy[0]);
+    const uint64_t swap = (energy ^ leaders->energy[0]) & first;
+    const uint32_t swap_cell = (cell ^ leaders->cell[0]) & (uint32_t)first;
+    const uint64_t second = first | (0 - (uint64_t)(energy >= leaders->energy[1]));
+    leaders->energy[0] ^= swap;
+    leaders->cell[0] ^= swap_cell;
+    leaders->energy[1] ^= (leaders->energy[1] ^ energy ^ swap) & second;
+    leaders->cell[1] ^= (leaders->cell[1] ^ cell ^ swap_cell) & (uint32_t)second;
+}
+
+CP_DEVICE void moment_offer_significance(moment_leaders *leaders, uint64_t significance, uint32_t tie) {
+    const uint32_t wins = significance + (tie > leaders->tie) > leaders->significance;
+    leaders->tie ^= (leaders->tie ^ tie) & (0 - wins);
+    leaders->significance = significance > leaders->significance ? significance : leaders->significance;
+}
+
+/* One cluster's members, and the event's cells. */
+typedef struct moment_members {
+    const uint32_t *cell;
+    const float *weight;
+    uint32_t cluster, first, count;
+    uint32_t following; /* members from the first to the event's last */
+    cp_cells_const cells;
+    cp_cell_finder finder;
+} moment_members;
+
+CP_DEVICE moment_members moment_members_of(const moments_state *self, cp_event event, cp_cell_finder finder,
+                                           uint32_t cluster) {
+    const cp_members_const all = cp_members_read(event, self->members);
+    const uint32_t *const first = moment_ranges_read(event, self->ranges).first + cluster;
+    const moment_members members = {all.cell + *first,
+                                    all.weight + *first,
+                                    cluster,
+                                    *first,
+                                    first[1] - *first,
+                                    all.rows - *first,
+                                    cp_cells_read(event, self->cells.table),
+                                    finder};
+    return members;
 }
 
 /* A member's energy as the moments count it. */

@@ -1,35 +1,18 @@
-/* The moments that are sums over a cluster's members. A few lanes take a small cluster, and a warp a large one. */
+/* The pass over the members. A cluster is cut into chunks of one block of sum.h, and 8 lanes sum each chunk in that
+ * header's order. totals.h then adds the chunks. So no team waits for a large cluster, and the CPU fills its vectors.
+ */
 #ifndef CP_MOMENTS_SUMS_H
 #define CP_MOMENTS_SUMS_H
 
 #include "moments/state.h"
 
-/* One cluster's members, and the event's cells. */
-typedef struct moment_members {
-    const uint32_t *cell;
-    const float *weight;
-    uint32_t cluster, first, count;
-    bool writes;        /* this thread stores the results */
-    uint32_t following; /* members from the first to the event's last */
-    cp_cells_const cells;
-    cp_cell_finder finder;
-} moment_members;
-
-CP_DEVICE moment_members moment_members_of(const moments_state *self, cp_event event, cp_team team,
-                                           cp_cell_finder finder, uint32_t cluster, bool idle) {
-    const cp_members_const all = cp_members_read(event, self->members);
-    const uint32_t *const first = moment_ranges_read(event, self->ranges).first + cluster;
-    const moment_members members = {all.cell + *first,
-                                    all.weight + *first,
-                                    cluster,
-                                    *first,
-                                    idle ? 0 : first[1] - *first,
-                                    !idle && team.rank == 0,
-                                    all.rows - *first,
-                                    cp_cells_read(event, self->cells.table),
-                                    finder};
-    return members;
-}
+#ifdef __CUDACC__
+enum { CHUNK_THREADS = CP_SUM_LANES };
+#else
+enum { CHUNK_THREADS = 1 };
+#endif
+/* What one thread holds. Its item j is member `rank + j * CHUNK_THREADS` of the chunk. */
+enum { CHUNK_LANES = CP_SUM_LANES / CHUNK_THREADS, CHUNK_ITEMS = CP_SUM_BLOCK / CHUNK_THREADS };
 
 /* Finds each cluster's members, checks that they have hits, and clears the owners. */
 CP_KERNEL(moments_index, moments_state) {
@@ -45,8 +28,9 @@ CP_KERNEL(moments_index, moments_state) {
 }
 
 /* A thread for each member: a row's owner is its member of the largest weight, and of equals the first. */
-CP_DEVICE void moments_claim_rows(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder) {
+CP_DEVICE void moments_claim_rows(const moments_state *self, cp_event event, cp_team team) {
     const cp_members_const members = cp_members_read(event, self->members);
+    const cp_cell_finder finder = cp_find_cells(event, self->cells);
     uint32_t *const owners = moment_owners_write(event, self->owners).member;
     CP_FOR (team, m, members.rows) {
         uint32_t *const owner = &owners[cp_cell_row(finder, members.cell[m])];
@@ -58,307 +42,240 @@ CP_DEVICE void moments_claim_rows(const moments_state *self, cp_event event, cp_
     }
 }
 
-/* Finds the two leading members, and sets the sums that other steps divide by. Returns the positive energy. */
-CP_DEVICE double moments_energies(const moments_state *self, cp_event event, cp_team team, const moment_members *of) {
-    uint64_t best[2] = {0, 0};
-    uint32_t at[2] = {0, 0}, positives = 0;
-    double total[2];
-    CP_SUM (team, total, terms, i, of->count) {
-        if (CP_SERIAL && i + 32 < of->following) {
-            CP_PREFETCH(&self->cell[of->cell[i + 32]]);
-            CP_PREFETCH(&of->cells.energy[of->finder.identity ? of->cell[i + 32] : 0]);
+/* Cuts the clusters into chunks, lists the large ones, and gives the rows their owners. */
+CP_KERNEL(moments_plan, moments_state) {
+    const moment_ranges ranges = moment_ranges_write(event, self->ranges);
+    const cp_clusters_const clusters = cp_clusters_read(event, self->clusters);
+    uint32_t *const spans = moment_chunks_write(event, self->chunks).span;
+    CP_FOR (cp_reversed(team), cluster, clusters.rows) {
+        const uint32_t first = ranges.first[cluster], size = ranges.first[cluster + 1] - first,
+                       seed = clusters.seed_cell[cluster];
+        const uint32_t chunk = cp_add_rows(event, self->chunks, (size + CP_SUM_BLOCK - 1) / CP_SUM_BLOCK);
+        ranges.chunk[cluster] = chunk;
+        for (uint32_t done = 0; chunk != CP_NONE && done < size; done += CP_SUM_BLOCK) {
+            uint32_t *const span = spans + 3 * (size_t)(chunk + done / CP_SUM_BLOCK);
+            span[0] = first + done;
+            span[1] = size - done < CP_SUM_BLOCK ? size - done : (uint32_t)CP_SUM_BLOCK;
+            span[2] = seed;
         }
-        const double e = moment_energy(self, of->weight[i], of->cells.energy[cp_cell_row(of->finder, of->cell[i])]);
-        const uint64_t rank = cp_double_bits(cp_max(e, 0)) & ~((uint64_t)1 << 63);
-        terms[0] += cp_max(e, 0);
-        terms[1] += cp_abs(e);
-        positives += rank != 0;
-        at[1] = rank >= best[0] ? at[0] : rank >= best[1] ? i : at[1];
-        best[1] = rank >= best[0] ? best[0] : rank >= best[1] ? rank : best[1];
-        at[0] = rank >= best[0] ? i : at[0];
-        best[0] = rank >= best[0] ? rank : best[0];
+        if (CP_SERIAL || size > MOMENTS_WARP_CLUSTER)
+            ranges.large[cp_count_up(ranges.large_count, 0)] = cluster;
     }
-    const uint32_t first = cp_team_max(team, best[0] == cp_team_max64(team, best[0]) ? at[0] : 0);
-    const uint64_t rest = at[0] == first ? best[1] : best[0];
-    const uint32_t second = cp_team_max(team, rest == cp_team_max64(team, rest) ? (at[0] == first ? at[1] : at[0]) : 0);
-    positives = cp_team_add(team, positives);
-    if (of->writes) {
-        const moment_sums sums = moment_sums_write(event, self->sums);
-        const moment_columns out = moment_columns_write(event, self->columns);
-        const double largest = positives ? moment_energy(self, of->weight[first],
-                                                         of->cells.energy[cp_cell_row(of->finder, of->cell[first])])
-                                         : 0;
-        sums.positive[of->cluster] = total[0];
-        sums.magnitude[of->cluster] = total[1];
-        sums.positives[of->cluster] = positives;
-        sums.leading[2 * (size_t)of->cluster] = of->first + first;
-        sums.leading[2 * (size_t)of->cluster + 1] = of->first + second;
-        moment_put(out.eng_pos, of->cluster, total[0]);
-        moment_put(out.eng_frac_max, of->cluster, moment_ratio(largest, total[0]));
-    }
-    return total[0];
+    if (self->wants_isolation)
+        moments_claim_rows(self, event, team);
 }
 
-/* Element k of the matrix of second moments is the product of these two coordinates. */
-CP_DEVICE uint32_t moment_left(uint32_t k) {
-    return k < 3 ? k : k / 5;
-}
-CP_DEVICE uint32_t moment_right(uint32_t k) {
-    return k < 3 ? k : k == 3 ? 1 : 2;
+/* A chunk's members, gathered. Those past its end are copies of its last, without energy or noise. */
+typedef struct chunk_items {
+    double e[CHUNK_ITEMS], inverse_distance[CHUNK_ITEMS];
+    float x[CHUNK_ITEMS], y[CHUNK_ITEMS], z[CHUNK_ITEMS], volume[CHUNK_ITEMS], eta[CHUNK_ITEMS], phi[CHUNK_ITEMS];
+    float sigma[CHUNK_ITEMS];
+    uint32_t cell[CHUNK_ITEMS], traits[CHUNK_ITEMS]; /* sampling << 16 | roles << 8 | flags */
+} chunk_items;
+
+/* Whether item j can be among the first `count` members. A GPU thread takes all its items, so that their loads overlap.
+ */
+CP_DEVICE uint32_t chunk_items_in(uint32_t count) {
+    return CHUNK_THREADS > 1 ? (uint32_t)CHUNK_ITEMS : (count + CP_SUM_LANES - 1) / CP_SUM_LANES * CP_SUM_LANES;
 }
 
-/* The centre and both matrices of second moments, in one pass. Positions count from the first member, which keeps the
- * cancellation far below the 1e-6 mm^2 at which a cluster counts as flat. */
-CP_DEVICE void moments_shape(const moments_state *self, cp_event event, cp_team team, const moment_members *of,
-                             double positive) {
-    const moment_cell *const base = &self->cell[of->count ? of->cell[0] : 0];
-    const double origin[3] = {(double)base->x, (double)base->y, (double)base->z};
-    double total[20];
-    CP_SUM (team, total, terms, i, of->count) {
-        const moment_cell *const cell = &self->cell[of->cell[i]];
-        const double e =
-            cp_max(moment_energy(self, of->weight[i], of->cells.energy[cp_cell_row(of->finder, of->cell[i])]), 0);
-        const double d[3] = {(double)cell->x - origin[0], (double)cell->y - origin[1], (double)cell->z - origin[2]};
-        const double powers[10] = {1,           d[0],        d[1],        d[2],        d[0] * d[0],
-                                   d[1] * d[1], d[2] * d[2], d[0] * d[1], d[0] * d[2], d[1] * d[2]};
+#ifdef __CUDACC__
+#define CHUNK_UNROLL CP_UNROLL
+#else
+#define CHUNK_UNROLL
+#endif
+
+CP_DEVICE void chunk_gather(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder,
+                            uint32_t first, uint32_t count, chunk_items *items) {
+    const cp_members_const members = cp_members_read(event, self->members);
+    const cp_cells_const cells = cp_cells_read(event, self->cells.table);
+    for (uint32_t m = first + 40; CP_SERIAL && m < first + 40 + count && m < members.rows; m++) {
+        const uint32_t cell = members.cell[m], row = finder.identity ? cell : 0;
+        CP_PREFETCH(&self->cell[cell]);
+        CP_PREFETCH(&cells.energy[row]);
+        CP_PREFETCH(&cells.gain[row]);
+        CP_PREFETCH(&cells.flags[row]);
+        CP_PREFETCH(self->wants_noise ? &self->noise.sigma.value[cell] : NULL);
+    }
+    CHUNK_UNROLL
+    for (uint32_t j = 0; j < chunk_items_in(count); j++) {
+        const uint32_t i = team.rank + j * CHUNK_THREADS, m = first + (i < count ? i : count - 1);
+        const uint32_t cell = members.cell[m], row = cp_cell_row(finder, cell), sampling = self->sampling[cell];
+        const moment_cell at = self->cell[cell];
+        const float energy = cells.energy[row], real = (float)(i < count);
+        const float sigma = self->wants_noise ? cp_noise_of(&self->noise, event, cell, cells.gain[row], energy) : 0;
+        items->e[j] = moment_energy(self, members.weight[m] * real, energy);
+        items->sigma[j] = cp_bits_float(cp_float_bits(sigma) & (0 - (uint32_t)(i < count)));
+        items->x[j] = at.x;
+        items->y[j] = at.y;
+        items->z[j] = at.z;
+        items->volume[j] = at.volume;
+        items->eta[j] = at.eta;
+        items->phi[j] = at.phi;
+        items->inverse_distance[j] = at.inverse_distance;
+        items->cell[j] = cell;
+        items->traits[j] = sampling << 16 | (uint32_t)self->roles[sampling] << 8 | cells.flags[row];
+    }
+}
+
+/* Adds the lanes of `count` sums, a multiple of 8, and stores the first `kept`. On a GPU each step halves what a lane
+ * holds. */
+CP_DEVICE void chunk_fold(CP_UNUSED cp_team team, double (*lanes)[CHUNK_LANES], uint32_t count, double *sums,
+                          uint32_t kept) {
+#ifdef __CUDACC__
+    CP_UNROLL
+    for (uint32_t step = 1; step < CP_SUM_LANES; step *= 2) {
         CP_UNROLL
-        for (size_t k = 0; k < 10; k++) {
-            terms[2 * k] += e * powers[k];
-            terms[2 * k + 1] += e * e * powers[k];
+        for (uint32_t k = 0; k < count / (2 * step); k++) {
+            const double even = lanes[2 * k][0], odd = lanes[2 * k + 1][0];
+            lanes[k][0] = (team.rank & step ? odd : even) +
+                          __shfl_xor_sync(cp_lane_mask(team), team.rank & step ? even : odd, step);
         }
     }
-    if (!of->writes)
-        return;
-    const moment_sums sums = moment_sums_write(event, self->sums);
-    const double by_e = moment_ratio(1, positive), by_square = moment_ratio(1, total[1]);
-    double mean[3], square_mean[3], centre[3];
+    CP_UNROLL
+    for (uint32_t k = 0; k < count / CP_SUM_LANES; k++)
+        if (CP_SUM_LANES * k + team.rank < kept)
+            sums[CP_SUM_LANES * k + team.rank] = lanes[k][0];
+#else
+    for (uint32_t k = 0; k < count && k < kept; k++) {
+        const double *const lane = lanes[k];
+        sums[k] = ((lane[0] + lane[1]) + (lane[2] + lane[3])) + ((lane[4] + lane[5]) + (lane[6] + lane[7]));
+    }
+#endif
+}
+
+/* Adds item j to lane l of the sums that every member enters. Positions count from the seed, which keeps the
+ * cancellation in the second moments far below the 1e-6 mm^2 at which a cluster counts as flat. */
+CP_DEVICE void chunk_add(double (*sum)[CHUNK_LANES], uint32_t l, const chunk_items *items, uint32_t j,
+                         const double seed[4], const double origin[3]) {
+    const double e = cp_max(items->e[j], 0), sigma = (double)items->sigma[j], volume = (double)items->volume[j];
+    const double x[3] = {(double)items->x[j], (double)items->y[j], (double)items->z[j]};
+    const double d[3] = {x[0] - seed[0], x[1] - seed[1], x[2] - seed[2]};
+    const double solid = volume > 0 ? e : 0, density = solid / (volume > 0 ? volume : 1);
+    sum[SUM_E][l] += e;
+    sum[SUM_E2][l] += e * e;
     CP_UNROLL
     for (uint32_t k = 0; k < 3; k++) {
-        mean[k] = total[2 + 2 * k] * by_e;
-        square_mean[k] = total[3 + 2 * k] * by_square;
-        centre[k] = sums.centre[3 * (size_t)of->cluster + k] = positive > 0 ? origin[k] + mean[k] : 0;
+        sum[SUM_E_D + k][l] += e * d[k];
+        sum[SUM_E2_D + k][l] += e * e * d[k];
+        sum[SUM_MOMENTUM + k][l] += e * items->inverse_distance[j] * (x[k] - origin[k]);
     }
     CP_UNROLL
     for (uint32_t k = 0; k < 6; k++) {
-        const uint32_t a = moment_left(k), b = moment_right(k);
-        sums.spread[6 * (size_t)of->cluster + k] = total[8 + 2 * k] * by_e - mean[a] * mean[b];
-        sums.shape[(size_t)k * sums.capacity + of->cluster] =
-            total[9 + 2 * k] * by_square - mean[a] * square_mean[b] - square_mean[a] * mean[b] + mean[a] * mean[b];
+        sum[SUM_E_DD + k][l] += e * d[moment_left(k)] * d[moment_right(k)];
+        sum[SUM_E2_DD + k][l] += e * e * d[moment_left(k)] * d[moment_right(k)];
     }
-    const moment_columns out = moment_columns_write(event, self->columns);
-    moment_put(out.center_x, of->cluster, centre[0]);
-    moment_put(out.center_y, of->cluster, centre[1]);
-    moment_put(out.center_z, of->cluster, centre[2]);
-    moment_put(out.center_mag, of->cluster,
-               cp_sqrt(centre[0] * centre[0] + centre[1] * centre[1] + centre[2] * centre[2]));
-    moment_put(out.ptd, of->cluster, cp_sqrt(total[1]) * by_e);
+    sum[SUM_POSITIVES][l] += e > 0 ? 1.0 : 0.0;
+    sum[SUM_MAGNITUDE][l] += cp_abs(items->e[j]);
+    sum[SUM_ETA][l] += e * (double)items->eta[j];
+    sum[SUM_PHI][l] += e * cp_delta_phi((double)items->phi[j], seed[3]);
+    sum[SUM_EM][l] += e * (double)(int32_t)(items->traits[j] >> 8 & ROLE_EM);
+    sum[SUM_SOLID][l] += solid;
+    sum[SUM_DENSITY][l] += e * density;
+    sum[SUM_DENSITY2][l] += e * density * density;
+    sum[SUM_VARIANCE][l] += sigma * sigma;
 }
 
-/* Mean direction, densities, the electromagnetic share and the mass. */
-CP_DEVICE void moments_means(const moments_state *self, cp_event event, cp_team team, const moment_members *of,
-                             double positive) {
-    enum { ETA, PHI, PX, PY, PZ, EM, SOLID, DENSITY, DENSITY2, TERMS };
-    const double seed_phi = (double)self->cell[cp_clusters_read(event, self->clusters).seed_cell[of->cluster]].phi;
-    double total[TERMS];
-    CP_SUM (team, total, terms, i, of->count) {
-        const moment_cell cell = self->cell[of->cell[i]];
-        const double e =
-            cp_max(moment_energy(self, of->weight[i], of->cells.energy[cp_cell_row(of->finder, of->cell[i])]), 0);
-        const double along = e * cell.inverse_distance, density = cell.volume > 0 ? e / (double)cell.volume : 0;
-        terms[ETA] += e * (double)cell.eta;
-        terms[PHI] += e * cp_delta_phi((double)cell.phi, seed_phi);
-        terms[PX] += along * ((double)cell.x - self->origin[0]);
-        terms[PY] += along * ((double)cell.y - self->origin[1]);
-        terms[PZ] += along * ((double)cell.z - self->origin[2]);
-        terms[EM] += e * (self->roles[self->sampling[of->cell[i]]] & ROLE_EM);
-        terms[SOLID] += cell.volume > 0 ? e : 0;
-        terms[DENSITY] += e * density;
-        terms[DENSITY2] += e * density * density;
+/* Adds a member to lane l of the sums of times, qualities and bad cells, which count from SUM_PULSES. */
+CP_DEVICE void chunk_add_pulse(const moments_state *self, double (*sum)[CHUNK_LANES], uint32_t l, cp_cells_const cells,
+                               uint32_t row, double e, uint32_t traits) {
+    const uint32_t quality = cells.quality[row], worse = quality >> 8 > (quality & 255) ? quality >> 8 : quality & 255;
+    const double time = (double)cells.time[row];
+    if (traits & CP_HIT_TIMED && !(traits >> 8 & ROLE_UNTIMED)) {
+        sum[PULSE_TIMED][l] += e * e;
+        sum[PULSE_TIME][l] += e * e * time;
+        sum[PULSE_TIME2][l] += e * e * time * time;
     }
-    if (!of->writes)
-        return;
-    const moment_columns out = moment_columns_write(event, self->columns);
-    const double mass2 = positive * positive - (total[PX] * total[PX] + total[PY] * total[PY] + total[PZ] * total[PZ]);
-    moment_put(out.first_eta, of->cluster, moment_ratio(total[ETA], positive));
-    moment_put(out.first_phi, of->cluster, positive > 0 ? cp_delta_phi(seed_phi + total[PHI] / positive, 0) : 0);
-    moment_put(out.first_eng_dens, of->cluster, moment_ratio(total[DENSITY], total[SOLID]));
-    moment_put(out.second_eng_dens, of->cluster, moment_ratio(total[DENSITY2], total[SOLID]));
-    moment_put(out.eng_frac_em, of->cluster, moment_ratio(total[EM], positive));
-    moment_put(out.mass, of->cluster, (mass2 < 0 ? -1 : 1) * cp_sqrt(cp_abs(mass2)));
+    if (traits & CP_HIT_BAD) {
+        sum[PULSE_BAD][l] += 1;
+        sum[PULSE_BAD_E][l] += e;
+        sum[PULSE_CORRECTED][l] += cells.energy[row] != 0;
+    } else if (!(traits >> 8 & ROLE_TILE)) {
+        sum[PULSE_LAR][l] += e * e;
+        sum[PULSE_LAR_Q][l] += e * e * quality;
+        sum[PULSE_POOR][l] += quality > self->bad_quality ? e : 0;
+    } else if (worse != 255) {
+        sum[PULSE_TILE][l] += e * e;
+        sum[PULSE_TILE_Q][l] += e * e * worse;
+    }
 }
 
-/* The cluster's significance, and its most significant cell. */
-CP_DEVICE void moments_significance(const moments_state *self, cp_event event, cp_team team, const moment_members *of,
-                                    double positive) {
-    uint64_t best = 0;
-    uint32_t tie = 0; /* of the best: the sampling, above a bit for a value that is not negative */
-    double total[1];
-    CP_SUM (team, total, terms, i, of->count) {
-        if (CP_SERIAL && of->finder.identity && i + 32 < of->following) {
-            CP_PREFETCH(&self->noise.sigma.value[of->cell[i + 32]]);
-            CP_PREFETCH(&of->cells.gain[of->cell[i + 32]]);
+/* Finds the chunk's two leading members and its most significant one. */
+CP_DEVICE moment_leaders chunk_leaders(cp_team team, const chunk_items *items, uint32_t count) {
+    moment_leaders own = {{0, 0}, 0, {0, 0}, 0};
+    uint64_t significance[CHUNK_ITEMS];
+    CHUNK_UNROLL
+    for (uint32_t j = 0; j < chunk_items_in(count); j++) {
+        const double sigma = (double)items->sigma[j];
+        significance[j] = cp_double_bits((sigma > 0 ? items->e[j] : 0) / (sigma > 0 ? sigma : 1) + 0.0);
+    }
+    CHUNK_UNROLL
+    for (uint32_t j = 0; j < (CHUNK_THREADS > 1 ? (uint32_t)CHUNK_ITEMS : count); j++) {
+        const uint32_t tie = 2 * (items->traits[j] >> 16) + !(significance[j] >> 63);
+        moment_offer_energy(&own, cp_double_bits(cp_max(items->e[j], 0)), items->cell[j]);
+        if (team.rank + j * CHUNK_THREADS < count)
+            moment_offer_significance(&own, significance[j] << 1 >> 1, tie);
+    }
+    moment_leaders all;
+    all.energy[0] = cp_team_max64(team, own.energy[0]);
+    all.cell[0] = cp_team_max(team, own.energy[0] == all.energy[0] ? own.cell[0] : 0);
+    const bool leads = own.cell[0] == all.cell[0];
+    all.energy[1] = cp_team_max64(team, leads ? own.energy[1] : own.energy[0]);
+    all.cell[1] = cp_team_max(team, (leads ? own.energy[1] : own.energy[0]) != all.energy[1] ? 0
+                                    : leads                                                  ? own.cell[1]
+                                                                                             : own.cell[0]);
+    all.significance = cp_team_max64(team, own.significance);
+    all.tie = cp_team_max(team, own.significance == all.significance ? own.tie : 0);
+    return all;
+}
+
+CP_DEVICE void chunk_sums(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder,
+                          uint32_t chunk, bool idle) {
+    const moment_chunks chunks = moment_chunks_write(event, self->chunks);
+    const uint32_t *const span = chunks.span + 3 * (size_t)chunk, count = span[1];
+    const moment_cell *const from = &self->cell[span[2]];
+    const double seed[4] = {(double)from->x, (double)from->y, (double)from->z, (double)from->phi};
+    const double origin[3] = {self->origin[0], self->origin[1], self->origin[2]};
+    double *const sums = chunks.sums + (size_t)chunk * SUM_COUNT;
+    chunk_items items;
+    chunk_gather(self, event, team, finder, span[0], count, &items);
+
+    double lanes[SUM_PULSES][CHUNK_LANES] = {{0}};
+    CHUNK_UNROLL
+    for (uint32_t strip = 0; strip < CP_SUM_BLOCK / CP_SUM_LANES; strip++)
+        if (strip * CP_SUM_LANES < count) {
+            CP_INDEPENDENT
+            for (uint32_t l = 0; l < CHUNK_LANES; l++)
+                chunk_add(lanes, l, &items, strip * CHUNK_LANES + l, seed, origin);
         }
-        const uint32_t cell = of->cell[i], row = cp_cell_row(of->finder, cell);
-        const double sigma = (double)cp_noise_of(&self->noise, event, cell, of->cells.gain[row], of->cells.energy[row]);
-        const double value = sigma > 0 ? moment_energy(self, of->weight[i], of->cells.energy[row]) / sigma : 0;
-        const uint64_t rank = cp_double_bits(cp_abs(value));
-        const uint32_t own = 2 * (uint32_t)self->sampling[cell] + (value >= 0);
-        terms[0] += sigma * sigma;
-        tie = (rank > best) | ((rank == best) & (own > tie)) ? own : tie;
-        best = rank > best ? rank : best;
-    }
-    const uint64_t largest = cp_team_max64(team, best);
-    tie = cp_team_max(team, best == largest ? tie : 0);
-    if (!of->writes)
-        return;
-    const moment_columns out = moment_columns_write(event, self->columns);
-    const double energy = (double)cp_clusters_read(event, self->clusters).energy[of->cluster];
-    moment_put(out.significance, of->cluster, positive > 0 && total[0] > 0 ? energy / cp_sqrt(total[0]) : 0);
-    moment_put(out.cell_significance, of->cluster, positive > 0 ? (tie & 1 ? 1 : -1) * cp_bits_double(largest) : 0);
-    moment_put(out.cell_sig_sampling, of->cluster, positive > 0 ? (double)(tie >> 1) : 0);
+    chunk_fold(team, lanes, SUM_PULSES, sums, idle ? 0 : SUM_PULSES);
+
+    const cp_cells_const cells = cp_cells_read(event, self->cells.table);
+    double pulses[2 * CP_SUM_LANES][CHUNK_LANES] = {{0}};
+    CHUNK_UNROLL
+    for (uint32_t j = 0; j < (CHUNK_THREADS > 1 ? (uint32_t)CHUNK_ITEMS : count); j++)
+        if (items.traits[j] & (ROLE_TILE << 8 | CP_HIT_TIMED | CP_HIT_BAD) && team.rank + j * CHUNK_THREADS < count)
+            chunk_add_pulse(self, pulses, j % CHUNK_LANES, cells, cp_cell_row(finder, items.cell[j]), items.e[j],
+                            items.traits[j]);
+    chunk_fold(team, pulses, 2 * CP_SUM_LANES, sums + SUM_PULSES, idle ? 0 : PULSE_COUNT);
+
+    const moment_leaders leaders = chunk_leaders(team, &items, count);
+    if (team.rank == 0 && !idle)
+        ((moment_leaders *)chunks.leaders)[chunk] = leaders;
 }
 
-/* Times, qualities and bad cells. */
-CP_DEVICE void moments_pulses(const moments_state *self, cp_event event, cp_team team, const moment_members *of,
-                              double positive) {
-    enum { TIMED, TIME, TIME2, LAR, LAR_Q, POOR, TILE, TILE_Q, BAD, BAD_E, CORRECTED, TERMS };
-    double total[TERMS];
-    CP_SUM (team, total, terms, i, of->count) {
-        const uint32_t row = cp_cell_row(of->finder, of->cell[i]), flags = of->cells.flags[row];
-        const uint32_t roles = self->roles[self->sampling[of->cell[i]]];
-        if (CP_SERIAL && of->finder.identity && i + 32 < of->following) {
-            const uint32_t soon = of->cell[i + 16] * (of->cells.flags[of->cell[i + 16]] & CP_HIT_TIMED);
-            CP_PREFETCH(&of->cells.flags[of->cell[i + 32]]);
-            CP_PREFETCH(&of->cells.time[soon]);
-            CP_PREFETCH(&of->cells.quality[soon]);
-        }
-        if (!((flags & (CP_HIT_TIMED | CP_HIT_BAD)) | (roles & ROLE_TILE)))
-            continue;
-        const double e = moment_energy(self, of->weight[i], of->cells.energy[row]), time = (double)of->cells.time[row];
-        const uint32_t quality = of->cells.quality[row],
-                       worse = quality >> 8 > (quality & 255) ? quality >> 8 : quality & 255;
-        if (flags & CP_HIT_TIMED && !(roles & ROLE_UNTIMED)) {
-            terms[TIMED] += e * e;
-            terms[TIME] += e * e * time;
-            terms[TIME2] += e * e * time * time;
-        }
-        if (flags & CP_HIT_BAD) {
-            terms[BAD] += 1;
-            terms[BAD_E] += e;
-            terms[CORRECTED] += of->cells.energy[row] != 0;
-        } else if (!(roles & ROLE_TILE)) {
-            terms[LAR] += e * e;
-            terms[LAR_Q] += e * e * quality;
-            terms[POOR] += quality > self->bad_quality ? e : 0;
-        } else if (worse != 255) {
-            terms[TILE] += e * e;
-            terms[TILE_Q] += e * e * worse;
-        }
-    }
-    if (!of->writes)
-        return;
-    const moment_columns out = moment_columns_write(event, self->columns);
-    const double time = moment_ratio(total[TIME], total[TIMED]);
-    const double energy = (double)cp_clusters_read(event, self->clusters).energy[of->cluster];
-    const bool any = positive > 0;
-    moment_put(out.time, of->cluster, time);
-    moment_put(out.second_time, of->cluster, cp_max(moment_ratio(total[TIME2], total[TIMED]) - time * time, 0));
-    moment_put(out.n_bad_cells, of->cluster, any ? total[BAD] : 0);
-    moment_put(out.eng_bad_cells, of->cluster, any ? total[BAD_E] : 0);
-    moment_put(out.n_bad_cells_corr, of->cluster, any ? total[CORRECTED] : 0);
-    moment_put(out.bad_cells_corr_e, of->cluster, any ? total[BAD_E] : 0);
-    moment_put(out.avg_lar_q, of->cluster, any ? moment_ratio(total[LAR_Q], total[LAR]) : 0);
-    moment_put(out.badlarq_frac, of->cluster, any ? total[POOR] / (energy != 0 ? energy : 1) : 0);
-    moment_put(out.avg_tile_q, of->cluster, any ? moment_ratio(total[TILE_Q], total[TILE]) : 0);
+CP_DEVICE void chunks_of_event(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder) {
+    const cp_team lanes = cp_in_step(cp_split(team, CHUNK_THREADS));
+    const uint32_t count = cp_rows(event, self->chunks);
+    CP_FOR_TEAMS_IN_STEP (lanes, chunk, count)
+        chunk_sums(self, event, lanes, finder, chunk < count ? chunk : 0, chunk >= count);
 }
 
-/* The extra positions. Where no cell is large enough for a logarithmic weight, the energies are the weights. */
-CP_DEVICE void moments_positions(const moments_state *self, cp_event event, cp_team team, const moment_members *of,
-                                 double positive) {
-    double total[12], at[6];
-    CP_SUM (team, total, terms, i, of->count) {
-        const moment_cell *const cell = &self->cell[of->cell[i]];
-        const double e = moment_energy(self, of->weight[i], of->cells.energy[cp_cell_row(of->finder, of->cell[i])]);
-        const double weights[3] = {cp_abs(e), e > 0 ? cp_max(self->log_weight_offset + cp_log(e / positive), 0) : 0,
-                                   cp_max(e, 0)};
-        CP_UNROLL
-        for (size_t k = 0; k < 3; k++) {
-            terms[4 * k] += weights[k] * (double)cell->x;
-            terms[4 * k + 1] += weights[k] * (double)cell->y;
-            terms[4 * k + 2] += weights[k] * (double)cell->z;
-            terms[4 * k + 3] += weights[k];
-        }
-    }
-    if (!of->writes)
-        return;
-    CP_UNROLL
-    for (uint32_t k = 0; k < 3; k++) {
-        at[k] = moment_ratio(total[k], total[3]);
-        at[3 + k] = total[7] > 0 ? total[4 + k] / total[7] : moment_ratio(total[8 + k], total[11]);
-    }
-    const moment_columns out = moment_columns_write(event, self->columns);
-    const double eta = at[5] != 0 ? cp_asinh(at[5] / cp_sqrt(at[3] * at[3] + at[4] * at[4])) : 0;
-    moment_put(out.x, of->cluster, at[0]);
-    moment_put(out.y, of->cluster, at[1]);
-    moment_put(out.z, of->cluster, at[2]);
-    moment_put(out.log_x, of->cluster, at[3]);
-    moment_put(out.log_y, of->cluster, at[4]);
-    moment_put(out.log_z, of->cluster, at[5]);
-    moment_put(out.log_eta, of->cluster, (double)cp_finite_eta((float)eta));
-    moment_put(out.log_phi, of->cluster, cp_atan2(at[4], at[3]));
-}
-
-/* For a GPU: starts fetching all that the passes will read. */
-CP_DEVICE void moments_prefetch(const moments_state *self, cp_team team, const moment_members *of) {
-    CP_FOR_RANKS (team, i, CP_SERIAL ? 0 : of->count) {
-        const uint32_t cell = of->cell[i], row = cp_cell_row(of->finder, cell);
-        CP_PREFETCH(&self->cell[cell]);
-        CP_PREFETCH(&of->cells.energy[row]);
-        CP_PREFETCH(&of->cells.gain[row]);
-        CP_PREFETCH(&of->cells.flags[row]);
-        if (self->wants_noise)
-            CP_PREFETCH(&self->noise.sigma.value[cell]);
-    }
-}
-
-CP_DEVICE void moments_of_cluster(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder,
-                                  uint32_t cluster, bool idle) {
-    const moment_members members = moment_members_of(self, event, team, finder, cluster, idle);
-    moments_prefetch(self, team, &members);
-    const double positive = moments_energies(self, event, team, &members);
-    if (self->wants_shape)
-        moments_shape(self, event, team, &members, positive);
-    moments_means(self, event, team, &members, positive);
-    if (self->wants_noise)
-        moments_significance(self, event, team, &members, positive);
-    if (self->wants_pulses)
-        moments_pulses(self, event, team, &members, positive);
-    if (self->wants_positions)
-        moments_positions(self, event, team, &members, positive);
-}
-
-CP_DEVICE void moments_of_event(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder) {
-    const uint32_t *const first = moment_ranges_read(event, self->ranges).first, count = cp_rows(event, self->clusters);
-    const cp_team warp = cp_split(team, 32), lanes = cp_in_step(cp_reversed(cp_split(team, CP_SUM_LANES)));
-    if (self->wants_isolation)
-        moments_claim_rows(self, event, team, finder);
-    CP_FOR_TEAMS (warp, cluster, count)
-        if (CP_SERIAL || first[cluster + 1] - first[cluster] > CP_SUM_BLOCK)
-            moments_of_cluster(self, event, warp, finder, cluster, false);
-    CP_FOR_TEAMS_IN_STEP (lanes, item, CP_SERIAL ? 0 : count) {
-        const uint32_t cluster = item < count ? item : 0;
-        moments_of_cluster(self, event, lanes, finder, cluster,
-                           item >= count || first[cluster + 1] - first[cluster] > CP_SUM_BLOCK);
-    }
-    const moment_ranges ranges = moment_ranges_write(event, self->ranges);
-    CP_FOR (team, cluster, count)
-        if (CP_SERIAL || first[cluster + 1] - first[cluster] > MOMENTS_WARP_CLUSTER)
-            ranges.large[cp_count_up(ranges.large_count, 0)] = cluster;
-}
-
-/* It also lists the large clusters, and gives the rows their owners. */
-CP_KERNEL_AS(moments_sum, moments_state, CP_SHAPE_WIDE, 128, 4) {
-    CP_WITH_FINDER(finder, cp_find_cells(event, self->cells), moments_of_event(self, event, team, finder));
+#ifndef SUM_RESIDENT
+#define SUM_RESIDENT 6
+#endif
+CP_KERNEL_AS(moments_sum, moments_state, CP_SHAPE_WIDE, 64, SUM_RESIDENT) {
+    CP_WITH_FINDER(finder, cp_find_cells(event, self->cells), chunks_of_event(self, event, team, finder));
 }
 
 #endif

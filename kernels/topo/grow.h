@@ -28,6 +28,17 @@ CP_TABLE(grow_core, CORE_COLUMNS)
 #define JOINS_COLUMNS(X) X(uint32_t, entry, 2, 0, "", "two core cells of one cluster")
 CP_TABLE(grow_joins, JOINS_COLUMNS)
 
+/* A threshold, and the bits of the significance that it looks at. */
+typedef struct grow_test {
+    float cut;
+    uint32_t bits;
+} grow_test;
+
+CP_INLINE grow_test grow_test_of(float cut, bool absolute) {
+    const grow_test test = {cut, absolute ? 0x7FFFFFFFu : 0xFFFFFFFFu};
+    return test;
+}
+
 typedef struct topo_grow {
     CP_TOPO_FIELDS;
     uint32_t thresholds;
@@ -41,35 +52,34 @@ typedef struct topo_grow {
     cp_table tags, core, joins;
 
     bool all_samplings; /* take part, and may seed */
-    float seed_cut, grow_cut, cell_cut;
+    grow_test seed, grow, cell;
     cp_links links, phi_links;
     cp_noise noise; /* without a table where the thresholds are energies */
     const uint8_t *sampling;
 } topo_grow;
 
-CP_DEVICE float grow_significance(const topo_grow *self, float energy, float sigma, uint32_t flags) {
-    const bool usable = !cp_masked(flags, self->recovered_is_good) & (sigma > 0) & cp_finitef(sigma);
+/* `sigma` is 0 for a masked cell. */
+CP_DEVICE float grow_significance(float energy, float sigma) {
     const float significance = energy / sigma;
-    return usable ? significance : 1e-5f;
+    return cp_float_bits(sigma) - 1 < cp_float_bits(CP_INFINITYF) - 1 ? significance : 1e-5f;
 }
 
 CP_DEVICE float grow_row_significance(const topo_grow *self, cp_event event, cp_cells_const cells, uint32_t row) {
     const float energy = cells.energy[row];
     const float sigma =
         self->noise.sigma.value ? cp_noise_of(&self->noise, event, cells.cell[row], cells.gain[row], energy) : 1;
-    return grow_significance(self, energy, sigma, cells.flags[row]);
+    return grow_significance(energy, cp_masked(cells.flags[row], self->recovered_is_good) ? 0 : sigma);
 }
 
-CP_DEVICE bool grow_passes(float significance, bool absolute, float threshold) {
-    const float magnitude = cp_bits_float(cp_float_bits(significance) & (absolute ? 0x7FFFFFFFu : 0xFFFFFFFFu));
-    return (significance != 0) & (magnitude > threshold);
+CP_DEVICE uint32_t grow_passes(float significance, grow_test test, uint32_t flag) {
+    return cp_bits_float(cp_float_bits(significance) & test.bits) > test.cut ? flag : 0;
 }
 
-CP_DEVICE uint32_t grow_first_tag(const topo_grow *self, float significance) {
-    const uint32_t seed = grow_passes(significance, self->seed_absolute, self->seed_cut);
-    const uint32_t grows = grow_passes(significance, self->grow_absolute, self->grow_cut);
-    const uint32_t joins = grow_passes(significance, self->cell_absolute, self->cell_cut);
-    return seed * TAG_SEED_TEST | grows * TAG_GROWS | (1 ^ (grows | joins)) * TAG_FIXED;
+CP_DEVICE uint32_t grow_first_tag(grow_test seed, grow_test grow, grow_test cell, float significance) {
+    const uint32_t joins =
+        grow_passes(significance, grow, TAG_GROWS | TAG_FIXED) | grow_passes(significance, cell, TAG_FIXED);
+    return significance != 0 ? grow_passes(significance, seed, TAG_SEED_TEST) | (joins ^ TAG_FIXED)
+                             : (uint32_t)TAG_FIXED;
 }
 
 CP_DEVICE uint64_t grow_rank(const topo_grow *self, float significance, uint32_t cell) {
@@ -107,35 +117,42 @@ CP_DEVICE uint32_t grow_vet_seed(const topo_grow *self, cp_event event, cp_team 
     return tag;
 }
 
-/* Queues the seeds of a tile. */
-CP_DEVICE void grow_queue_seeds(cp_list *queue, uint32_t *queued, cp_tile tile, const uint32_t *tags) {
-    uint32_t seeds = 0, at;
-    CP_FOR_TILE (tile, k, row)
-        seeds |= cp_list_bit(tags[row] & TAG_SEED_TEST, k);
-    cp_list_book(queue, seeds, CP_AT_ONCE);
-    CP_FOR_TILE (tile, k, row)
-        if (cp_list_put(queue, k, tags[row] & TAG_SEED_TEST, &at))
-            queued[at] = (uint32_t)row;
+/* Makes a seed the core cell `entry`, and returns its tag. */
+CP_DEVICE uint32_t grow_seed(const topo_grow *self, grow_core core, uint32_t entry, uint32_t row, uint32_t cell,
+                             float significance, uint32_t tag) {
+    core.row[entry] = row;
+    core.origin[entry] = grow_rank(self, significance, cell);
+    core.parent[entry] = entry;
+    return (entry + 1) << 2 | TAG_FIXED | (tag & TAG_GROWS);
 }
 
 CP_DEVICE void grow_classify_rows(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder) {
     const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
-    uint32_t *const tags = grow_tags_write(event, self->tags).tag, *const queued =
-                                                                       grow_core_write(event, self->core).row;
-    const topo_grow own = *self; /* the stores below cannot change this copy, so the loops vectorise */
+    const grow_core core = grow_core_write(event, self->core);
+    const grow_test seed = self->seed, grow = self->grow, cell = self->cell;
+    const cp_gain_table noise = self->noise.sigma;
+    const bool recovered_is_good = self->recovered_is_good;
+    uint32_t *const tags = grow_tags_write(event, self->tags).tag;
     cp_list queue = cp_list_open(event, self->core);
     CP_FOR_TILES (team, tile, cells.rows) {
-        float sigma[CP_TILE], energy[CP_TILE];
-        uint32_t flags[CP_TILE];
+        float sigma[CP_TILE], value[CP_TILE];
+        uint32_t tag[CP_TILE], kept[CP_TILE], seeds = 0, at;
         CP_FOR_TILE (tile, k, row) {
-            energy[k] = cells.energy[row];
-            flags[k] = cells.flags[row];
+            value[k] = cells.energy[row];
+            kept[k] = cp_masked(cells.flags[row], recovered_is_good) ? 0 : 0xFFFFFFFFu;
         }
         CP_FOR_TILE (tile, k, row)
-            sigma[k] = cp_gain_value(own.noise.sigma, cp_row_cell(finder, (uint32_t)row), cells.gain[row]);
+            sigma[k] = cp_gain_value(noise, cp_row_cell(finder, (uint32_t)row), cells.gain[row]);
+        CP_FOR_TILE (tile, k, row) {
+            value[k] = grow_significance(value[k], cp_bits_float(cp_float_bits(sigma[k]) & kept[k]));
+            tags[row] = tag[k] = grow_first_tag(seed, grow, cell, value[k]);
+            seeds |= cp_list_bit(tag[k] & TAG_SEED_TEST, k);
+        }
+        cp_list_book(&queue, seeds, CP_AT_ONCE);
         CP_FOR_TILE (tile, k, row)
-            tags[row] = grow_first_tag(&own, grow_significance(&own, energy[k], sigma[k], flags[k]));
-        grow_queue_seeds(&queue, queued, tile, tags);
+            if (__builtin_expect(tag[k] & TAG_SEED_TEST, 0) && cp_list_put(&queue, k, true, &at))
+                tags[row] =
+                    grow_seed(self, core, at, (uint32_t)row, cp_row_cell(finder, (uint32_t)row), value[k], tag[k]);
     }
     cp_list_close(&queue);
 }
@@ -148,16 +165,17 @@ CP_KERNEL(grow_classify, topo_grow) {
 /* The same with any options. */
 CP_KERNEL(grow_classify_any, topo_grow) {
     const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
-    uint32_t *const tags = grow_tags_write(event, self->tags).tag, *const queued =
-                                                                       grow_core_write(event, self->core).row;
+    uint32_t *const tags = grow_tags_write(event, self->tags).tag;
     cp_list queue = cp_list_open(event, self->core);
     CP_FOR (team, row, cells.rows) {
-        uint32_t tag = TAG_FIXED, at;
-        if (cp_has_sampling(&self->samplings, self->sampling[cells.cell[row]]))
-            tag = grow_first_tag(self, grow_row_significance(self, event, cells, row));
-        tags[row] = tag = tag & TAG_SEED_TEST ? grow_vet_seed(self, event, team, row, tag) : tag;
-        if (cp_list_take(&queue, tag & TAG_SEED_TEST, &at))
-            queued[at] = row;
+        const bool takes_part = cp_has_sampling(&self->samplings, self->sampling[cells.cell[row]]);
+        const float significance = takes_part ? grow_row_significance(self, event, cells, row) : 0;
+        uint32_t tag = grow_first_tag(self->seed, self->grow, self->cell, significance), at;
+        if (tag & TAG_SEED_TEST)
+            tag = grow_vet_seed(self, event, team, row, tag);
+        if (tag & TAG_SEED_TEST && cp_list_take(&queue, true, &at))
+            tag = grow_seed(self, grow_core_write(event, self->core), at, row, cells.cell[row], significance, tag);
+        tags[row] = tag;
     }
     cp_list_close(&queue);
 }
@@ -182,11 +200,8 @@ CP_DEVICE void grow_front(const topo_grow *self, cp_event event, cp_team team, c
     cp_list queue = cp_list_open(event, self->core), joins = cp_list_open(event, self->joins);
     CP_FOR_TEAMS (lanes, i, end - begin) {
         const uint32_t entry = begin + i, cell = cp_row_cell(finder, core.row[entry]);
-        if (CP_SERIAL && entry + 8 < end) {
-            cp_prefetch_links(links, cp_row_cell(finder, core.row[entry + 4]),
-                              cp_row_cell(finder, core.row[entry + 8]));
-            CP_PREFETCH(&tags[core.row[entry + 4]]);
-        }
+        if (CP_SERIAL && entry + 16 < end)
+            cp_prefetch_front(links, finder, core.row + entry, tags);
         CP_FOR_LINKED_ROWS (lanes, links, finder, cell, rows) {
             uint32_t seen[CP_AT_ONCE], wanted[CP_AT_ONCE], found[CP_AT_ONCE], fresh = 0, known = 0, at;
             if (CP_SERIAL && !cp_is_row(finder, rows[0]))
@@ -226,50 +241,53 @@ CP_DEVICE void grow_front(const topo_grow *self, cp_event event, cp_team team, c
     cp_list_close(&joins);
 }
 
-/* Makes a group of each set of core cells, whose seed is the best of them. */
-CP_DEVICE void grow_make_groups(const topo_grow *self, cp_event event, cp_team team, uint32_t count) {
+/* One team: unites the core cells, and makes a group of each set. A core that fits is kept in shared memory. */
+CP_DEVICE void grow_make_groups(const topo_grow *self, cp_event event, cp_team team, uint32_t count, uint32_t joins) {
+    enum { NEAR = CP_SERIAL ? 1 : 11 * 1024 };
+    CP_SHARED(team, uint32_t, near, NEAR);
     const grow_core core = grow_core_write(event, self->core);
-    const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
     const cp_groups groups = cp_groups_write(event, self->build.groups);
+    const uint32_t *const joined = grow_joins_read(event, self->joins).entry;
+    uint32_t *const parent = count < NEAR ? near : core.parent;
+    CP_FOR_RANKS (team, entry, count < NEAR ? count : 0)
+        near[entry] = core.parent[entry];
+    cp_barrier(team);
+    CP_FOR_TILES (team, tile, joins) {
+        uint32_t a[CP_TILE], b[CP_TILE];
+        CP_FOR_TILE (tile, k, i) {
+            a[k] = joined[2 * (size_t)i];
+            b[k] = joined[2 * (size_t)i + 1];
+        }
+        CP_FOR_TILE (tile, k, i)
+            cp_unite(parent, a[k], b[k]);
+    }
+    cp_barrier(team);
     cp_list list = cp_list_open(event, self->build.groups);
-    CP_FOR (team, entry, count) {
+    CP_FOR_RANKS (team, entry, count) {
         uint32_t at;
-        if (core.parent[entry] == entry && cp_list_take(&list, true, &at)) {
+        core.group[entry] = 0;
+        if (parent[entry] == entry && cp_list_take(&list, true, &at)) {
             core.group[entry] = at;
             groups.seed[at] = groups.size[at] = 0;
         }
     }
     cp_list_close(&list);
-    cp_event_barrier(team);
-    if (cp_list_rows(event, self->build.groups) == CP_NONE)
-        return;
-    CP_FOR (team, entry, count) {
-        const uint32_t root = cp_root(core.parent, entry), group = core.group[root], row = core.row[entry];
-        cp_atomic_max64(&groups.seed[group],
-                        grow_rank(self, grow_row_significance(self, event, cells, row), cells.cell[row]));
-        if (root != entry)
-            core.group[entry] = group;
-    }
+    cp_barrier(team);
+    CP_FOR_RANKS (team, entry, count)
+        if (parent[entry] != entry)
+            core.group[entry] = core.group[cp_root(parent, entry)];
 }
 
 CP_DEVICE void grow_rounds(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder) {
     const grow_core core = grow_core_write(event, self->core);
-    const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
-    uint32_t *const tags = grow_tags_write(event, self->tags).tag;
+    const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
     uint32_t begin = 0, end = core.rows;
-    CP_FOR (team, seed, end) {
-        const uint32_t row = core.row[seed];
-        core.origin[seed] = grow_rank(self, grow_row_significance(self, event, cells, row), cp_row_cell(finder, row));
-        core.parent[seed] = seed;
-        tags[row] = (seed + 1) << 2 | TAG_FIXED | (tags[row] & TAG_GROWS);
-    }
     cp_event_barrier(team);
-    while (begin < end) {
+    while ((end - begin > CP_SMALL_FRONT || cp_go_alone(&team)) && begin < end) {
         grow_front(self, event, team, finder, begin, end);
         cp_event_barrier(team);
         begin = end;
-        end = cp_list_rows(event, self->core);
-        if (end == CP_NONE)
+        if ((end = cp_list_rows(event, self->core)) == CP_NONE)
             return;
         CP_FOR (team, i, end - begin) {
             const uint32_t claimer = (tags[core.row[begin + i]] >> 2) - 1;
@@ -278,13 +296,8 @@ CP_DEVICE void grow_rounds(const topo_grow *self, cp_event event, cp_team team, 
         }
         cp_event_barrier(team);
     }
-    const uint32_t joins = cp_list_rows(event, self->joins), *const joined = grow_joins_read(event, self->joins).entry;
-    if (joins == CP_NONE)
-        return;
-    CP_FOR (team, i, joins)
-        cp_unite(core.parent, joined[2 * (size_t)i], joined[2 * (size_t)i + 1]);
-    cp_event_barrier(team);
-    grow_make_groups(self, event, team, end);
+    if (team.index == 0 && cp_list_rows(event, self->joins) != CP_NONE)
+        grow_make_groups(self, event, team, end, cp_list_rows(event, self->joins));
 }
 
 /* Afterwards each clustered row's tag names a core cell of its cluster, and each core cell has its group. */
@@ -292,7 +305,7 @@ CP_JOINT_KERNEL(grow_flood, topo_grow) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->build.cells), grow_rounds(self, event, team, finder));
 }
 
-/* Makes an entry of each row that was claimed. */
+/* Makes an entry of each row that was claimed, and makes each group's best core cell its seed. */
 CP_KERNEL(grow_collect, topo_grow) {
     const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
     const uint32_t *const group = grow_core_read(event, self->core).group;
@@ -314,6 +327,16 @@ CP_KERNEL(grow_collect, topo_grow) {
             }
     }
     cp_list_close(&list);
+    const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
+    const grow_core_const core = grow_core_read(event, self->core);
+    uint64_t *const seeds = cp_groups_write(event, self->build.groups).seed;
+    CP_FOR (cp_reversed(team), entry, core.rows) {
+        const uint32_t row = core.row[entry];
+        const bool seed = tags[row] & TAG_FIXED; /* its own origin */
+        cp_atomic_max64(&seeds[group[entry]],
+                        seed ? core.origin[entry]
+                             : grow_rank(self, grow_row_significance(self, event, cells, row), cells.cell[row]));
+    }
 }
 
 #endif

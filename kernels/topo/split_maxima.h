@@ -141,8 +141,7 @@ CP_DEVICE split_walk_end split_walk(const topo_split *self, cp_event event, cp_t
         CP_FOR_RANKS (team, i, end - begin) {
             const uint32_t cell = cp_set_key(seen, begin + i), other = cp_cell_row(finder, cell);
             const uint32_t kind = other == CP_NONE ? 0 : states[other] & STATE_KIND;
-            CP_FOR_LINKS (cp_split(team, 1), links, cell, next)
-                cp_set_add(seen, next);
+            cp_set_add_links(seen, team, links, cell);
             beaten |= kind == STATE_PRIMARY || (kind == STATE_CANDIDATE && cp_rank_key(energy[other], other) > rank);
         }
         if (cp_team_or(team, beaten))

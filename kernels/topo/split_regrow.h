@@ -61,8 +61,8 @@ CP_DEVICE void split_claim(const topo_split *self, cp_event event, cp_team team,
     CP_FOR_TEAMS (lanes, i, end - begin) {
         const uint32_t *const row_at = at->fronts.row + begin + i;
         const uint32_t peak = at->fronts.peak[begin + i], cell = cp_row_cell(at->finder, *row_at);
-        if (CP_SERIAL && begin + i + 8 < end)
-            cp_prefetch_links(links, cp_row_cell(at->finder, row_at[4]), cp_row_cell(at->finder, row_at[8]));
+        if (CP_SERIAL && begin + i + 16 < end)
+            cp_prefetch_front(links, at->finder, row_at, at->states);
         if (peak == CP_NONE)
             continue;
         const uint32_t parent = at->peaks.parent[peak], vacant = STATE_FREE | parent, claim = STATE_CLAIMED | peak;
@@ -162,9 +162,8 @@ CP_DEVICE void split_pair_up(const topo_split *self, cp_team team, const split_v
         const uint32_t i = item < count ? item : count - 1;
         const uint32_t *const front = at->shared.front + 2 * (size_t)i;
         uint32_t *const pair = at->shared.peak + 2 * (size_t)i, peak[2];
-        if (CP_SERIAL && i + 8 < count)
-            cp_prefetch_links(self->reverse_links, cp_row_cell(at->finder, at->shared.row[i + 4]),
-                              cp_row_cell(at->finder, at->shared.row[i + 8]));
+        if (CP_SERIAL && i + 16 < count)
+            cp_prefetch_front(self->reverse_links, at->finder, at->shared.row + i, at->states);
         split_rank_claims(self, lanes, at, at->shared.row[i], at->shared.parent[i], front[0], front[1], peak);
 
         if (lanes.rank == 0 && item < count) {
@@ -243,20 +242,26 @@ CP_DEVICE void split_rounds(const topo_split *self, cp_event event, cp_team team
     if (!split_start(self, event, team, &views))
         return;
     cp_event_barrier(team);
+    cp_team crew = team;
     for (uint32_t begin = 0, end = views.peaks.rows, reached; begin < end; begin = end, end = reached) {
-        split_claim(self, event, team, &views, begin, end);
-        cp_event_barrier(team);
+        if (begin && end - begin <= CP_SMALL_FRONT && !cp_go_alone(&crew))
+            break;
+        split_claim(self, event, crew, &views, begin, end);
+        cp_event_barrier(crew);
         if ((reached = cp_list_rows(event, self->fronts)) == CP_NONE)
-            return;
-        split_settle(self, event, team, &views, begin, end, reached);
-        cp_event_barrier(team);
+            break;
+        split_settle(self, event, crew, &views, begin, end, reached);
+        cp_event_barrier(crew);
     }
+    cp_event_barrier(team);
     const uint32_t border = cp_list_rows(event, self->shared);
-    if (border == CP_NONE)
+    if (border == CP_NONE || cp_list_rows(event, self->fronts) == CP_NONE)
         return;
     split_pair_up(self, team, &views, border);
     cp_event_barrier(team);
     for (uint32_t begin = 0, end = border, reached; begin < end; begin = end, end = reached) {
+        if (end - begin <= CP_SMALL_FRONT && !cp_go_alone(&team))
+            return;
         split_spread(self, event, team, &views, begin, end);
         cp_event_barrier(team);
         if ((reached = cp_list_rows(event, self->shared)) == CP_NONE)

@@ -1,6 +1,8 @@
 /* The module moments: adds ATLAS's cluster moments to any cluster collection. */
 #include "moments/axis.h"
 #include "moments/layers.h"
+#include "moments/positions.h"
+#include "moments/sums.h"
 #include <strings.h>
 
 #define MOMENT(name) CP_COLUMN(moment_columns, name)
@@ -37,6 +39,7 @@ static const cp_port ports[] = {CP_CLUSTERS_INPUT(moments_state),
                                 CP_EXTENSION(moments_state, columns, "clusters", moment_columns, "the moments"),
                                 CP_SCRATCH(moments_state, ranges, moment_ranges),
                                 CP_SCRATCH(moments_state, owners, moment_owners),
+                                CP_SCRATCH(moments_state, chunks, moment_chunks),
                                 CP_SCRATCH(moments_state, sums, moment_sums),
                                 CP_SCRATCH(moments_state, pool, cp_pool),
                                 CP_PORTS_END};
@@ -131,10 +134,10 @@ static int setup_cells(moments_state *self, cp_context *context) {
 static int setup(void *state, cp_context *context) {
     moments_state *const self = (moments_state *)state;
     const cp_link_choice sides = {CP_2D_LINKS, NULL, false};
-    self->wants_shape = uses_any(self, context, MOMENT(center_x), MOMENT(center_lambda));
+
     self->wants_axis = uses_any(self, context, MOMENT(delta_alpha), MOMENT(center_lambda));
     self->wants_noise = uses_any(self, context, MOMENT(significance), MOMENT(cell_sig_sampling));
-    self->wants_pulses = uses_any(self, context, MOMENT(time), MOMENT(avg_tile_q));
+
     self->wants_layers = uses_any(self, context, MOMENT(isolation), MOMENT(energy_sampling));
     self->wants_isolation = cp_has_column(context, self->columns, MOMENT(isolation));
     self->wants_positions = uses_any(self, context, MOMENT(x), MOMENT(log_phi));
@@ -152,6 +155,7 @@ static int size(const void *state, cp_context *context) {
     const moments_state *const self = (const moments_state *)state;
     const bool isolation = cp_has_column(context, self->columns, MOMENT(isolation));
     cp_reserve(context, self->ranges, (uint64_t)cp_capacity(context, self->clusters) + 1);
+    cp_reserve(context, self->chunks, cp_capacity(context, self->members) / 20 + 256);
     cp_reserve(context, self->owners, isolation ? cp_capacity(context, self->cells.table) : 0);
     cp_reserve(context, self->pool, isolation ? cp_capacity(context, self->members) : 0);
     return CP_OK;
@@ -160,10 +164,15 @@ static int size(const void *state, cp_context *context) {
 static int produce(const void *state, cp_context *context) {
     const moments_state *const self = (const moments_state *)state;
     const uint64_t clusters = cp_capacity(context, self->clusters);
-    CP_LAUNCH(context, moments_index, self, cp_capacity(context, self->cells.table));
-    CP_LAUNCH(context, moments_sum, self, 24 * clusters);
-    if (self->wants_axis)
-        CP_LAUNCH(context, moments_axis, self, clusters);
+    const uint32_t members = cp_capacity(context, self->members);
+    CP_LAUNCH(context, moments_index, self, members / 2 + cp_capacity(context, self->owners) / 16);
+    CP_LAUNCH(context, moments_plan, self, members);
+    CP_LAUNCH(context, moments_sum, self, CHUNK_THREADS * (uint64_t)cp_capacity(context, self->chunks));
+    CP_LAUNCH(context, moments_finish, self, clusters);
+    if (self->fronts.count)
+        CP_LAUNCH(context, moments_depth, self, 8 * clusters);
+    if (self->wants_positions)
+        CP_LAUNCH(context, moments_locate, self, 32 * clusters);
     if (self->wants_layers)
         CP_LAUNCH(context, moments_layers, self, 32 * clusters);
     return CP_OK;

@@ -53,9 +53,9 @@ static int configure(void *state, cp_context *context) {
     if (!geometry)
         return CP_BAD_JOB;
     const bool noise = self->thresholds == THRESHOLDS_IN_NOISE;
-    self->seed_cut = noise ? self->seed_threshold : self->seed_energy;
-    self->grow_cut = noise ? self->grow_threshold : self->grow_energy;
-    self->cell_cut = noise ? self->cell_threshold : self->cell_energy;
+    self->seed = grow_test_of(noise ? self->seed_threshold : self->seed_energy, self->seed_absolute);
+    self->grow = grow_test_of(noise ? self->grow_threshold : self->grow_energy, self->grow_absolute);
+    self->cell = grow_test_of(noise ? self->cell_threshold : self->cell_energy, self->cell_absolute);
     self->all_samplings = true;
     for (uint32_t sampling = 0; sampling < geometry->samplings; sampling++)
         self->all_samplings &=

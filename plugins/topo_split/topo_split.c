@@ -80,7 +80,9 @@ static int size(const void *state, cp_context *context) {
     cp_reserve(context, self->fronts, members);
     cp_reserve(context, self->shared, cp_guess_rows(members, 12));
     cp_reserve(context, self->pool, 0);
-    cp_size_stages(context, &self->build, members, (uint64_t)parents + peaks);
+    cp_reserve(context, self->build.members, cp_reserve(context, self->build.entries, members));
+    cp_reserve(context, self->build.groups, (uint64_t)parents + peaks);
+    cp_reserve(context, self->build.clusters, parents);
     return CP_OK;
 }
 
