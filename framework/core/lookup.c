@@ -123,6 +123,31 @@ static int nothing_fits(cp_step *step, const cp_port *port) {
                           "needs `%s`, but no earlier module produces a table%s", port->key, columns);
 }
 
+static bool replaces(const cp_rowset *table, const cp_rowset *earlier) {
+    CP_EACH (cp_attribute, attribute, table->attributes)
+        if (strcmp(attribute->key, "replaces") == 0 && strcmp(attribute->text, earlier->name) == 0)
+            return true;
+    return false;
+}
+
+/* Moves on from a port's fallback to the table that replaces it, and so on. */
+static int follow_replacements(cp_step *step, const cp_port *port, const cp_port *ports, cp_rowset **main) {
+    for (cp_rowset *next = *main; next;) {
+        *main = next;
+        next = NULL;
+        CP_EACH (cp_rowset, table, step->job->tables) {
+            if (!replaces(table, *main) || !fits(step, table, port, ports))
+                continue;
+            if (next)
+                return cp_config_fail(step->section, NULL, &step->job->error,
+                                      "could take \"%s\" or \"%s\"; say which, as in `%s = %s`", next->name,
+                                      table->name, port->key, table->name);
+            next = table;
+        }
+    }
+    return step->job->error.status;
+}
+
 int cp_choose_input(cp_step *step, const cp_port *port, const cp_port *ports, cp_rowset **main) {
     cp_job *job = step->job;
     const char *name = cp_config_text(job->config, step->section, port->key, &job->error);
@@ -132,7 +157,7 @@ int cp_choose_input(cp_step *step, const cp_port *port, const cp_port *ports, cp
     }
     *main = port->fallback ? cp_find_table(job, port->fallback) : NULL;
     if (*main || port->flags & CP_PORT_OPTIONAL)
-        return job->error.status;
+        return follow_replacements(step, port, ports, main);
     bool *origins = cp_pool_alloc(&step->pool, job->extent_count, sizeof(bool), &job->error);
     if (!origins)
         return job->error.status;

@@ -12,7 +12,8 @@ static inline int cp_check_by_sampling(cp_context *context, const char *key, cp_
                                        const cp_samplings *samplings) {
     if (numbers.count == 1 || numbers.count == samplings->entries)
         return CP_OK;
-    return cp_fail_key(context, key, "found %u values, expected one, or one for each of the %u names in \"samplings\"",
+    return cp_fail_key(context, key,
+                       "%s: found %u values, expected one, or one for each of the %u names in \"samplings\"", key,
                        numbers.count, samplings->entries);
 }
 

@@ -58,6 +58,15 @@ def test_the_installed_job(calopipe):
     np.testing.assert_equal(harness.read_events("readout.h5", "readout"), [{"id": IDS[[3]], "energy": [6]}])
 
 
+def test_unpack_takes_the_readout_and_not_the_deposits(run_job):
+    harness.write_events("in.h5", [{"id": IDS[:1], "energy": [1]}])
+    unpack = ["cells.module=unpack", "output.collections=cells"]
+    run_job(JOB + "[cells]", *unpack, "readout.noise=no", "readout.sampling_fraction=0.5")
+    assert harness.read_events("out.h5", "cells")[0]["energy"].tolist() == [2]
+    two = JOB + "[other]\n    module = digitize\n    deposits = hits\n    [cells]"
+    assert '"readout" or "other"' in run_job(two, *unpack, status=2).stderr
+
+
 def test_deposits_in_full_readout(digitize):
     [hits] = digitize([{"energy": np.arange(CELLS)}], noise=False, threshold=CELLS - 3)
     assert np.array_equal(hits["id"], IDS[-2:]) and hits["energy"].tolist() == [CELLS - 2, CELLS - 1]
