@@ -60,10 +60,11 @@ void *cp_device_column(cp_context *context, cp_table table, uint32_t column, uin
     return cp_column_data(cp_grid_event(&context->slot->directory.grid, index), table, column);
 }
 
-/* Blocks that meet at barriers pay off only while the batch leaves multiprocessors idle. */
+/* Blocks that meet at barriers pay off only while the batches in flight leave multiprocessors idle. */
 static uint32_t joint_teams(const cp_job *job, uint64_t useful, uint32_t events) {
-    const uint64_t wanted =
-        job->settings.cluster_size ? (uint64_t)job->settings.cluster_size : job->card->multiprocessors / events;
+    const uint64_t wanted = job->settings.cluster_size
+                                ? (uint64_t)job->settings.cluster_size
+                                : job->card->multiprocessors / (events * (uint64_t)cp_most(job->settings.streams, 1));
     const uint64_t most = cp_least(cp_least(useful, wanted), job->card->largest_cluster);
     uint32_t teams = 1;
     while (2 * teams <= most)
@@ -71,8 +72,9 @@ static uint32_t joint_teams(const cp_job *job, uint64_t useful, uint32_t events)
     return teams;
 }
 
-static uint32_t wide_teams(const cp_job *job, uint64_t useful, uint32_t events) {
-    const uint64_t blocks = (uint64_t)job->settings.blocks_per_sm * job->card->multiprocessors;
+static uint32_t wide_teams(const cp_job *job, uint64_t useful, uint32_t team_size, uint32_t events) {
+    const uint64_t blocks =
+        (uint64_t)job->settings.blocks_per_sm * job->card->multiprocessors * 256 / cp_most(team_size, 1);
     return (uint32_t)cp_most(1, cp_least(useful, blocks / events));
 }
 
@@ -90,7 +92,7 @@ cp_grid cp_launch_begin(cp_context *context, const char *name, cp_shape shape, u
     const uint64_t useful = team_size ? threads / team_size + (threads % team_size != 0) : 1;
     grid.teams = !context->on_card || shape == CP_SHAPE_TEAM ? 1
                  : shape == CP_SHAPE_JOINT                   ? joint_teams(job, useful, grid.events)
-                                                             : wide_teams(job, useful, grid.events);
+                                                             : wide_teams(job, useful, team_size, grid.events);
     return grid;
 }
 
