@@ -66,14 +66,14 @@ typedef struct cp_team {
  */
 enum { CP_AT_ONCE = CP_SERIAL ? 1 : 4, CP_TILE = CP_SERIAL ? 1024 : CP_AT_ONCE };
 
-typedef struct cp_tile {
+typedef struct cp_tile_range {
     uint32_t first, step, end;
-} cp_tile;
+} cp_tile_range;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define CP_FOR_TILES(team, tile, n)                                                                                    \
-    for (cp_tile tile = {(team).index * (team).size * CP_TILE + (team).rank, (team).size, (n)}; tile.first < tile.end; \
-         tile.first += (team).count * (team).size * CP_TILE)
+#define CP_FOR_TILES(team, tile, n)                                                                   \
+    for (cp_tile_range tile = {(team).index * (team).size * CP_TILE + (team).rank, (team).size, (n)}; \
+         tile.first < tile.end; tile.first += (team).count * (team).size * CP_TILE)
 #if CP_SERIAL
 #define CP_FOR_TILE(tile, k, i)                                                                        \
     for (size_t k = 0, i = tile.first,                                                                 \
