@@ -35,12 +35,17 @@ typedef struct cp_export {
     cp_grid grid;
     const cp_export_column *columns;
     uint32_t count, blocks;
-    uint64_t *workspace; /* [count + 1][events + 1] */
+    uint64_t *workspace; /* of cp_export_workspace bytes */
     char *to;
     const char *directory; /* both aligned to 16 bytes, like the length */
     char *directory_to;
     uint64_t directory_bytes;
 } cp_export;
+
+/* Each column's `events` + 1 starts, and then the `count` + 1 first tiles. */
+static inline size_t cp_export_workspace(size_t count, size_t events) {
+    return (count * (events + 1) + count + 1) * sizeof(uint64_t);
+}
 
 typedef struct cp_gpu {
     /* Starts card `card->index`, proves with a launch that it runs this build's code, and describes it. */

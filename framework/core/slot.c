@@ -16,7 +16,7 @@ static int reserve_memory(cp_slot *slot) {
         slot->no_rows = cp_pool_alloc(&slot->lasting, job->extent_count, sizeof(cp_extent), error);
     }
     const size_t directory = cp_directory_bytes(job, slot->room);
-    const size_t workspace = job->card ? (job->export_count + 1) * sizeof(uint64_t) * (slot->room + 1) : 0;
+    const size_t workspace = job->card ? cp_export_workspace(job->export_count, slot->room) : 0;
     if (error->status || cp_memory_reserve(&slot->arena, job->card, CP_ON_CARD,
                                            directory + slot->plan->arena_bytes * slot->room + workspace, error))
         return error->status;

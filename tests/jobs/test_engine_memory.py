@@ -142,3 +142,12 @@ def test_the_demo_chain_reads_nothing_that_it_did_not_write(calopipe):
     for poison in ("ones", "zeros"):
         calopipe("run", *job, "job.debug=true", f"job.poison={poison}", f"output.file={poison}.h5")
         calopipe("diff", "plain.h5", f"{poison}.h5")
+
+
+def test_many_more_exported_columns_than_events(run_job):
+    """A GPU's export then needs more room for the columns' places than for the events'."""
+    names = [f"step{i}" for i in range(150)]
+    chain = "".join(f"[{name}]\nmodule = toy_repeat\noffset = 1\n" for name in names)
+    run_job(SOURCE + chain + output(" ".join(names)), "input.events=24", "--batch=1")
+    for i in (0, 75, 149):
+        assert values(names[i]) == expected(range(24), offset=i + 1)
