@@ -48,10 +48,19 @@ CP_DEVICE uint32_t cp_edge_target(const cp_graph *graph, uint32_t edge) {
     return row == CP_NONE ? CP_NONE : cp_lookup_step(graph->chosen[row / 32], row % 32);
 }
 
+/* For the CPU: the lists of cells are scattered, so it fetches those of the nodes that come soon. */
+CP_DEVICE void cp_prefetch_edges(const cp_graph *graph, uint32_t node) {
+    if (!CP_SERIAL || !graph->of_cells || node + 16 >= graph->nodes)
+        return;
+    CP_PREFETCH(&graph->begin[graph->cell[node + 16]]);
+    CP_PREFETCH(&graph->target[graph->begin[graph->cell[node + 8]]]);
+}
+
 /* A thread points each node at its first smaller neighbour. It gives up on a long list, which would hold up the whole
  * launch for the sake of one shortcut. */
 CP_DEVICE void cp_eclcc_start(cp_team team, const cp_graph *graph, cp_eclcc work) {
     CP_FOR (team, node, graph->nodes) {
+        cp_prefetch_edges(graph, node);
         const cp_edge_range edges = cp_edges_of(graph, node);
         const uint32_t degree = edges.end - edges.begin;
         uint32_t smaller = CP_NONE;

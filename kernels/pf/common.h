@@ -4,6 +4,7 @@
 
 #include <calopipe/by_sampling.h>
 #include <calopipe/clusters.h>
+#include <calopipe/links.h>
 #include <calopipe/math.h>
 #include <calopipe/scan.h>
 #include <calopipe/sort.h>
@@ -32,9 +33,8 @@ CP_TABLE(pf_clusters, PF_CLUSTERS_COLUMNS)
 
 /* The geometry, at the addresses where kernels read it. */
 typedef struct pf_detector {
-    const uint8_t *sampling, *link_kind;
+    const uint8_t *sampling;
     const float *x, *y, *z, *eta, *phi;
-    const uint32_t *link_offsets, *link_cell;
 } pf_detector;
 
 static inline const float *pf_upload_column(cp_context *context, const cp_geometry *geometry, const float *column) {
@@ -42,23 +42,19 @@ static inline const float *pf_upload_column(cp_context *context, const cp_geomet
 }
 
 static inline pf_detector pf_upload_detector(cp_context *context, const cp_geometry *geometry) {
-    const size_t cells = geometry->cells, links = geometry->link_offsets[cells];
-    const pf_detector detector = {
-        (const uint8_t *)cp_upload(context, geometry->sampling, cells),
-        (const uint8_t *)cp_upload(context, geometry->link_kind, links),
-        pf_upload_column(context, geometry, geometry->x),
-        pf_upload_column(context, geometry, geometry->y),
-        pf_upload_column(context, geometry, geometry->z),
-        pf_upload_column(context, geometry, geometry->eta),
-        pf_upload_column(context, geometry, geometry->phi),
-        (const uint32_t *)cp_upload(context, geometry->link_offsets, (cells + 1) * sizeof(uint32_t)),
-        (const uint32_t *)cp_upload(context, geometry->link_cell, links * sizeof(uint32_t))};
+    const pf_detector detector = {(const uint8_t *)cp_upload(context, geometry->sampling, geometry->cells),
+                                  pf_upload_column(context, geometry, geometry->x),
+                                  pf_upload_column(context, geometry, geometry->y),
+                                  pf_upload_column(context, geometry, geometry->z),
+                                  pf_upload_column(context, geometry, geometry->eta),
+                                  pf_upload_column(context, geometry, geometry->phi)};
     return detector;
 }
 
-/* Whether a link is one of `neighbours`, a choice from PF_NEIGHBOURS. */
-CP_DEVICE bool pf_follows(const pf_detector *detector, uint32_t link, uint32_t neighbours) {
-    return detector->link_kind[link] < CP_LINK_CORNER + neighbours;
+/* In `setup`: the links of `neighbours`, a choice from PF_NEIGHBOURS. Returns CP_OK, or fails the callback. */
+static inline int pf_make_links(cp_context *context, uint32_t neighbours, cp_links *links) {
+    const cp_link_choice choice = {(uint32_t)(neighbours ? CP_2D_LINKS : CP_SIDE_LINKS), NULL, false};
+    return cp_make_links(context, choice, links);
 }
 
 /* How many cells of an ascending list are below `cell`. No branch depends on the cells. */

@@ -54,16 +54,22 @@ typedef struct pf_component {
     uint32_t *near; /* the event's */
 } pf_component;
 
+/* All that a tile takes from the geometry, side by side. The axis and `t0` are only for the depth correction. */
+typedef struct __attribute__((aligned(16))) pf_cell {
+    float x, y, z, radius, axis_x, axis_y, axis_z, t0;
+} pf_cell;
+
 /* The parameters of the fit. */
 typedef struct pf_model {
-    pf_detector detector;
-    const float *axis_x, *axis_y, *axis_z;
-    const float *depth, *position_threshold, *energy_scale, *shower_t0; /* by sampling */
-    uint32_t position_neighbours, max_iterations;
+    const pf_cell *cells;
+    const uint8_t *sampling;
+    cp_links position_neighbours;
+    const float *depth, *position_threshold, *energy_scale; /* by sampling */
+    uint32_t max_iterations;
     bool depth_correction;
     float sigma, per_sigma_squared, min_fraction, log_weight_offset;
     float heavy_share; /* a member with less than this share of the seed's energy has no weight in the position */
-    float radiation_length, preshower_t0, preshower_eta_min, preshower_eta_max;
+    float radiation_length;
     double stopping_tolerance;
 } pf_model;
 
@@ -87,39 +93,40 @@ CP_DEVICE uint32_t pf_cell_at(const pf_component *component, uint32_t slot) {
     return component->tile[slot / PF_LANES].cell[slot % PF_LANES];
 }
 
-/* The squared distance of a hit from a shower's centre, in mm^2. */
-CP_DEVICE float pf_distance(const pf_shower *shower, const pf_tile *tile, uint32_t lane) {
-    const float x = tile->x[lane] - shower->seed_x - shower->dx, y = tile->y[lane] - shower->seed_y - shower->dy;
-    const float z = tile->z[lane] - shower->seed_z - shower->dz;
+/* The squared distance from a shower's centre, in mm^2, of a point that is given from its seed. */
+CP_DEVICE float pf_from_centre(const pf_shower *shower, float x, float y, float z) {
+    x -= shower->dx;
+    y -= shower->dy;
+    z -= shower->dz;
     return x * x + y * y + z * z;
 }
 
-CP_DEVICE void pf_load_axis(const pf_model *model, pf_tile *tile, uint32_t lane, uint32_t sampling) {
-    const uint32_t cell = tile->cell[lane];
-    const double x = (double)tile->x[lane], y = (double)tile->y[lane], z = (double)tile->z[lane];
-    const float eta = cp_absf(model->detector.eta[cell]);
-    const bool behind_preshower = eta > model->preshower_eta_min && eta < model->preshower_eta_max;
-    tile->axis_x[lane] = model->axis_x[cell];
-    tile->axis_y[lane] = model->axis_y[cell];
-    tile->axis_z[lane] = model->axis_z[cell];
-    tile->radius[lane] = (float)cp_sqrt(x * x + y * y + z * z);
-    tile->t0[lane] = behind_preshower ? model->preshower_t0 : model->shower_t0[sampling];
+/* The same of a hit. */
+CP_DEVICE float pf_distance(const pf_shower *shower, const pf_tile *tile, uint32_t lane) {
+    return pf_from_centre(shower, tile->x[lane] - shower->seed_x, tile->y[lane] - shower->seed_y,
+                          tile->z[lane] - shower->seed_z);
 }
 
 /* Fills one lane. Clusters can compete for it only if it is `open`. */
 CP_DEVICE void pf_load_hit(const pf_model *model, pf_tile *tile, uint32_t lane, uint32_t cell, float energy,
                            bool open) {
-    const uint32_t sampling = model->detector.sampling[cell];
+    const uint32_t sampling = model->sampling[cell];
+    const pf_cell place = model->cells[cell];
     tile->cell[lane] = cell;
-    tile->x[lane] = model->detector.x[cell];
-    tile->y[lane] = model->detector.y[cell];
-    tile->z[lane] = model->detector.z[cell];
+    tile->x[lane] = place.x;
+    tile->y[lane] = place.y;
+    tile->z[lane] = place.z;
     tile->energy[lane] = energy;
     tile->least_total[lane] = open ? 1e-20f * model->energy_scale[sampling] : CP_INFINITYF;
     tile->inverse[lane] = 0;
     tile->position_threshold[lane] = model->position_threshold[sampling];
-    if (model->depth_correction)
-        pf_load_axis(model, tile, lane, sampling);
+    if (!model->depth_correction)
+        return;
+    tile->axis_x[lane] = place.axis_x;
+    tile->axis_y[lane] = place.axis_y;
+    tile->axis_z[lane] = place.axis_z;
+    tile->radius[lane] = place.radius;
+    tile->t0[lane] = place.t0;
 }
 
 /* The slot of a cell, or CP_NONE if it is not in the component. */
@@ -132,15 +139,12 @@ CP_DEVICE uint32_t pf_slot_of(const pf_component *component, uint32_t cell) {
 
 /* Lists a seed's position_neighbours, in the order of the links. Its centre is a mean over those and itself, so it can
  * never be farther from the seed than they are: that bounds the shower's reach for the whole fit. */
-CP_DEVICE void pf_list_neighbours(const pf_model *model, const pf_component *component, pf_seed *seed) {
-    const pf_detector *detector = &model->detector;
+CP_DEVICE void pf_list_neighbours(cp_team alone, const pf_model *model, const pf_component *component, pf_seed *seed) {
     const uint32_t cell = pf_cell_at(component, seed->shower[0].slot);
     uint32_t *near = component->near + seed->first_near, count = 0;
     float farthest = 0;
-    for (uint32_t link = detector->link_offsets[cell]; link < detector->link_offsets[cell + 1]; link++) {
-        if (!pf_follows(detector, link, model->position_neighbours))
-            continue;
-        const uint32_t slot = pf_slot_of(component, detector->link_cell[link]);
+    CP_FOR_LINKS (alone, model->position_neighbours, cell, neighbour) {
+        const uint32_t slot = pf_slot_of(component, neighbour);
         bool fresh = slot != CP_NONE;
         for (uint32_t i = 0; i < count; i++)
             fresh = fresh && near[i] != slot; /* two kinds of link may lead to one cell */
@@ -179,7 +183,7 @@ CP_DEVICE uint32_t pf_reaching_seeds(const pf_component *component, uint32_t til
 CP_DEVICE void pf_find_reach(cp_team team, const pf_model *model, const pf_component *component) {
     if (component->seeds > 1) {
         CP_FOR_RANKS (team, k, component->seeds)
-            pf_list_neighbours(model, component, &component->seed[k]);
+            pf_list_neighbours(cp_split(team, 1), model, component, &component->seed[k]);
         cp_barrier(team);
     }
     CP_FOR_RANKS (team, i, component->seeds * component->tile_words) {

@@ -20,14 +20,19 @@ CP_DEVICE float pf_height(const pf_shower *shower, float distance) {
     return shower->energy * pf_if(distance <= PF_LAST_DISTANCE, profile);
 }
 
-CP_DEVICE float pf_fraction(const pf_model *model, const pf_component *component, const pf_cluster *cluster,
-                            uint32_t tile, uint32_t lane) {
-    const float distance = pf_distance(&cluster->shower, &component->tile[tile], lane) * model->per_sigma_squared;
-    const float share = pf_height(&cluster->shower, distance) * component->tile[tile].inverse[lane];
+/* The fraction of a hit at a squared distance in mm^2 from the centre. */
+CP_DEVICE float pf_fraction_at(const pf_model *model, const pf_cluster *cluster, float apart, float inverse,
+                               int is_seed) {
+    const float distance = apart * model->per_sigma_squared, share = pf_height(&cluster->shower, distance) * inverse;
     const int member = ((distance < PF_MEMBER_DISTANCE) | (share > 0.9999f)) & (share > cluster->min_fraction);
     /* A number times its rounded inverse may fall one step short of 1 */
-    const int whole = (tile * PF_LANES + lane == cluster->shower.slot) | (share > 1 - 0x1p-23f);
-    return whole ? 1 : pf_if(member, share);
+    return is_seed | (share > 1 - 0x1p-23f) ? 1 : pf_if(member, share);
+}
+
+CP_DEVICE float pf_fraction(const pf_model *model, const pf_component *component, const pf_cluster *cluster,
+                            uint32_t tile, uint32_t lane) {
+    return pf_fraction_at(model, cluster, pf_distance(&cluster->shower, &component->tile[tile], lane),
+                          component->tile[tile].inverse[lane], tile * PF_LANES + lane == cluster->shower.slot);
 }
 
 CP_DEVICE float pf_deposit(const pf_model *model, const pf_component *component, const pf_cluster *cluster,
@@ -96,32 +101,58 @@ CP_DEVICE float pf_threshold_weight(float deposit, float threshold) {
     return cp_log_normalf(cp_maxf(deposit / threshold, 1));
 }
 
-CP_DEVICE void pf_add_to_centre(pf_mean *mean, uint32_t own, const pf_shower *shower, const pf_tile *tile,
-                                uint32_t lane, float deposit) {
-    pf_mean_add(mean, own, pf_threshold_weight(deposit, tile->position_threshold[lane]),
-                (double)(tile->x[lane] - shower->seed_x), (double)(tile->y[lane] - shower->seed_y),
-                (double)(tile->z[lane] - shower->seed_z));
-}
-
 /* The centre of a component's only cluster, as an offset from its seed. */
 CP_DEVICE pf_point pf_centre_of_all(cp_team group, const pf_model *model, const pf_component *component,
                                     const pf_cluster *cluster) {
     pf_mean mean = {{0}, {0}, {0}, {0}};
-    for (uint32_t tile = 0; tile < component->tiles; tile++)
-        PF_FOR_LANES (group, own, lane)
-            pf_add_to_centre(&mean, own, &cluster->shower, &component->tile[tile], lane,
-                             pf_deposit(model, component, cluster, tile, lane));
+    const pf_shower *shower = &cluster->shower;
+    for (uint32_t index = 0; index < component->tiles; index++) {
+        const pf_tile *tile = &component->tile[index];
+        PF_FOR_LANES (group, own, lane) {
+            const float deposit = pf_deposit(model, component, cluster, index, lane);
+            pf_mean_add(&mean, own, pf_threshold_weight(deposit, tile->position_threshold[lane]),
+                        (double)(tile->x[lane] - shower->seed_x), (double)(tile->y[lane] - shower->seed_y),
+                        (double)(tile->z[lane] - shower->seed_z));
+        }
+    }
     return pf_mean_offset(group, &mean, 0, PF_LEAST_WEIGHT);
+}
+
+/* Up to eight of a seed's neighbours, gathered so that the arithmetic on them vectorises. x, y and z are from the seed.
+ */
+typedef struct pf_neighbours {
+    float x[PF_OWN], y[PF_OWN], z[PF_OWN], energy[PF_OWN], inverse[PF_OWN], position_threshold[PF_OWN];
+} pf_neighbours;
+
+/* Lanes after the last neighbour get the seed, whose `inverse` is 0. */
+CP_DEVICE void pf_gather_neighbours(cp_team group, const pf_component *component, const pf_seed *seed,
+                                    const pf_shower *shower, uint32_t first, pf_neighbours *near) {
+    PF_FOR_LANES (group, own, lane) {
+        const uint32_t slot =
+            first + lane < seed->nears ? component->near[seed->first_near + first + lane] : shower->slot;
+        const pf_tile *tile = &component->tile[slot / PF_LANES];
+        near->x[own] = tile->x[slot % PF_LANES] - shower->seed_x;
+        near->y[own] = tile->y[slot % PF_LANES] - shower->seed_y;
+        near->z[own] = tile->z[slot % PF_LANES] - shower->seed_z;
+        near->energy[own] = tile->energy[slot % PF_LANES];
+        near->inverse[own] = tile->inverse[slot % PF_LANES];
+        near->position_threshold[own] = tile->position_threshold[slot % PF_LANES];
+    }
 }
 
 /* The centre of one of several clusters, as an offset from its seed. */
 CP_DEVICE pf_point pf_centre_of_neighbours(cp_team group, const pf_model *model, const pf_component *component,
                                            const pf_cluster *cluster, const pf_seed *seed) {
     pf_mean mean = {{0}, {0}, {0}, {0}};
-    PF_FOR_RANGE (group, own, i, seed->first_near, seed->first_near + seed->nears) {
-        const uint32_t slot = component->near[i];
-        pf_add_to_centre(&mean, own, &cluster->shower, &component->tile[slot / PF_LANES], slot % PF_LANES,
-                         pf_deposit(model, component, cluster, slot / PF_LANES, slot % PF_LANES));
+    for (uint32_t first = 0; first < seed->nears; first += PF_LANES) {
+        pf_neighbours near;
+        pf_gather_neighbours(group, component, seed, &cluster->shower, first, &near);
+        for (uint32_t own = 0; own < PF_OWN; own++) {
+            const float apart = pf_from_centre(&cluster->shower, near.x[own], near.y[own], near.z[own]);
+            const float deposit = pf_fraction_at(model, cluster, apart, near.inverse[own], 0) * near.energy[own];
+            pf_mean_add(&mean, own, pf_threshold_weight(deposit, near.position_threshold[own]), (double)near.x[own],
+                        (double)near.y[own], (double)near.z[own]);
+        }
     }
     const pf_tile *home = &component->tile[cluster->shower.slot / PF_LANES];
     const uint32_t lane = cluster->shower.slot % PF_LANES;

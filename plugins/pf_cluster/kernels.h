@@ -44,10 +44,13 @@ CP_DEVICE void make_keys(cp_team team, const cluster_state *self, cp_event event
         const bool known = hit != CP_NONE && hits.energy[hit] > 0, seed = known && hits.seed[hit];
         if (!known)
             cp_raise(event, NOT_A_HIT, cell);
-        if (!cp_has_sampling(&self->samplings, self->model.detector.sampling[cell]))
+        if (!cp_has_sampling(&self->samplings, self->model.sampling[cell]))
             cp_raise(event, OTHER_SAMPLING, cell);
         order.key[row] = pf_key(labels.label[row], row, seed);
         order.cluster[row] = seed;
+        CP_PREFETCH(&self->model.cells[cell]);
+        if (seed)
+            CP_PREFETCH(&self->model.position_neighbours.span[cell]);
         order.energy[row] = known ? hits.energy[hit] : 0;
     }
 }
@@ -55,14 +58,13 @@ CP_DEVICE void make_keys(cp_team team, const cluster_state *self, cp_event event
 /* A thread writes what the seed alone says of its cluster, and takes room for the list of its neighbours. */
 CP_DEVICE void plan_seed(const cluster_state *self, cp_event event, pf_order order, uint32_t place) {
     const uint32_t row = pf_key_row(order.key[place]), cell = cp_components_read(event, self->labels).cell[row];
-    const uint32_t *links = &self->model.detector.link_offsets[cell];
     const fitted clusters = fitted_write(event, self->clusters);
     pf_seed *seed = &pf_seeds_of(pf_work_write(event, self->scratch.work))[order.seeds_before[place]];
     seed->cluster = order.cluster[row];
-    seed->first_near = pf_take(event, self->scratch.words, links[1] - links[0]);
+    seed->first_near = pf_take(event, self->scratch.words, self->model.position_neighbours.span[cell].count);
     clusters.seed_cell[seed->cluster] = cell;
     clusters.topo_cell[seed->cluster] = (uint32_t)(order.key[place] >> 32);
-    clusters.depth[seed->cluster] = self->model.depth[self->model.detector.sampling[cell]];
+    clusters.depth[seed->cluster] = self->model.depth[self->model.sampling[cell]];
 }
 
 /* One team groups the hits by component, numbers the clusters, and queues the components that have a seed. */

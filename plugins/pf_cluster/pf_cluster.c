@@ -61,21 +61,38 @@ static int configure(void *state, cp_context *context) {
     return CP_OK;
 }
 
+static pf_cell describe_cell(const cluster_state *self, const cp_geometry *geometry, uint32_t index) {
+    pf_cell cell = {geometry->x[index], geometry->y[index], geometry->z[index], 0, 0, 0, 0, 0};
+    if (!self->depth_correction)
+        return cell;
+    const double x = (double)cell.x, y = (double)cell.y, z = (double)cell.z;
+    const float eta = cp_absf(geometry->eta[index]);
+    cell.radius = (float)cp_sqrt(x * x + y * y + z * z);
+    cell.axis_x = geometry->axis_x[index];
+    cell.axis_y = geometry->axis_y[index];
+    cell.axis_z = geometry->axis_z[index];
+    cell.t0 = eta > self->preshower_eta_min && eta < self->preshower_eta_max
+                  ? self->preshower_t0
+                  : cp_by_sampling(self->shower_t0, &self->samplings, geometry->sampling[index]);
+    return cell;
+}
+
+static const pf_cell *upload_cells(const cluster_state *self, cp_context *context, const cp_geometry *geometry) {
+    pf_cell *cells = (pf_cell *)cp_alloc(context, geometry->cells, sizeof *cells);
+    for (uint32_t index = 0; cells && index < geometry->cells; index++)
+        cells[index] = describe_cell(self, geometry, index);
+    return (const pf_cell *)cp_upload(context, cells, geometry->cells * sizeof *cells);
+}
+
 static int setup(void *state, cp_context *context) {
     cluster_state *self = (cluster_state *)state;
     const cp_geometry *geometry = cp_get_geometry(context);
     pf_model *model = &self->model;
-    model->detector = pf_upload_detector(context, geometry);
-    if (self->depth_correction) {
-        model->axis_x = pf_upload_column(context, geometry, geometry->axis_x);
-        model->axis_y = pf_upload_column(context, geometry, geometry->axis_y);
-        model->axis_z = pf_upload_column(context, geometry, geometry->axis_z);
-    }
+    model->cells = upload_cells(self, context, geometry);
+    model->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, geometry->cells);
     model->depth = cp_upload_by_sampling(context, self->depth, &self->samplings);
     model->position_threshold = cp_upload_by_sampling(context, self->position_threshold, &self->samplings);
     model->energy_scale = cp_upload_by_sampling(context, self->energy_scale, &self->samplings);
-    model->shower_t0 = cp_upload_by_sampling(context, self->shower_t0, &self->samplings);
-    model->position_neighbours = self->position_neighbours;
     model->max_iterations = (uint32_t)self->max_iterations;
     model->depth_correction = self->depth_correction;
     model->sigma = self->shower_sigma;
@@ -84,11 +101,8 @@ static int setup(void *state, cp_context *context) {
     model->log_weight_offset = self->log_weight_offset;
     model->heavy_share = 0.99f * cp_expf(-self->log_weight_offset);
     model->radiation_length = self->radiation_length;
-    model->preshower_t0 = self->preshower_t0;
-    model->preshower_eta_min = self->preshower_eta_min;
-    model->preshower_eta_max = self->preshower_eta_max;
     model->stopping_tolerance = self->stopping_tolerance;
-    return CP_OK;
+    return pf_make_links(context, self->position_neighbours, &model->position_neighbours);
 }
 
 static int size(const void *state, cp_context *context) {

@@ -16,6 +16,7 @@ typedef struct seeds_state {
     cp_table hits, lookup, marks;
     uint32_t detector_cells, most_hits;
     pf_detector detector;
+    cp_links links;
     const float *least_hit, *least_seed, *least_seed_et; /* by sampling */
 } seeds_state;
 
@@ -37,6 +38,7 @@ static const cp_port ports[] = {CP_CELLS_INPUT(seeds_state),
 typedef struct seeds_event {
     cp_cells_const cells;
     cp_cell_finder finder;
+    cp_team alone;
     marks marks;
 } seeds_event;
 
@@ -45,6 +47,8 @@ CP_DEVICE bool passes_seed_cuts(const seeds_state *self, uint32_t cell, float en
     const uint32_t sampling = detector->sampling[cell];
     if (energy < self->least_seed[sampling])
         return false;
+    if (self->least_seed_et[sampling] == 0)
+        return true;
     const double x = (double)detector->x[cell], y = (double)detector->y[cell], z = (double)detector->z[cell];
     const double across = x * x + y * y, e = (double)energy, least = (double)self->least_seed_et[sampling];
     return e * e * across >= least * least * (across + z * z);
@@ -52,13 +56,9 @@ CP_DEVICE bool passes_seed_cuts(const seeds_state *self, uint32_t cell, float en
 
 /* Whether a kept neighbour has more energy or, `among_candidates`, whether one is a candidate of lower index. */
 CP_DEVICE bool is_beaten(const seeds_state *self, const seeds_event *view, uint32_t row, bool among_candidates) {
-    const pf_detector *detector = &self->detector;
     const uint32_t cell = view->cells.cell[row];
-    for (uint32_t link = detector->link_offsets[cell]; link < detector->link_offsets[cell + 1]; link++) {
-        if (!pf_follows(detector, link, self->seed_neighbours) ||
-            (among_candidates && detector->link_cell[link] > cell))
-            continue;
-        const uint32_t other = cp_cell_row(view->finder, detector->link_cell[link]);
+    CP_FOR_LINKS (view->alone, self->links, cell, neighbour) {
+        const uint32_t other = among_candidates && neighbour > cell ? CP_NONE : cp_cell_row(view->finder, neighbour);
         if (other == CP_NONE || !view->marks.kept[other])
             continue;
         if (among_candidates ? view->marks.candidate[other] : view->cells.energy[other] > view->cells.energy[row])
@@ -70,7 +70,7 @@ CP_DEVICE bool is_beaten(const seeds_state *self, const seeds_event *view, uint3
 /* One team reads the event's cells and writes the whole product. */
 CP_KERNEL_AS(find_seeds, seeds_state, CP_SHAPE_TEAM, 512, 2) {
     const seeds_event view = {cp_cells_read(event, self->cells.table), cp_find_cells(event, self->cells),
-                              marks_write(event, self->marks)};
+                              cp_split(team, 1), marks_write(event, self->marks)};
     CP_FOR_RANKS (team, row, view.cells.rows) {
         const uint32_t sampling = self->detector.sampling[view.cells.cell[row]];
         view.marks.kept[row] = view.cells.energy[row] >= self->least_hit[sampling];
@@ -84,6 +84,10 @@ CP_KERNEL_AS(find_seeds, seeds_state, CP_SHAPE_TEAM, 512, 2) {
         const uint32_t row = view.marks.row[hit];
         hits.cell[hit] = view.cells.cell[row];
         hits.energy[hit] = view.cells.energy[row];
+        CP_PREFETCH(&self->links.span[hits.cell[hit]]);
+    }
+    CP_FOR_RANKS (team, hit, kept) {
+        const uint32_t row = view.marks.row[hit];
         view.marks.candidate[row] =
             passes_seed_cuts(self, hits.cell[hit], hits.energy[hit]) && !is_beaten(self, &view, row, false);
     }
@@ -116,7 +120,7 @@ static int setup(void *state, cp_context *context) {
     self->least_hit = cp_upload_by_sampling(context, self->hit_threshold, &self->samplings);
     self->least_seed = cp_upload_by_sampling(context, self->seed_threshold, &self->samplings);
     self->least_seed_et = cp_upload_by_sampling(context, self->seed_et_threshold, &self->samplings);
-    return CP_OK;
+    return pf_make_links(context, self->seed_neighbours, &self->links);
 }
 
 /* Later modules size themselves from the product, so it asks for no more rows than the samplings have cells. */
