@@ -6,11 +6,6 @@
 #include <pf/fit.h>
 #include <pf/layout.h>
 
-#ifndef PF_FIT_THREADS
-#define PF_FIT_THREADS 256
-#define PF_FIT_RESIDENT 2
-#endif
-
 #define FITTED_COLUMNS(X) \
     PF_CLUSTERS_COLUMNS(X) X(uint32_t, topo_cell, 1, CP_CELL_INDEX, "", "the label of the topological cluster")
 CP_TABLE(fitted, FITTED_COLUMNS)
@@ -139,7 +134,7 @@ CP_DEVICE void fit_component(cp_team team, const cluster_state *self, cp_event e
 
 /* Teams, then warps, then groups take components from their queue until it is empty, so a long fit holds up only its
  * own team. The groups of a warp take theirs together, which keeps them in step. */
-CP_KERNEL_AS(fit_components, cluster_state, CP_SHAPE_WIDE, PF_FIT_THREADS, PF_FIT_RESIDENT) {
+CP_KERNEL_AS(fit_components, cluster_state, CP_SHAPE_WIDE, 512, 2) {
     const pf_work work = pf_work_write(event, self->scratch.work);
     for (uint32_t queue = 0; queue < PF_CLASSES; queue++) {
         const cp_team taker = pf_alone(queue == PF_FOR_TEAM ? team : cp_split(team, 32));
