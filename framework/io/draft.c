@@ -16,6 +16,8 @@ static void start_file(cp_draft *draft, const char *format, cp_error *error) {
     draft->disk.descriptor = draft->file.descriptor;
     cp_hdf5_lock();
     const hid_t access = cp_disk_access(&draft->disk);
+    if (!draft->options.compression) /* the page cache takes an aligned chunk in one piece */
+        H5Pset_alignment(access, CP_CHUNK_BYTES / 4 * 3, CP_CHUNK_BYTES);
     draft->id = H5Fcreate(draft->file.temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     cp_draft_check(draft, draft->id, "", error);
     cp_hdf5_close(access);

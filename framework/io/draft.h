@@ -6,6 +6,8 @@
 
 #include <calopipe/partial.h>
 
+enum { CP_CHUNK_BYTES = 256 << 10 };
+
 struct cp_draft {
     cp_partial file;
     cp_draft_options options;

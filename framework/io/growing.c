@@ -14,7 +14,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { CHUNK_BYTES = 256 << 10, MOST_BUFFERED_BYTES = 32 << 10, WRITE_BACK_BYTES = 16 << 20 };
+enum { MOST_BUFFERED_BYTES = 32 << 10, WRITE_BACK_BYTES = 16 << 20 };
 
 struct cp_growing {
     cp_draft *draft;
@@ -53,7 +53,7 @@ static cp_growing *start_growing(cp_draft *draft, const char *name, cp_type type
         dataset->row_bytes = cp_type_size(type);
         for (uint32_t i = 1; i < rank; i++)
             dataset->row_bytes *= dataset->shape[i] = shape[i];
-        dataset->chunk_rows = MAX(CHUNK_BYTES / MAX(dataset->row_bytes, 1), 1);
+        dataset->chunk_rows = MAX(CP_CHUNK_BYTES / MAX(dataset->row_bytes, 1), 1);
     }
     if (dataset && dataset->name && dataset->unit)
         return dataset;
