@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
@@ -11,6 +13,8 @@
 #define nvtxRangePushA(name) ((void)(name))
 #define nvtxRangePop() ((void)0)
 #endif
+
+enum { SMALL_PAGE = 4096, HUGE_PAGE = 2 << 20 };
 
 struct cp_queue {
     int device;
@@ -71,6 +75,7 @@ static const char *open_card(cp_card *card) {
     snprintf(card->name, sizeof card->name, "%s", properties.name);
     card->multiprocessors = (uint32_t)properties.multiProcessorCount;
     card->free_bytes = free_bytes;
+    card->pins_in_place = properties.canUseHostPointerForRegisteredMem;
     /* Code built for an older architecture has no barrier between blocks, whatever card runs it. */
     card->largest_cluster = properties.clusterLaunch && code.ptxVersion >= 90 ? 16 : 1;
     while (card->largest_cluster > 1 && !cluster_fits(card->largest_cluster, (int)properties.sharedMemPerBlockOptin))
@@ -78,16 +83,38 @@ static const char *open_card(cp_card *card) {
     return NULL;
 }
 
+/* Huge pages are pinned several times faster than the driver's own, and are zeroed here, outside its lock. */
+static void *pin_huge_pages(size_t bytes) {
+    const size_t page = bytes >= HUGE_PAGE ? (size_t)HUGE_PAGE : (size_t)sysconf(_SC_PAGESIZE);
+    bytes = (bytes + page - 1) / page * page;
+    char *data = (char *)aligned_alloc(page, bytes);
+    if (!data)
+        return NULL;
+    if (page == HUGE_PAGE)
+        madvise(data, bytes, MADV_HUGEPAGE);
+    for (size_t at = 0; at < bytes; at += SMALL_PAGE)
+        data[at] = 0;
+    if (!reason(cudaHostRegister(data, bytes, cudaHostRegisterMapped)))
+        return data;
+    free(data);
+    return NULL;
+}
+
 static void *allocate(const cp_card *card, bool pinned, size_t bytes) {
     void *data = NULL;
     cudaSetDevice(card->index);
+    if (pinned && card->pins_in_place)
+        return pin_huge_pages(bytes);
     return reason(pinned ? cudaHostAlloc(&data, bytes, cudaHostAllocMapped) : cudaMalloc(&data, bytes)) ? NULL : data;
 }
 
 static void release(const cp_card *card, bool pinned, void *data) {
     cudaSetDevice(card->index);
     pthread_rwlock_wrlock(&recording);
-    reason(pinned ? cudaFreeHost(data) : cudaFree(data));
+    if (!pinned || !card->pins_in_place)
+        reason(pinned ? cudaFreeHost(data) : cudaFree(data));
+    else if (!reason(cudaHostUnregister(data)))
+        free(data);
     pthread_rwlock_unlock(&recording);
 }
 

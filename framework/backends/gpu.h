@@ -13,6 +13,7 @@ typedef struct cp_card {
     char name[256];
     uint32_t multiprocessors;
     uint32_t largest_cluster; /* blocks that can meet at a barrier */
+    bool pins_in_place;       /* kernels reach pinned memory of the host's own at the same address */
     uint64_t free_bytes;
 } cp_card;
 
