@@ -89,9 +89,6 @@ CP_INLINE bool cp_event_flagged(cp_event event) {
 #define CP_LAUNCH_GRID(name, self, grid) \
     cp_launch_cuda((const void *)name, self, &grid, (cp_shape)name##_shape, name##_threads)
 
-#ifndef PDL_FROM
-#define PDL_FROM 12030
-#endif
 /* A lone event's kernels are started while the one before still runs. This waits for that, and lets the next start. */
 CP_DEVICE void cp_await_launch(void) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
@@ -119,7 +116,7 @@ static inline void cp_launch_cuda(const void *kernel, const void *self, const cp
         if (teams > 8)
             cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
     }
-    if (hopper && grid->events == 1 && CUDART_VERSION >= PDL_FROM) { /* from 12.3 on, graphs keep this */
+    if (hopper && grid->events == 1 && CUDART_VERSION >= 12030) { /* from 12.3 on, graphs keep this */
         cudaLaunchAttribute *const early = &attributes[config.numAttrs++];
         early->id = cudaLaunchAttributeProgrammaticStreamSerialization;
         early->val.programmaticStreamSerializationAllowed = 1;

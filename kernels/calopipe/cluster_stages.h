@@ -56,6 +56,7 @@ typedef struct cp_cluster_stages {
     const cp_direction *direction;
 } cp_cluster_stages;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define CP_STAGES_PORTS_AT(state, at)                                                                              \
     CP_PORT(state, at.cells.table, CP_ROLE_INPUT, 0, "cells", "", NULL, cp_cells, "the event's cells"),            \
         CP_PORT(state, at.cells.lookup, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "cells", "_lookup", NULL, cp_lookup, ""), \
@@ -64,12 +65,13 @@ typedef struct cp_cluster_stages {
         CP_PORT(state, at.entries, CP_ROLE_SCRATCH, 0, NULL, "entries", NULL, cp_entries, ""),                     \
         CP_PORT(state, at.groups, CP_ROLE_SCRATCH, 0, NULL, "groups", NULL, cp_groups, "")
 #define CP_CLUSTER_STAGES_PORTS(state) CP_STAGES_PORTS_AT(state, build)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
-#ifndef CP_GROUP_THREADS
-#define CP_GROUP_THREADS 512
+#ifndef CP_MEDIUM_GROUP
+#define CP_MEDIUM_GROUP 160
 #endif
 /* A group gets a few lanes up to the first size, a warp up to the second, and then a whole team. */
-enum { CP_SMALL_GROUP = CP_SUM_BLOCK, CP_MEDIUM_GROUP = 256 };
+enum { CP_SMALL_GROUP = CP_SUM_BLOCK, CP_GROUP_THREADS = 512 };
 
 /* A group and its gathered entries. A team with nothing to do gets one of size 0. */
 typedef struct cp_group {
@@ -99,19 +101,21 @@ CP_DEVICE cp_group cp_queued_group(cp_groups groups, size_t place, bool there) {
 }
 
 /* Calls `function(self, event, some team, group)` for each group that has entries. Small teams are in step. */
-#define CP_EACH_GROUP(function, self, event, team, groups)                                                           \
-    do {                                                                                                             \
-        const cp_team warp_ = cp_reversed(cp_split(team, 32)), lanes_ = cp_in_step(cp_split(warp_, CP_SUM_LANES));   \
-        const uint32_t small_ = (groups).queued[0], medium_ = (groups).queued[1], parts_ = warp_.size / lanes_.size; \
-        CP_FOR_TEAMS (team, place_, (groups).queued[2])                                                              \
-            function(self, event, team, cp_large_group(groups, place_));                                             \
-        CP_FOR_TEAMS (warp_, task_, CP_SERIAL ? 0 : medium_ + (small_ + parts_ - 1) / parts_) {                      \
-            const uint32_t place_ = (task_ - medium_) * parts_ + cp_place_in_warp(lanes_);                           \
-            if (task_ < medium_)                                                                                     \
-                function(self, event, warp_, cp_queued_group(groups, (groups).rows - 1 - task_, true));              \
-            else                                                                                                     \
-                function(self, event, lanes_, cp_queued_group(groups, place_, place_ < small_));                     \
-        }                                                                                                            \
+#define CP_EACH_GROUP(function, self, event, team, groups)                                              \
+    do {                                                                                                \
+        CP_UNUSED const cp_team warp_ = cp_reversed(cp_split(team, 32)),                                \
+                                lanes_ = cp_in_step(cp_split(warp_, CP_SUM_LANES));                     \
+        CP_UNUSED const uint32_t small_ = (groups).queued[0], medium_ = (groups).queued[1],             \
+                                 parts_ = warp_.size / lanes_.size;                                     \
+        CP_FOR_TEAMS (team, place_, (groups).queued[2])                                                 \
+            function(self, event, team, cp_large_group(groups, place_));                                \
+        CP_FOR_TEAMS (warp_, task_, CP_SERIAL ? 0 : medium_ + (small_ + parts_ - 1) / parts_) {         \
+            const uint32_t place_ = (task_ - medium_) * parts_ + cp_place_in_warp(lanes_);              \
+            if (task_ < medium_)                                                                        \
+                function(self, event, warp_, cp_queued_group(groups, (groups).rows - 1 - task_, true)); \
+            else                                                                                        \
+                function(self, event, lanes_, cp_queued_group(groups, place_, place_ < small_));        \
+        }                                                                                               \
     } while (0)
 
 #define CP_GROUP_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_WIDE, CP_GROUP_THREADS, 1024 / CP_GROUP_THREADS)

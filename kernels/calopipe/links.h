@@ -124,6 +124,18 @@ static inline uint32_t cp_share_lists(cp_span *span, uint32_t *step, uint32_t ce
     return size;
 }
 
+/* Uploads `span`, which is from cp_alloc, and a copy of the `size` steps. */
+static inline int cp_upload_links(cp_context *context, const cp_span *span, const uint32_t *steps, size_t size,
+                                  cp_links *links) {
+    uint32_t *const kept = (uint32_t *)cp_alloc(context, size + 1, sizeof *kept);
+    if (!kept)
+        return CP_ERROR;
+    memcpy(kept, steps, size * sizeof *kept);
+    links->span = (const cp_span *)cp_upload(context, span, cp_get_geometry(context)->cells * sizeof *span);
+    links->step = (const uint32_t *)cp_upload(context, kept, (size + 1) * sizeof *kept);
+    return links->span && links->step ? CP_OK : CP_ERROR;
+}
+
 /* In `setup`: makes and uploads the lists. Returns CP_OK, or fails the callback. */
 static inline int cp_make_links(cp_context *context, cp_link_choice choice, cp_links *links) {
     enum { SEEN_BITS = 14 };
@@ -137,14 +149,7 @@ static inline int cp_make_links(cp_context *context, cp_link_choice choice, cp_l
     if (!span || !seen || !all)
         return CP_ERROR;
     (choice.reverse ? cp_list_reverse_links : cp_list_links)(geometry, choice, span, all);
-    const size_t size = (size_t)cp_share_lists(span, all, geometry->cells, seen, SEEN_BITS) + 1;
-    uint32_t *const step = (uint32_t *)cp_alloc(context, size, sizeof *step);
-    if (!step)
-        return CP_ERROR;
-    memcpy(step, all, size * sizeof *step);
-    links->span = (const cp_span *)cp_upload(context, span, geometry->cells * sizeof *span);
-    links->step = (const uint32_t *)cp_upload(context, step, size * sizeof *step);
-    return links->span && links->step ? CP_OK : CP_ERROR;
+    return cp_upload_links(context, span, all, cp_share_lists(span, all, geometry->cells, seen, SEEN_BITS), links);
 }
 
 #endif

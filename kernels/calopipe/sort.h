@@ -79,25 +79,37 @@ CP_DEVICE void cp_sort(cp_team team, uint64_t *keys, uint64_t *spare, uint32_t c
         cp_sort_network(team, keys, count);
 }
 
-/* Sorts a few keys whose upper halves are distinct into `sorted`: each counts those below it. */
-CP_DEVICE void cp_sort_few(cp_team team, const uint64_t *keys, uint64_t *sorted, uint32_t count) {
-    cp_barrier(team);
-    for (uint32_t first = team.rank; first < count; first += 4 * team.size) {
-        uint32_t own[4], below[4] = {0, 0, 0, 0};
+/* Each thread places `share` keys at a time, a constant of at most 4. */
+CP_DEVICE void cp_sort_by_counting(cp_team team, const uint64_t *keys, uint64_t *sorted, uint32_t count,
+                                   uint32_t share) {
+    for (uint32_t first = team.rank; first < count; first += share * team.size) {
+        uint64_t own[4] = {0, 0, 0, 0};
+        uint32_t below[4] = {0, 0, 0, 0};
         CP_UNROLL
-        for (uint32_t k = 0; k < 4; k++)
-            own[k] = first + k * team.size < count ? (uint32_t)(keys[first + k * team.size] >> 32) : 0;
+        for (uint32_t k = 0; k < share; k++)
+            own[k] = first + k * team.size < count ? keys[first + k * team.size] : 0;
         for (uint32_t j = 0; j < count; j++) {
             const uint32_t other = (uint32_t)(keys[j] >> 32);
             CP_UNROLL
-            for (uint32_t k = 0; k < 4; k++)
-                below[k] += other < own[k];
+            for (uint32_t k = 0; k < share; k++)
+                below[k] += other < (uint32_t)(own[k] >> 32);
         }
         CP_UNROLL
-        for (uint32_t k = 0; k < 4; k++)
+        for (uint32_t k = 0; k < share; k++)
             if (first + k * team.size < count)
-                sorted[below[k]] = keys[first + k * team.size];
+                sorted[below[k]] = own[k];
     }
+}
+
+/* Sorts a few keys whose upper halves are distinct into `sorted`: each counts those below it. */
+CP_DEVICE void cp_sort_few(cp_team team, const uint64_t *keys, uint64_t *sorted, uint32_t count) {
+    cp_barrier(team);
+    if (team.size > 32)
+        cp_sort_by_counting(team, keys, sorted, count, 1);
+    else if (!team.in_step && count <= 2 * team.size)
+        cp_sort_by_counting(team, keys, sorted, count, 2);
+    else
+        cp_sort_by_counting(team, keys, sorted, count, 4);
     cp_barrier(team);
 }
 

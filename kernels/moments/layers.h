@@ -8,16 +8,17 @@
 
 #include "moments/state.h"
 
-#ifndef LAYER_THREADS
-#define LAYER_THREADS 256
+#ifndef LAYER_RESIDENT
+#define LAYER_RESIDENT 4
 #endif
 /* Samplings that are tallied in one pass, and the sizes of the sets. */
-enum { LAYER_WINDOW = 32, LAYER_WARP_BITS = 9, LAYER_TEAM_BITS = CP_SERIAL || LAYER_THREADS == 256 ? 12 : 11 };
+enum { LAYER_WINDOW = 32, LAYER_THREADS = 256, LAYER_WARP_BITS = 9, LAYER_TEAM_BITS = 12 };
 
 typedef struct layer_tallies {
     uint32_t low[LAYER_WINDOW], high[LAYER_WINDOW]; /* of the energy; a GPU has no fast 64-bit atomics here */
     uint32_t largest[LAYER_WINDOW];                 /* the bits of a float */
-    uint32_t members[LAYER_WINDOW], rim[LAYER_WINDOW], unowned[LAYER_WINDOW];
+    uint32_t members[LAYER_WINDOW];
+    uint32_t around[3][LAYER_WINDOW]; /* cells of the cluster itself, of another, and of none */
 } layer_tallies;
 
 CP_DEVICE double layers_energy(const layer_tallies *tallies, uint32_t s) {
@@ -33,8 +34,14 @@ CP_DEVICE bool layers_surround(const moments_state *self, cp_team team, const mo
         const uint32_t cell = of->cell[i];
         if (CP_SERIAL && i + 24 < of->following) {
             CP_PREFETCH(&links.span[of->cell[i + 24]]);
+            CP_PREFETCH(&self->traits[of->cell[i + 24]]);
             CP_PREFETCH(&of->cells.energy[of->finder.identity ? of->cell[i + 24] : 0]);
             CP_PREFETCH(&owners[of->finder.identity ? of->cell[i + 24] : 0]);
+        }
+        if (!CP_SERIAL) {
+            CP_PREFETCH(&links.span[cell]);
+            CP_PREFETCH(&self->traits[cell]);
+            CP_PREFETCH(&of->cells.energy[cp_cell_row(of->finder, cell)]);
         }
         if (owners[cp_cell_row(of->finder, cell)] == of->first + i)
             cp_set_add_links(around, team, links, cell);
@@ -49,19 +56,17 @@ CP_DEVICE uint32_t layers_tally(const moments_state *self, cp_team team, const m
     uint32_t present = 0;
     CP_FOR_RANKS (team, s, LAYER_WINDOW) {
         tallies->low[s] = tallies->high[s] = tallies->largest[s] = 0;
-        tallies->members[s] = tallies->rim[s] = tallies->unowned[s] = 0;
+        tallies->members[s] = tallies->around[0][s] = tallies->around[1][s] = tallies->around[2][s] = 0;
     }
     CP_FOR_RANKS (team, place, cp_set_size(team, around)) {
         const uint32_t cell = cp_set_key(around, place), row = cp_cell_row(of->finder, cell),
-                       s = self->sampling[cell] - base;
+                       s = (self->traits[cell] >> 8) - base;
         const uint32_t owner = !of->finder.identity && row == CP_NONE ? CP_NONE : owners[row];
-        if (s < LAYER_WINDOW) {
-            cp_atomic_add(&tallies->rim[s], owner - of->first >= of->count);
-            cp_atomic_add(&tallies->unowned[s], owner == CP_NONE);
-        }
+        if (s < LAYER_WINDOW)
+            cp_atomic_add(&tallies->around[(owner - of->first >= of->count) + (owner == CP_NONE)][s], 1);
     }
     CP_FOR_RANKS (team, i, of->count) {
-        const uint32_t s = self->sampling[of->cell[i]] - base;
+        const uint32_t s = (self->traits[of->cell[i]] >> 8) - base;
         const float energy = of->cells.energy[cp_cell_row(of->finder, of->cell[i])];
         if (s >= LAYER_WINDOW)
             continue;
@@ -96,8 +101,9 @@ CP_DEVICE void layers_write(const moments_state *self, cp_event event, cp_team t
             out.energy_sampling[first + s] = (float)(layers_energy(tallies, s) * unit);
         for (; present && team.rank == 0; present &= present - 1) {
             const uint32_t s = cp_count_bits(~present & (present - 1));
-            const double energy = tallies->rim[s] ? cp_max(layers_energy(tallies, s), 0) : 0;
-            isolated += energy * moment_ratio(tallies->unowned[s], tallies->rim[s]);
+            const uint32_t rim = tallies->around[1][s] + tallies->around[2][s];
+            const double energy = rim ? cp_max(layers_energy(tallies, s), 0) : 0;
+            isolated += energy * tallies->around[2][s] / (rim + !rim);
             rimmed += energy;
             core += (double)cp_bits_float(tallies->largest[s]);
         }
@@ -150,7 +156,7 @@ CP_DEVICE void layers_of_event(const moments_state *self, cp_event event, cp_tea
             return;
 }
 
-CP_KERNEL_AS(moments_layers, moments_state, CP_SHAPE_WIDE, LAYER_THREADS, 1024 / LAYER_THREADS) {
+CP_KERNEL_AS(moments_layers, moments_state, CP_SHAPE_WIDE, LAYER_THREADS, LAYER_RESIDENT) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->cells), layers_of_event(self, event, team, finder));
 }
 

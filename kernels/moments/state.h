@@ -164,7 +164,7 @@ typedef struct moments_state {
     double origin[3], direction[3];
     uint32_t samplings;
     const moment_cell *cell;
-    const uint8_t *sampling, *roles; /* by cell, and by sampling */
+    const uint16_t *traits; /* by cell: sampling << 8 | roles */
     cp_links side_links;
     cp_noise noise;
     moment_fronts fronts;

@@ -70,7 +70,8 @@ typedef struct chunk_items {
     double e[CHUNK_ITEMS], inverse_distance[CHUNK_ITEMS];
     float x[CHUNK_ITEMS], y[CHUNK_ITEMS], z[CHUNK_ITEMS], volume[CHUNK_ITEMS], eta[CHUNK_ITEMS], phi[CHUNK_ITEMS];
     float sigma[CHUNK_ITEMS];
-    uint32_t cell[CHUNK_ITEMS], traits[CHUNK_ITEMS]; /* sampling << 16 | roles << 8 | flags */
+    uint32_t cell[CHUNK_ITEMS], row[CHUNK_ITEMS];
+    uint32_t traits[CHUNK_ITEMS]; /* sampling << 16 | roles << 8 | flags */
 } chunk_items;
 
 /* Whether item j can be among the first `count` members. A GPU thread takes all its items, so that their loads overlap.
@@ -84,6 +85,11 @@ CP_DEVICE uint32_t chunk_items_in(uint32_t count) {
 #else
 #define CHUNK_UNROLL
 #endif
+#define CHUNK_FOR_ITEMS(j, count) \
+    CHUNK_UNROLL                  \
+    for (uint32_t j = 0; (j) < chunk_items_in(count); (j)++)
+
+enum { CHUNK_HAS_PULSE = ROLE_TILE << 8 | CP_HIT_TIMED | CP_HIT_BAD };
 
 CP_DEVICE void chunk_gather(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder,
                             uint32_t first, uint32_t count, chunk_items *items) {
@@ -93,19 +99,27 @@ CP_DEVICE void chunk_gather(const moments_state *self, cp_event event, cp_team t
         const uint32_t cell = members.cell[m], row = finder.identity ? cell : 0;
         CP_PREFETCH(&self->cell[cell]);
         CP_PREFETCH(&cells.energy[row]);
+        CP_PREFETCH(&self->traits[cell]);
         CP_PREFETCH(&cells.gain[row]);
         CP_PREFETCH(&cells.flags[row]);
         CP_PREFETCH(self->wants_noise ? &self->noise.sigma.value[cell] : NULL);
     }
-    CHUNK_UNROLL
-    for (uint32_t j = 0; j < chunk_items_in(count); j++) {
+    float weight[CHUNK_ITEMS], energy[CHUNK_ITEMS];
+    uint32_t gain[CHUNK_ITEMS];
+    CHUNK_FOR_ITEMS (j, count) {
         const uint32_t i = team.rank + j * CHUNK_THREADS, m = first + (i < count ? i : count - 1);
-        const uint32_t cell = members.cell[m], row = cp_cell_row(finder, cell), sampling = self->sampling[cell];
-        const moment_cell at = self->cell[cell];
-        const float energy = cells.energy[row], real = (float)(i < count);
-        const float sigma = self->wants_noise ? cp_noise_of(&self->noise, event, cell, cells.gain[row], energy) : 0;
-        items->e[j] = moment_energy(self, members.weight[m] * real, energy);
-        items->sigma[j] = cp_bits_float(cp_float_bits(sigma) & (0 - (uint32_t)(i < count)));
+        items->row[j] = items->cell[j] = members.cell[m];
+        weight[j] = members.weight[m] * (float)(i < count);
+    }
+    if (!finder.identity) {
+        CHUNK_FOR_ITEMS (j, count)
+            items->row[j] = cp_cell_row(finder, items->cell[j]);
+    }
+    CHUNK_FOR_ITEMS (j, count) {
+        const moment_cell at = self->cell[items->cell[j]];
+        energy[j] = cells.energy[items->row[j]];
+        gain[j] = cells.gain[items->row[j]];
+        items->traits[j] = (uint32_t)self->traits[items->cell[j]] << 8 | cells.flags[items->row[j]];
         items->x[j] = at.x;
         items->y[j] = at.y;
         items->z[j] = at.z;
@@ -113,8 +127,22 @@ CP_DEVICE void chunk_gather(const moments_state *self, cp_event event, cp_team t
         items->eta[j] = at.eta;
         items->phi[j] = at.phi;
         items->inverse_distance[j] = at.inverse_distance;
-        items->cell[j] = cell;
-        items->traits[j] = sampling << 16 | (uint32_t)self->roles[sampling] << 8 | cells.flags[row];
+    }
+    if (self->noise.plain) {
+        CHUNK_FOR_ITEMS (j, count)
+            items->sigma[j] = cp_gain_value(self->noise.sigma, items->cell[j], gain[j]);
+    } else {
+        CHUNK_FOR_ITEMS (j, count)
+            items->sigma[j] =
+                self->wants_noise ? cp_noise_of(&self->noise, event, items->cell[j], gain[j], energy[j]) : 0;
+    }
+    CHUNK_FOR_ITEMS (j, count) {
+        const uint32_t real = 0 - (uint32_t)(team.rank + j * CHUNK_THREADS < count),
+                       pulse = items->traits[j] & CHUNK_HAS_PULSE;
+        items->e[j] = moment_energy(self, weight[j], energy[j]);
+        items->sigma[j] = cp_bits_float(cp_float_bits(items->sigma[j]) & real);
+        CP_PREFETCH(&cells.time[pulse ? items->row[j] : 0]);
+        CP_PREFETCH(&cells.quality[pulse ? items->row[j] : 0]);
     }
 }
 
@@ -204,8 +232,7 @@ CP_DEVICE void chunk_add_pulse(const moments_state *self, double (*sum)[CHUNK_LA
 CP_DEVICE moment_leaders chunk_leaders(cp_team team, const chunk_items *items, uint32_t count) {
     moment_leaders own = {{0, 0}, 0, {0, 0}, 0};
     uint64_t significance[CHUNK_ITEMS];
-    CHUNK_UNROLL
-    for (uint32_t j = 0; j < chunk_items_in(count); j++) {
+    CHUNK_FOR_ITEMS (j, count) {
         const double sigma = (double)items->sigma[j];
         significance[j] = cp_double_bits((sigma > 0 ? items->e[j] : 0) / (sigma > 0 ? sigma : 1) + 0.0);
     }
@@ -254,9 +281,8 @@ CP_DEVICE void chunk_sums(const moments_state *self, cp_event event, cp_team tea
     double pulses[2 * CP_SUM_LANES][CHUNK_LANES] = {{0}};
     CHUNK_UNROLL
     for (uint32_t j = 0; j < (CHUNK_THREADS > 1 ? (uint32_t)CHUNK_ITEMS : count); j++)
-        if (items.traits[j] & (ROLE_TILE << 8 | CP_HIT_TIMED | CP_HIT_BAD) && team.rank + j * CHUNK_THREADS < count)
-            chunk_add_pulse(self, pulses, j % CHUNK_LANES, cells, cp_cell_row(finder, items.cell[j]), items.e[j],
-                            items.traits[j]);
+        if (items.traits[j] & CHUNK_HAS_PULSE && team.rank + j * CHUNK_THREADS < count)
+            chunk_add_pulse(self, pulses, j % CHUNK_LANES, cells, items.row[j], items.e[j], items.traits[j]);
     chunk_fold(team, pulses, 2 * CP_SUM_LANES, sums + SUM_PULSES, idle ? 0 : PULSE_COUNT);
 
     const moment_leaders leaders = chunk_leaders(team, &items, count);

@@ -1,34 +1,36 @@
-/* From the sums of a cluster's chunks to the moments that need no axis. One thread takes a cluster. */
+/* From the sums of a cluster's chunks to the moments that need no axis. */
 #ifndef CP_MOMENTS_TOTALS_H
 #define CP_MOMENTS_TOTALS_H
 
 #include "moments/state.h"
 
-/* Adds `count` of the sums over a cluster's chunks, from sum `first` on. */
-CP_DEVICE void totals_add(const moments_state *self, cp_event event, uint32_t cluster, uint32_t first, uint32_t count,
-                          double *total) {
+/* A warp for each cluster: adds its later chunks to its first. */
+CP_KERNEL(moments_add_chunks, moments_state) {
     const moment_ranges_const ranges = moment_ranges_read(event, self->ranges);
-    const double *sums =
-        moment_chunks_read(event, self->chunks).sums + (size_t)ranges.chunk[cluster] * SUM_COUNT + first;
-    cp_sum_zero(total, count);
-    for (uint32_t m = ranges.first[cluster]; m < ranges.first[cluster + 1]; m += CP_SUM_BLOCK, sums += SUM_COUNT) {
-        CP_UNROLL
-        for (uint32_t k = 0; k < count; k++)
-            total[k] += sums[k];
+    const moment_chunks chunks = moment_chunks_write(event, self->chunks);
+    const cp_team warp = cp_split(team, 32);
+    CP_FOR_TEAMS (warp, cluster, cp_rows(event, self->clusters)) {
+        const size_t count = (ranges.first[cluster + 1] - ranges.first[cluster] + CP_SUM_BLOCK - 1) / CP_SUM_BLOCK;
+        double *const sums = chunks.sums + (size_t)ranges.chunk[cluster] * SUM_COUNT;
+        moment_leaders *const parts = (moment_leaders *)chunks.leaders + ranges.chunk[cluster];
+        if (count < 2)
+            continue;
+        CP_FOR_RANKS (warp, k, SUM_COUNT) {
+            double total = sums[k];
+            for (size_t chunk = 1; chunk < count; chunk++)
+                total += sums[chunk * SUM_COUNT + k];
+            sums[k] = total;
+        }
+        if (warp.rank != warp.size - 1)
+            continue;
+        moment_leaders all = parts[0];
+        for (size_t chunk = 1; chunk < count; chunk++) {
+            moment_offer_energy(&all, parts[chunk].energy[1], parts[chunk].cell[1]);
+            moment_offer_energy(&all, parts[chunk].energy[0], parts[chunk].cell[0]);
+            moment_offer_significance(&all, parts[chunk].significance, parts[chunk].tie);
+        }
+        parts[0] = all;
     }
-}
-
-CP_DEVICE moment_leaders totals_leaders(const moments_state *self, cp_event event, uint32_t cluster) {
-    const moment_ranges_const ranges = moment_ranges_read(event, self->ranges);
-    const moment_leaders *part =
-        (const moment_leaders *)moment_chunks_read(event, self->chunks).leaders + ranges.chunk[cluster];
-    moment_leaders all = {{0, 0}, 0, {0, 0}, 0};
-    for (uint32_t m = ranges.first[cluster]; m < ranges.first[cluster + 1]; m += CP_SUM_BLOCK, part++) {
-        moment_offer_energy(&all, part->energy[1], part->cell[1]);
-        moment_offer_energy(&all, part->energy[0], part->cell[0]);
-        moment_offer_significance(&all, part->significance, part->tie);
-    }
-    return all;
 }
 
 /* The centre, and both matrices of second moments about it. */
@@ -83,9 +85,8 @@ CP_DEVICE void totals_means(const moments_state *self, cp_event event, uint32_t 
 }
 
 /* Times, qualities and bad cells. `any` is whether the cluster has positive members. */
-CP_DEVICE void totals_pulses(const moments_state *self, cp_event event, uint32_t cluster, bool any) {
-    double total[PULSE_COUNT];
-    totals_add(self, event, cluster, SUM_PULSES, PULSE_COUNT, total);
+CP_DEVICE void totals_pulses(const moments_state *self, cp_event event, uint32_t cluster, const double *total,
+                             bool any) {
     const moment_columns out = moment_columns_write(event, self->columns);
     const double time = moment_ratio(total[PULSE_TIME], total[PULSE_TIMED]);
     const double energy = (double)cp_clusters_read(event, self->clusters).energy[cluster];
@@ -104,11 +105,18 @@ CP_DEVICE void totals_of_cluster(const moments_state *self, cp_event event, uint
     const moment_sums sums = moment_sums_write(event, self->sums);
     const cp_clusters_const clusters = cp_clusters_read(event, self->clusters);
     const moment_cell seed = self->cell[clusters.seed_cell[cluster]];
-    const moment_leaders leaders = totals_leaders(self, event, cluster);
-    double total[SUM_PULSES];
+    const moment_ranges_const ranges = moment_ranges_read(event, self->ranges);
+    const moment_chunks_const chunks = moment_chunks_read(event, self->chunks);
+    moment_leaders leaders = {{0, 0}, 0, {0, 0}, 0};
+    double total[SUM_COUNT] = {0};
     if (CP_SERIAL && cluster + 4 < clusters.rows)
         CP_PREFETCH(&self->cell[clusters.seed_cell[cluster + 4]]);
-    totals_add(self, event, cluster, 0, SUM_PULSES, total);
+    if (ranges.first[cluster + 1] > ranges.first[cluster]) {
+        leaders = ((const moment_leaders *)chunks.leaders)[ranges.chunk[cluster]];
+        CP_UNROLL
+        for (uint32_t k = 0; k < SUM_COUNT; k++)
+            total[k] = chunks.sums[(size_t)ranges.chunk[cluster] * SUM_COUNT + k];
+    }
     sums.positive[cluster] = total[SUM_E];
     sums.magnitude[cluster] = total[SUM_MAGNITUDE];
     sums.positives[cluster] = (uint32_t)total[SUM_POSITIVES];
@@ -120,7 +128,7 @@ CP_DEVICE void totals_of_cluster(const moments_state *self, cp_event event, uint
     }
     totals_shape(self, event, cluster, &seed, total);
     totals_means(self, event, cluster, &seed, total, &leaders);
-    totals_pulses(self, event, cluster, total[SUM_E] > 0);
+    totals_pulses(self, event, cluster, total + SUM_PULSES, total[SUM_E] > 0);
 }
 
 #endif

@@ -22,7 +22,7 @@ CP_TABLE(grow_tags, TAGS_COLUMNS)
     X(uint32_t, row, 1, 0, "", "")                                     \
     X(uint64_t, origin, 1, 0, "", "rank key of the nearest best seed") \
     X(uint32_t, parent, 1, 0, "", "union-find over the entries")       \
-    X(uint32_t, group, 1, 0, "", "")
+    X(uint32_t, group, 1, 0, "", "of a root")
 CP_TABLE(grow_core, CORE_COLUMNS)
 
 #define JOINS_COLUMNS(X) X(uint32_t, entry, 2, 0, "", "two core cells of one cluster")
@@ -233,49 +233,15 @@ CP_DEVICE void grow_front(const topo_grow *self, cp_event event, cp_team team, c
                 if (cp_list_put(&joins, k, known >> k & 1, &at)) {
                     joined[2 * (size_t)at] = entry;
                     joined[2 * (size_t)at + 1] = (found[k] >> 2) - 1;
+                    if (!CP_SERIAL &&
+                        begin == 0) /* ECL-CC's start at a smaller neighbour, which the others have already */
+                        cp_atomic_min(&core.parent[entry], (found[k] >> 2) - 1);
                 }
             }
         }
     }
     cp_list_close(&queue);
     cp_list_close(&joins);
-}
-
-/* One team: unites the core cells, and makes a group of each set. A core that fits is kept in shared memory. */
-CP_DEVICE void grow_make_groups(const topo_grow *self, cp_event event, cp_team team, uint32_t count, uint32_t joins) {
-    enum { NEAR = CP_SERIAL ? 1 : 11 * 1024 };
-    CP_SHARED(team, uint32_t, near, NEAR);
-    const grow_core core = grow_core_write(event, self->core);
-    const cp_groups groups = cp_groups_write(event, self->build.groups);
-    const uint32_t *const joined = grow_joins_read(event, self->joins).entry;
-    uint32_t *const parent = count < NEAR ? near : core.parent;
-    CP_FOR_RANKS (team, entry, count < NEAR ? count : 0)
-        near[entry] = core.parent[entry];
-    cp_barrier(team);
-    CP_FOR_TILES (team, tile, joins) {
-        uint32_t a[CP_TILE], b[CP_TILE];
-        CP_FOR_TILE (tile, k, i) {
-            a[k] = joined[2 * (size_t)i];
-            b[k] = joined[2 * (size_t)i + 1];
-        }
-        CP_FOR_TILE (tile, k, i)
-            cp_unite(parent, a[k], b[k]);
-    }
-    cp_barrier(team);
-    cp_list list = cp_list_open(event, self->build.groups);
-    CP_FOR_RANKS (team, entry, count) {
-        uint32_t at;
-        core.group[entry] = 0;
-        if (parent[entry] == entry && cp_list_take(&list, true, &at)) {
-            core.group[entry] = at;
-            groups.seed[at] = groups.size[at] = 0;
-        }
-    }
-    cp_list_close(&list);
-    cp_barrier(team);
-    CP_FOR_RANKS (team, entry, count)
-        if (parent[entry] != entry)
-            core.group[entry] = core.group[cp_root(parent, entry)];
 }
 
 CP_DEVICE void grow_rounds(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder) {
@@ -296,44 +262,68 @@ CP_DEVICE void grow_rounds(const topo_grow *self, cp_event event, cp_team team, 
         }
         cp_event_barrier(team);
     }
-    if (team.index == 0 && cp_list_rows(event, self->joins) != CP_NONE)
-        grow_make_groups(self, event, team, end, cp_list_rows(event, self->joins));
 }
 
-/* Afterwards each clustered row's tag names a core cell of its cluster, and each core cell has its group. */
+/* Afterwards each clustered row's tag names a core cell of its cluster. */
 CP_JOINT_KERNEL(grow_flood, topo_grow) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->build.cells), grow_rounds(self, event, team, finder));
+}
+
+/* A thread for each join. */
+CP_KERNEL(grow_unite, topo_grow) {
+    const grow_joins_const joins = grow_joins_read(event, self->joins);
+    uint32_t *const parent = grow_core_write(event, self->core).parent;
+    CP_FOR (team, i, joins.rows)
+        cp_unite(parent, joins.entry[2 * (size_t)i], joins.entry[2 * (size_t)i + 1]);
+}
+
+/* A thread for each core cell: finds its root, and makes a group of each root. */
+CP_KERNEL(grow_make_groups, topo_grow) {
+    const grow_core core = grow_core_write(event, self->core);
+    const cp_groups groups = cp_groups_write(event, self->build.groups);
+    cp_list list = cp_list_open(event, self->build.groups);
+    CP_FOR (team, entry, core.rows) {
+        const uint32_t root = cp_root(core.parent, entry);
+        uint32_t at;
+        cp_store(&core.parent[entry], root);
+        if (root == entry && cp_list_take(&list, true, &at)) {
+            core.group[entry] = at;
+            groups.seed[at] = groups.size[at] = 0;
+        }
+    }
+    cp_list_close(&list);
 }
 
 /* Makes an entry of each row that was claimed, and makes each group's best core cell its seed. */
 CP_KERNEL(grow_collect, topo_grow) {
     const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
-    const uint32_t *const group = grow_core_read(event, self->core).group;
+    const grow_core_const core = grow_core_read(event, self->core);
     const cp_entries entries = cp_entries_write(event, self->build.entries);
     cp_list list = cp_list_open(event, self->build.entries);
-    CP_FOR_TILES (team, tile, cp_rows(event, self->core) ? cp_rows(event, self->build.cells.table) : 0) {
-        uint32_t groups[CP_TILE], claimed = 0, at;
+    CP_FOR_TILES (team, tile, core.rows ? cp_rows(event, self->build.cells.table) : 0) {
+        uint32_t places[CP_TILE], claimed = 0, at;
+        const uint32_t first = list.next[0];
         CP_FOR_TILE (tile, k, row)
-            groups[k] = tags[row] >> 2;
-        CP_FOR_TILE (tile, k, row) {
-            claimed |= cp_list_bit(groups[k], k);
-            groups[k] = group[groups[k] - (groups[k] != 0)] | (0 - (uint32_t)(groups[k] == 0));
-        }
+            places[k] = tags[row] >> 2;
+        CP_FOR_TILE (tile, k, row)
+            claimed |= cp_list_bit(places[k], k);
         cp_list_book(&list, claimed, CP_AT_ONCE);
         CP_FOR_TILE (tile, k, row)
-            if (cp_list_put(&list, k, groups[k] != CP_NONE, &at)) {
-                entries.group[at] = groups[k];
+            if (cp_list_put(&list, k, places[k], &at)) {
+                entries.group[at] = CP_SERIAL ? places[k] : core.group[core.parent[places[k] - 1]];
                 entries.item[at] = cp_item((uint32_t)row, 1);
             }
+        for (at = first; CP_SERIAL && at < list.next[0] && at < list.capacity;
+             at++) /* only for the rows that were kept */
+            entries.group[at] = core.group[core.parent[entries.group[at] - 1]];
     }
     cp_list_close(&list);
     const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
-    const grow_core_const core = grow_core_read(event, self->core);
     uint64_t *const seeds = cp_groups_write(event, self->build.groups).seed;
     CP_FOR (cp_reversed(team), entry, core.rows) {
         const uint32_t row = core.row[entry];
         const bool seed = tags[row] & TAG_FIXED; /* its own origin */
-        cp_atomic_max64(&seeds[group[entry]],
+        cp_atomic_max64(&seeds[core.group[core.parent[entry]]],
                         seed ? core.origin[entry]
                              : grow_rank(self, grow_row_significance(self, event, cells, row), cells.cell[row]));
     }

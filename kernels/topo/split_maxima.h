@@ -123,6 +123,35 @@ CP_KERNEL(split_list_peaks, topo_split) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->build.cells), split_find_peaks(self, event, team, finder));
 }
 
+/* Whether a row with that state makes the candidate of that rank no maximum. */
+CP_DEVICE bool split_beats(const float *energy, uint32_t row, uint32_t state, uint64_t rank) {
+    return (state & STATE_KIND) == STATE_PRIMARY ||
+           ((state & STATE_KIND) == STATE_CANDIDATE && cp_rank_key(energy[row], row) > rank);
+}
+
+/* A warp for each secondary candidate: drops it if a better peak is in the list of the cells before and behind it. */
+CP_KERNEL(split_test_columns, topo_split) {
+    const split_peaks peaks = split_peaks_write(event, self->peaks);
+    const cp_cell_finder finder = cp_find_cells(event, self->build.cells);
+    const uint32_t *const states = split_states_read(event, self->states).state;
+    const float *const energy = cp_cells_read(event, self->build.cells.table).energy;
+    const cp_team warp = cp_split(team, 32);
+    CP_FOR_TEAMS (warp, peak, peaks.rows) {
+        const uint32_t row = peaks.row[peak], cell = cp_row_cell(finder, row);
+        const uint64_t rank = cp_rank_key(energy[row], row);
+        if ((states[row] & STATE_KIND) == STATE_PRIMARY)
+            continue;
+        CP_FOR_LINKED_ROWS (warp, self->columns, finder, cell, rows) {
+            uint32_t state[CP_AT_ONCE];
+            split_read_states(finder, states, rows, state);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                if (split_beats(energy, rows[k], state[k], rank))
+                    cp_store(&peaks.stands[peak], false);
+        }
+    }
+}
+
 typedef enum split_walk_end { WALK_CLEAR, WALK_BEATEN, WALK_FULL } split_walk_end;
 
 /* Follows `links` from a candidate as far as they go, through cells with or without a hit. `seen` starts empty. */
@@ -140,9 +169,9 @@ CP_DEVICE split_walk_end split_walk(const topo_split *self, cp_event event, cp_t
         bool beaten = false;
         CP_FOR_RANKS (team, i, end - begin) {
             const uint32_t cell = cp_set_key(seen, begin + i), other = cp_cell_row(finder, cell);
-            const uint32_t kind = other == CP_NONE ? 0 : states[other] & STATE_KIND;
+
             cp_set_add_links(seen, team, links, cell);
-            beaten |= kind == STATE_PRIMARY || (kind == STATE_CANDIDATE && cp_rank_key(energy[other], other) > rank);
+            beaten |= other != CP_NONE && split_beats(energy, other, states[other], rank);
         }
         if (cp_team_or(team, beaten))
             return cp_set_size(team, seen) == CP_NONE ? WALK_FULL : WALK_BEATEN;
@@ -152,8 +181,8 @@ CP_DEVICE split_walk_end split_walk(const topo_split *self, cp_event event, cp_t
 
 enum { WALK_BITS = CP_SERIAL ? 11 : 9, WALK_THREADS = 128 };
 
-/* A warp for each side of a secondary candidate: drops it if a better peak lies before or behind it. */
-CP_KERNEL_AS(split_test_candidates, topo_split, CP_SHAPE_WIDE, WALK_THREADS, 8) {
+/* The same for the candidates that have no such list, with a warp for each side. */
+CP_KERNEL_AS(split_walk_columns, topo_split, CP_SHAPE_WIDE, WALK_THREADS, 8) {
     CP_SHARED(team, uint32_t, words, WALK_THREADS / 32 * CP_SET_WORDS(WALK_BITS));
     const split_peaks peaks = split_peaks_write(event, self->peaks);
     const cp_team warp = cp_split(team, 32);
@@ -161,7 +190,8 @@ CP_KERNEL_AS(split_test_candidates, topo_split, CP_SHAPE_WIDE, WALK_THREADS, 8) 
     cp_set home = {NULL, NULL, NULL, 0, 0};
     CP_FOR_TEAMS (warp, task, 2 * peaks.rows) {
         const uint32_t peak = task / 2, row = peaks.row[peak];
-        if ((states[row] & STATE_KIND) == STATE_PRIMARY || (CP_SERIAL && !peaks.stands[peak]))
+        if ((states[row] & STATE_KIND) == STATE_PRIMARY ||
+            self->columns.span[cp_row_cell(cp_find_cells(event, self->build.cells), row)].first != CP_NONE)
             continue;
         if (!home.slots)
             home = cp_set_open(warp, words + (size_t)(team.rank / warp.size) * CP_SET_WORDS(WALK_BITS), WALK_BITS);

@@ -24,12 +24,6 @@ CP_DEVICE bool split_has_free_cells(const split_views *at, uint32_t parent) {
     return at->parents.taken[parent] < at->parents.first[parent + 1] - at->parents.first[parent];
 }
 
-CP_DEVICE void split_read_states(const split_views *at, const uint32_t rows[CP_AT_ONCE], uint32_t states[CP_AT_ONCE]) {
-    CP_UNROLL
-    for (uint32_t k = 0; k < CP_AT_ONCE; k++)
-        states[k] = cp_is_row(at->finder, rows[k]) ? cp_peek(&at->states[rows[k]]) : 0;
-}
-
 /* Makes the groups, and the first front from the peaks that stand. False if a table is too small. */
 CP_DEVICE bool split_start(const topo_split *self, cp_event event, cp_team team, const split_views *at) {
     const uint32_t parents = cp_rows(event, self->clusters);
@@ -72,7 +66,7 @@ CP_DEVICE void split_claim(const topo_split *self, cp_event event, cp_team team,
             uint32_t state[CP_AT_ONCE], won = 0, place;
             if (CP_SERIAL && !cp_is_row(at->finder, rows[0]))
                 continue;
-            split_read_states(at, rows, state);
+            split_read_states(at->finder, at->states, rows, state);
             CP_UNROLL
             for (uint32_t k = 0; k < CP_AT_ONCE; k++)
                 if (CP_SERIAL || state[k] == vacant)
@@ -104,7 +98,7 @@ CP_DEVICE void split_rank_claims(const topo_split *self, cp_team team, const spl
     CP_FOR_LINKED_ROWS (team, self->reverse_links, at->finder, cell, rows) {
         uint32_t its[CP_AT_ONCE];
         uint64_t keys[CP_AT_ONCE];
-        split_read_states(at, rows, its);
+        split_read_states(at->finder, at->states, rows, its);
         CP_UNROLL
         for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
             const bool in_front = its[k] - 1 - begin < end - begin;
@@ -193,7 +187,7 @@ CP_DEVICE void split_spread(const topo_split *self, cp_event event, cp_team team
             continue;
         CP_FOR_LINKED_ROWS (lanes, self->links, at->finder, cell, rows) {
             uint32_t state[CP_AT_ONCE], won = 0, place;
-            split_read_states(at, rows, state);
+            split_read_states(at->finder, at->states, rows, state);
             CP_UNROLL
             for (uint32_t k = 0; k < CP_AT_ONCE; k++)
                 if (state[k] == (STATE_FREE | parent))

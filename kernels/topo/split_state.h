@@ -67,11 +67,20 @@ typedef struct topo_split {
     cp_cluster_stages build;
     cp_table states, parents, high, peaks, fronts, shared, pool;
 
-    cp_links all_links, links, reverse_links, inward_links, outward_links;
+    cp_links all_links, links, reverse_links, columns;
+    cp_links inward_links, outward_links; /* only if some cell's column is not listed */
     const uint8_t *sampling;
     const split_position *position;
 } topo_split;
 
 enum { SPLIT_NO_HIT, SPLIT_OVERLAP, SPLIT_NO_SEED };
+
+/* The states of the rows of CP_FOR_LINKED_ROWS. */
+CP_DEVICE void split_read_states(cp_cell_finder finder, const uint32_t *states, const uint32_t rows[CP_AT_ONCE],
+                                 uint32_t found[CP_AT_ONCE]) {
+    CP_UNROLL
+    for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+        found[k] = cp_is_row(finder, rows[k]) ? cp_peek(&states[rows[k]]) : 0;
+}
 
 #endif

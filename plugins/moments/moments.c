@@ -106,8 +106,8 @@ static bool uses_any(const moments_state *self, cp_context *context, uint32_t fi
 static int setup_cells(moments_state *self, cp_context *context) {
     const cp_geometry *const geometry = cp_get_geometry(context);
     moment_cell *const cells = (moment_cell *)cp_alloc(context, geometry->cells, sizeof *cells);
-    uint8_t *const roles = (uint8_t *)cp_alloc(context, geometry->samplings, 1);
-    if (!cells || !roles)
+    uint16_t *const traits = (uint16_t *)cp_alloc(context, geometry->cells, sizeof *traits);
+    if (!cells || !traits)
         return CP_ERROR;
     for (uint32_t i = 0; i < geometry->cells; i++) {
         const double x = (double)geometry->x[i] - self->origin[0], y = (double)geometry->y[i] - self->origin[1];
@@ -120,14 +120,13 @@ static int setup_cells(moments_state *self, cp_context *context) {
                                   geometry->phi[i],
                                   distance > 0 ? 1 / distance : 0};
         cells[i] = cell;
+        const uint32_t s = geometry->sampling[i];
+        traits[i] = (uint16_t)(s << 8 | cp_has_sampling(&self->em_samplings, s) * ROLE_EM |
+                               cp_has_sampling(&self->tile_samplings, s) * ROLE_TILE |
+                               cp_has_sampling(&self->untimed_samplings, s) * ROLE_UNTIMED);
     }
-    for (uint32_t s = 0; s < geometry->samplings; s++)
-        roles[s] = (uint8_t)(cp_has_sampling(&self->em_samplings, s) * ROLE_EM |
-                             cp_has_sampling(&self->tile_samplings, s) * ROLE_TILE |
-                             cp_has_sampling(&self->untimed_samplings, s) * ROLE_UNTIMED);
     self->cell = (const moment_cell *)cp_upload(context, cells, geometry->cells * sizeof *cells);
-    self->roles = (const uint8_t *)cp_upload(context, roles, geometry->samplings);
-    self->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, geometry->cells);
+    self->traits = (const uint16_t *)cp_upload(context, traits, geometry->cells * sizeof *traits);
     return CP_OK;
 }
 
@@ -168,6 +167,7 @@ static int produce(const void *state, cp_context *context) {
     CP_LAUNCH(context, moments_index, self, members / 2 + cp_capacity(context, self->owners) / 16);
     CP_LAUNCH(context, moments_plan, self, members);
     CP_LAUNCH(context, moments_sum, self, CHUNK_THREADS * (uint64_t)cp_capacity(context, self->chunks));
+    CP_LAUNCH(context, moments_add_chunks, self, 16 * clusters);
     CP_LAUNCH(context, moments_finish, self, clusters);
     if (self->fronts.count)
         CP_LAUNCH(context, moments_depth, self, 8 * clusters);

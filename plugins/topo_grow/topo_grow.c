@@ -124,6 +124,8 @@ static int produce(const void *state, cp_context *context) {
     else
         CP_LAUNCH(context, grow_classify_any, self, rows);
     CP_LAUNCH(context, grow_flood, self, cp_capacity(context, self->core));
+    CP_LAUNCH(context, grow_unite, self, cp_capacity(context, self->joins) / 2);
+    CP_LAUNCH(context, grow_make_groups, self, cp_capacity(context, self->core) / 2);
     CP_LAUNCH(context, grow_collect, self, rows / CP_AT_ONCE);
     cp_launch_stages(context, &self->build);
     return CP_OK;

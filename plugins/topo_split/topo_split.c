@@ -1,4 +1,5 @@
 /* The module topo_split: splits clusters around their local maxima, as ATLAS does. */
+#include "topo/split_columns.h"
 #include "topo/split_maxima.h"
 #include "topo/split_regrow.h"
 #include "topo/split_weights.h"
@@ -48,10 +49,13 @@ static int setup_links(topo_split *self, cp_context *context) {
         return CP_ERROR;
     self->all_links = self->links;
     choice.reverse = true;
+    bool listed = true;
     return cp_make_links(context, choice, &self->reverse_links) ||
            (choice.kinds_for && cp_make_links(context, all, &self->all_links)) ||
-           (self->secondary_samplings.entries && (cp_make_links(context, inward, &self->inward_links) ||
-                                                  cp_make_links(context, outward, &self->outward_links)));
+           (self->secondary_samplings.entries && split_make_columns(context, &self->secondary_samplings, inward.kinds,
+                                                                    outward.kinds, &self->columns, &listed)) ||
+           (!listed && (cp_make_links(context, inward, &self->inward_links) ||
+                        cp_make_links(context, outward, &self->outward_links)));
 }
 
 static int setup(void *state, cp_context *context) {
@@ -93,7 +97,9 @@ static int produce(const void *state, cp_context *context) {
     CP_LAUNCH(context, split_mark, self, members);
     CP_LAUNCH(context, split_list_peaks, self, CP_LINK_LANES * (uint64_t)cp_capacity(context, self->high));
     if (self->secondary_samplings.entries)
-        CP_LAUNCH(context, split_test_candidates, self, 64 * (uint64_t)cp_capacity(context, self->peaks));
+        CP_LAUNCH(context, split_test_columns, self, 32 * (uint64_t)cp_capacity(context, self->peaks));
+    if (self->inward_links.span)
+        CP_LAUNCH(context, split_walk_columns, self, 64 * (uint64_t)cp_capacity(context, self->peaks));
     CP_LAUNCH(context, split_regrow, self, members);
     CP_LAUNCH(context, split_collect, self, members);
     CP_LAUNCH(context, cp_gather_groups, &self->build, members);

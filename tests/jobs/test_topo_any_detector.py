@@ -16,7 +16,8 @@ def planar():
     for out, up, right, kind in [(0, 0, -1, 0), (0, 0, 1, 1), (0, -1, 0, 2), (0, 1, 0, 3), (-1, 0, 0, 5), (1, 0, 0, 6)]:
         to = np.stack([layer + out, row + up, column + right])
         inside = np.all((to >= 0) & (to < [[LAYERS], [SIDE], [SIDE]]), axis=0)
-        links += [(a, b, kind) for a, b in zip(np.flatnonzero(inside), np.array([SIDE**2, SIDE, 1]) @ to[:, inside])]
+        targets = np.array([SIDE**2, SIDE, 1]) @ to[:, inside]
+        links += [(a, b, kind) for a, b in zip(np.flatnonzero(inside), targets, strict=True)]
     return {"cells": cells, "links": links, "samplings": [(f"L{i}", "ECAL") for i in range(LAYERS)]}
 
 
