@@ -112,7 +112,7 @@ static float median_milliseconds(cp_graph graph, cp_eclcc work) {
         cudaEventRecord(start);
         step<0><<<blocks, THREADS>>>(graph, work);
         step<1><<<blocks, THREADS>>>(graph, work);
-        step<2><<<blocks, THREADS>>>(graph, work);
+        step<2><<<4 * blocks, THREADS>>>(graph, work); /* the queued lists differ widely in length */
         step<3><<<blocks, THREADS>>>(graph, work);
         cudaEventRecord(stop);
         cudaEventSynchronize(stop);
