@@ -250,6 +250,7 @@ CP_DEVICE uint64_t cp_team_broadcast(CP_UNUSED cp_team team, uint64_t value, CP_
 
 /* The sum, the bitwise or and the maximum of one value from each thread of a team. All threads get the result. */
 CP_TEAM_REDUCTION(cp_team_add, uint32_t, 0u, a + b)
+CP_TEAM_REDUCTION(cp_team_add64, uint64_t, 0u, a + b)
 CP_TEAM_REDUCTION(cp_team_or, uint32_t, 0u, a | b)
 CP_TEAM_REDUCTION(cp_team_max, uint32_t, 0u, a > b ? a : b)
 CP_TEAM_REDUCTION(cp_team_max64, uint64_t, 0u, a > b ? a : b)

@@ -182,7 +182,7 @@ static uint64_t default_batch(const cp_job *job, const cp_plan *plan) {
     uint64_t rows = 1;
     CP_EACH (cp_rowset, table, job->tables)
         rows += table->filled ? plan->capacity[table->extent] : 0;
-    return cp_least(512, cp_least(6100000 / rows, (384 << 20) / plan->bytes));
+    return cp_least(512, cp_least(12100000 / rows, (640 << 20) / plan->bytes));
 }
 
 uint32_t cp_plan_batch(const cp_job *job, const cp_plan *plan, uint64_t wanted) {

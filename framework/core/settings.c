@@ -24,7 +24,7 @@ const cp_param cp_job_params[] = {
     CP_INT(cp_settings, streams, "4", "", 1, 64, "batches in flight on a GPU"),
     CP_BOOL(cp_settings, graphs, "true", "records a batch's launches once, and replays them"),
     CP_CHOICE(cp_settings, wait, "auto", "auto spin sleep", "how a thread waits for a GPU; auto spins for one event"),
-    CP_INT(cp_settings, blocks_per_sm, "16", "", 1, 1024, "limits the blocks of a launch, for each multiprocessor"),
+    CP_INT(cp_settings, blocks_per_sm, "8", "", 1, 1024, "limits a launch to this many times 256 threads for each multiprocessor"),
     CP_INT(cp_settings, cluster_size, "0", "", 0, 16, "blocks for each event of a joint kernel; 0 chooses by batch"),
     CP_INT(cp_settings, export_blocks, "4", "", 1, 4096,
            "blocks that write a batch's results to the host; doubled for one event"),

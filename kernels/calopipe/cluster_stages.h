@@ -67,11 +67,8 @@ typedef struct cp_cluster_stages {
 #define CP_CLUSTER_STAGES_PORTS(state) CP_STAGES_PORTS_AT(state, build)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#ifndef CP_MEDIUM_GROUP
-#define CP_MEDIUM_GROUP 160
-#endif
 /* A group gets a few lanes up to the first size, a warp up to the second, and then a whole team. */
-enum { CP_SMALL_GROUP = CP_SUM_BLOCK, CP_GROUP_THREADS = 512 };
+enum { CP_SMALL_GROUP = CP_SUM_BLOCK, CP_MEDIUM_GROUP = 160, CP_GROUP_THREADS = 512 };
 
 /* A group and its gathered entries. A team with nothing to do gets one of size 0. */
 typedef struct cp_group {

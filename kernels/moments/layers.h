@@ -8,9 +8,6 @@
 
 #include "moments/state.h"
 
-#ifndef LAYER_RESIDENT
-#define LAYER_RESIDENT 4
-#endif
 /* Samplings that are tallied in one pass, and the sizes of the sets. */
 enum { LAYER_WINDOW = 32, LAYER_THREADS = 256, LAYER_WARP_BITS = 9, LAYER_TEAM_BITS = 12 };
 
@@ -23,6 +20,14 @@ typedef struct layer_tallies {
 
 CP_DEVICE double layers_energy(const layer_tallies *tallies, uint32_t s) {
     return (double)(int64_t)((uint64_t)tallies->high[s] << 32 | tallies->low[s]);
+}
+
+/* The samplings of a window that this thread looks after. */
+CP_DEVICE uint32_t layers_share(cp_team team) {
+    uint32_t share = 0;
+    CP_FOR_RANKS (team, s, LAYER_WINDOW)
+        share |= 1u << s;
+    return share;
 }
 
 /* Collects the cells to which the cluster's own cells link within their layer. False if the set is full. */
@@ -90,7 +95,7 @@ CP_DEVICE void layers_write(const moments_state *self, cp_event event, cp_team t
     const uint64_t exponent = (cp_double_bits(cp_max(sums.magnitude[cluster], 1e-100)) >> 52) - 61;
     const double unit = cp_bits_double(exponent << 52), scale = cp_bits_double((2046 - exponent) << 52),
                  positive = sums.positive[cluster];
-    double isolated = 0, rimmed = 0, core = 0;
+    uint64_t isolated = 0, rimmed = 0, core = 0;
     for (uint32_t base = 0; base < self->samplings; base += LAYER_WINDOW) {
         uint32_t present = layers_tally(self, team, of, owners, around, base, scale, tallies);
         const uint32_t width = self->samplings - base < LAYER_WINDOW ? self->samplings - base : (uint32_t)LAYER_WINDOW;
@@ -99,19 +104,22 @@ CP_DEVICE void layers_write(const moments_state *self, cp_event event, cp_team t
             out.ncell_sampling[first + s] = tallies->members[s];
         CP_FOR_RANKS (team, s, out.energy_sampling ? width : 0)
             out.energy_sampling[first + s] = (float)(layers_energy(tallies, s) * unit);
-        for (; present && team.rank == 0; present &= present - 1) {
-            const uint32_t s = cp_count_bits(~present & (present - 1));
-            const uint32_t rim = tallies->around[1][s] + tallies->around[2][s];
+        for (present &= layers_share(team); present; present &= present - 1) {
+            const uint32_t s = cp_count_bits(~present & (present - 1)),
+                           rim = tallies->around[1][s] + tallies->around[2][s];
             const double energy = rim ? cp_max(layers_energy(tallies, s), 0) : 0;
-            isolated += energy * tallies->around[2][s] / (rim + !rim);
-            rimmed += energy;
-            core += (double)cp_bits_float(tallies->largest[s]);
+            isolated += (uint64_t)(int64_t)(energy * tallies->around[2][s] / (rim + !rim));
+            rimmed += (uint64_t)(int64_t)energy;
+            core += (uint64_t)(int64_t)cp_min((double)cp_bits_float(tallies->largest[s]) * scale, 0x1p62);
         }
         cp_barrier(team);
     }
+    isolated = cp_team_add64(team, isolated);
+    rimmed = cp_team_add64(team, rimmed);
+    core = cp_team_add64(team, core);
     if (team.rank == 0) {
-        moment_put(out.isolation, cluster, positive > 0 ? moment_ratio(isolated, rimmed) : 0);
-        moment_put(out.eng_frac_core, cluster, moment_ratio(core, positive));
+        moment_put(out.isolation, cluster, positive > 0 ? moment_ratio((double)isolated, (double)rimmed) : 0);
+        moment_put(out.eng_frac_core, cluster, moment_ratio((double)core * unit, positive));
     }
     cp_set_clear(team, around);
 }
@@ -156,7 +164,7 @@ CP_DEVICE void layers_of_event(const moments_state *self, cp_event event, cp_tea
             return;
 }
 
-CP_KERNEL_AS(moments_layers, moments_state, CP_SHAPE_WIDE, LAYER_THREADS, LAYER_RESIDENT) {
+CP_KERNEL_AS(moments_layers, moments_state, CP_SHAPE_WIDE, LAYER_THREADS, 4) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->cells), layers_of_event(self, event, team, finder));
 }
 

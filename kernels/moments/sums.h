@@ -297,10 +297,7 @@ CP_DEVICE void chunks_of_event(const moments_state *self, cp_event event, cp_tea
         chunk_sums(self, event, lanes, finder, chunk < count ? chunk : 0, chunk >= count);
 }
 
-#ifndef SUM_RESIDENT
-#define SUM_RESIDENT 6
-#endif
-CP_KERNEL_AS(moments_sum, moments_state, CP_SHAPE_WIDE, 64, SUM_RESIDENT) {
+CP_KERNEL_AS(moments_sum, moments_state, CP_SHAPE_WIDE, 64, 6) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->cells), chunks_of_event(self, event, team, finder));
 }
 

@@ -21,6 +21,7 @@
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* One team takes a front of up to this many cells in one step, so from then on the others would only slow it down. */
+
 enum { CP_SMALL_FRONT = CP_SERIAL ? 0 : 256 };
 
 CP_DEVICE bool cp_masked(uint32_t flags, bool recovered_is_good) {
@@ -30,10 +31,10 @@ CP_DEVICE bool cp_masked(uint32_t flags, bool recovered_is_good) {
 /* For the CPU, at a place of a front with 16 more rows: fetches the links of those, and the `words` that they lead to.
  */
 CP_DEVICE void cp_prefetch_front(cp_links links, cp_cell_finder finder, const uint32_t *rows, const uint32_t *words) {
-    cp_prefetch_links(links, cp_row_cell(finder, rows[8]), cp_row_cell(finder, rows[16]));
-    const cp_span span = links.span[cp_row_cell(finder, rows[3])];
+    cp_prefetch_links(links, cp_row_cell(finder, rows[10]), cp_row_cell(finder, rows[16]));
+    const cp_span span = links.span[cp_row_cell(finder, rows[2])];
     for (uint32_t link = 0; finder.identity && link < 5 && span.count; link++)
-        CP_PREFETCH(&words[rows[3] + links.step[span.first + (span.count - 1) * link / 4]]);
+        CP_PREFETCH(&words[rows[2] + links.step[span.first + (span.count - 1) * link / 4]]);
 }
 
 static inline uint32_t cp_topo_kinds(uint32_t neighbours) {

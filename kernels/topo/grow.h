@@ -188,6 +188,27 @@ CP_DEVICE uint32_t grow_claim(const uint64_t *origins, uint32_t tag, uint32_t en
     return tag ^ ((tag ^ ((entry + 1) << 2 | (tag & TAG_GROWS))) & (0 - wins));
 }
 
+/* Claims rows whose tags were last seen to be `found`, which then holds the tags that the claims met. */
+CP_DEVICE void grow_claim_rows(uint32_t *tags, const uint64_t *origins, const uint32_t rows[CP_AT_ONCE],
+                               uint32_t found[CP_AT_ONCE], uint32_t entry, uint32_t begin) {
+    for (uint32_t pending = (1u << CP_AT_ONCE) - 1; pending;) {
+        uint32_t seen[CP_AT_ONCE], wanted[CP_AT_ONCE];
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+            seen[k] = found[k];
+            wanted[k] = pending >> k & 1 ? grow_claim(origins, seen[k], entry, begin) : seen[k];
+        }
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+            if (CP_SERIAL || wanted[k] != seen[k])
+                found[k] = cp_atomic_cas(&tags[rows[k]], seen[k], wanted[k]);
+        pending = 0;
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+            pending |= cp_list_bit(found[k] != seen[k], k);
+    }
+}
+
 /* One round: the core cells from `begin` to `end` claim the rows that they link to. A claim holds against a later round
  * and against a worse origin. A row that grows joins the queue at its first claim; each later one is a join. */
 CP_DEVICE void grow_front(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder, uint32_t begin,
@@ -203,24 +224,15 @@ CP_DEVICE void grow_front(const topo_grow *self, cp_event event, cp_team team, c
         if (CP_SERIAL && entry + 16 < end)
             cp_prefetch_front(links, finder, core.row + entry, tags);
         CP_FOR_LINKED_ROWS (lanes, links, finder, cell, rows) {
-            uint32_t seen[CP_AT_ONCE], wanted[CP_AT_ONCE], found[CP_AT_ONCE], fresh = 0, known = 0, at;
+            uint32_t found[CP_AT_ONCE], fresh = 0, known = 0, at;
             if (CP_SERIAL && !cp_is_row(finder, rows[0]))
                 continue;
             CP_UNROLL
             for (uint32_t k = 0; k < CP_AT_ONCE; k++)
-                seen[k] = cp_is_row(finder, rows[k]) ? cp_peek(&tags[rows[k]]) : (uint32_t)TAG_FIXED;
-            CP_UNROLL
-            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
-                wanted[k] = grow_claim(core.origin, seen[k], entry, begin);
-            CP_UNROLL
-            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
-                found[k] =
-                    CP_SERIAL || wanted[k] != seen[k] ? cp_atomic_cas(&tags[rows[k]], seen[k], wanted[k]) : seen[k];
+                found[k] = cp_is_row(finder, rows[k]) ? cp_peek(&tags[rows[k]]) : (uint32_t)TAG_FIXED;
+            grow_claim_rows(tags, core.origin, rows, found, entry, begin);
             CP_UNROLL
             for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
-                if (found[k] != seen[k])
-                    while (!cp_replace(&tags[rows[k]], &found[k], grow_claim(core.origin, found[k], entry, begin))) {
-                    }
                 fresh |= (uint32_t)(found[k] == TAG_GROWS) << k;
                 known |= (found[k] & TAG_GROWS & (found[k] >> 2 != 0) & (found[k] >> 2 != entry + 1)) << k;
             }

@@ -20,7 +20,7 @@ CP_DEVICE float split_height(const topo_split *self, float energy) {
     return self->absolute_energy ? cp_absf(energy) : energy;
 }
 
-/* A thread for each member: makes its row a free cell of its parent, and lists it if it has a maximum's energy. */
+/* Makes each member's row a free cell of its parent, and lists those that have a maximum's energy. */
 CP_KERNEL(split_mark, topo_split) {
     const cp_members_const members = cp_members_read(event, self->members);
     const cp_cell_finder finder = cp_find_cells(event, self->build.cells);
@@ -29,18 +29,29 @@ CP_KERNEL(split_mark, topo_split) {
                                                                                 split_high_write(event, self->high)
                                                                                     .member;
     cp_list list = cp_list_open(event, self->high);
-    CP_FOR (team, m, members.rows) {
-        const uint32_t row = cp_cell_row(finder, members.cell[m]);
-        if (row == CP_NONE) {
-            cp_raise(event, SPLIT_NO_HIT, members.cell[m]);
-            continue;
+    CP_FOR_TILES (team, tile, members.rows) {
+        uint32_t row[CP_TILE], state[CP_TILE], highs = 0, at;
+        float height[CP_TILE];
+        CP_FOR_TILE (tile, k, m) {
+            row[k] = members.cell[m];
+            state[k] = STATE_FREE | members.cluster[m];
         }
-        const bool is_high = split_height(self, energy[row]) >= self->energy_cut;
-        uint32_t at;
-        if (cp_atomic_exchange(&states[row], STATE_FREE | members.cluster[m]) != 0)
-            cp_raise(event, SPLIT_OVERLAP, members.cell[m]);
-        if (cp_list_take(&list, is_high, &at))
-            high[at] = m;
+        CP_FOR_TILE (tile, k, m)
+            if ((row[k] = cp_cell_row(finder, row[k])) == CP_NONE)
+                cp_raise(event, SPLIT_NO_HIT, members.cell[m]);
+        CP_FOR_TILE (tile, k, m) {
+            height[k] = row[k] == CP_NONE ? 0 : energy[row[k]];
+            state[k] = row[k] == CP_NONE ? 0 : cp_atomic_exchange(&states[row[k]], state[k]);
+        }
+        CP_FOR_TILE (tile, k, m) {
+            highs |= cp_list_bit(split_height(self, height[k]) >= self->energy_cut, k);
+            if (state[k] != 0)
+                cp_raise(event, SPLIT_OVERLAP, members.cell[m]);
+        }
+        cp_list_book(&list, highs, CP_AT_ONCE);
+        CP_FOR_TILE (tile, k, m)
+            if (cp_list_put(&list, k, split_height(self, height[k]) >= self->energy_cut, &at))
+                high[at] = (uint32_t)m;
     }
     cp_list_close(&list);
 }

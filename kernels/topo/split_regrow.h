@@ -20,6 +20,7 @@ typedef struct split_views {
     split_shared shared;
 } split_views;
 
+/* Asking saves work, but costs time where the lanes take the whole front at once. */
 CP_DEVICE bool split_has_free_cells(const split_views *at, uint32_t parent) {
     return at->parents.taken[parent] < at->parents.first[parent + 1] - at->parents.first[parent];
 }
@@ -60,7 +61,7 @@ CP_DEVICE void split_claim(const topo_split *self, cp_event event, cp_team team,
         if (peak == CP_NONE)
             continue;
         const uint32_t parent = at->peaks.parent[peak], vacant = STATE_FREE | parent, claim = STATE_CLAIMED | peak;
-        if (!split_has_free_cells(at, parent))
+        if (end - begin > lanes.count && !split_has_free_cells(at, parent))
             continue;
         CP_FOR_LINKED_ROWS (lanes, links, at->finder, cell, rows) {
             uint32_t state[CP_AT_ONCE], won = 0, place;
@@ -130,7 +131,7 @@ CP_DEVICE void split_settle(const topo_split *self, cp_event event, cp_team team
         const uint32_t row = at->fronts.row[end + i], state = cp_peek(&at->states[row]);
         const uint32_t parent = at->peaks.parent[state & STATE_NUMBER];
         uint32_t peak[2] = {state & STATE_NUMBER, 0}, settled = STATE_JOINED | (end + i + 1), place;
-        cp_count_up(at->parents.taken, parent);
+        cp_atomic_add(&at->parents.taken[parent], 1);
         if ((state & STATE_KIND) == STATE_SHARED) {
             if (!self->share_border_cells) {
                 split_rank_claims(self, cp_split(team, 1), at, row, parent, begin, end, peak);
@@ -183,7 +184,7 @@ CP_DEVICE void split_spread(const topo_split *self, cp_event event, cp_team team
     CP_FOR_TEAMS (lanes, i, end - begin) {
         const uint32_t own = begin + i, parent = at->shared.parent[own];
         const uint32_t cell = cp_row_cell(at->finder, at->shared.row[own]);
-        if (!split_has_free_cells(at, parent))
+        if (end - begin > lanes.count && !split_has_free_cells(at, parent))
             continue;
         CP_FOR_LINKED_ROWS (lanes, self->links, at->finder, cell, rows) {
             uint32_t state[CP_AT_ONCE], won = 0, place;

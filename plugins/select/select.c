@@ -181,6 +181,7 @@ static int configure_rows(selection *self, cp_context *context) {
         copy->main_places = self->copies[0].places;
     }
     self->output = self->copies[0].to;
+    cp_set_attribute(context, self->output, "replaces", self->collection);
     self->places = self->copies[0].places;
     return CP_OK;
 }

@@ -94,7 +94,7 @@ static int produce(const void *state, cp_context *context) {
     const topo_split *const self = (const topo_split *)state;
     const uint32_t members = cp_capacity(context, self->members);
     CP_LAUNCH(context, split_clear, self, members);
-    CP_LAUNCH(context, split_mark, self, members);
+    CP_LAUNCH(context, split_mark, self, members / 2);
     CP_LAUNCH(context, split_list_peaks, self, CP_LINK_LANES * (uint64_t)cp_capacity(context, self->high));
     if (self->secondary_samplings.entries)
         CP_LAUNCH(context, split_test_columns, self, 32 * (uint64_t)cp_capacity(context, self->peaks));

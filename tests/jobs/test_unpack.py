@@ -98,6 +98,14 @@ def test_a_bad_hit_is_named(unpack, tmp_path, hits, message):
     assert not (tmp_path / "out.h5").exists()
 
 
+def test_selected_hits_stand_in_for_the_hits(unpack, run_job):
+    unpack([{"id": IDS[:3], "energy": [1, 20, 3]}])
+    run_job(
+        JOB.replace("[cells]", "[high]\n    module = select\n    collection = hits\n    cuts = energy > 2\n    [cells]")
+    )
+    assert read_events("out.h5", "cells")[0]["energy"].tolist() == [20, 3]
+
+
 def test_counts_without_a_calibration_are_refused(unpack):
     assert "name a scale table" in unpack([{"id": IDS[:1], "adc": np.array([1], "u2")}], status=2)
 
