@@ -80,33 +80,47 @@ CP_INLINE bool cp_event_flagged(cp_event event) {
 #define CP_KERNEL_ENTRY(name, type, threads, resident)                                                            \
     static __global__ CP_UNUSED __launch_bounds__(threads, resident) void name(const __grid_constant__ type self, \
                                                                                const cp_grid grid) {              \
+        cp_await_launch();                                                                                        \
         const cp_event event = cp_grid_event(&grid, blockIdx.y);                                                  \
-        const cp_team team = {threadIdx.x, threads, blockIdx.x, gridDim.x};                                       \
+        const cp_team team = {threadIdx.x, threads, blockIdx.x, gridDim.x, false};                                \
         if (!cp_event_flagged(event))                                                                             \
             name##_body(&self, event, team);                                                                      \
     }
 #define CP_LAUNCH_GRID(name, self, grid) \
     cp_launch_cuda((const void *)name, self, &grid, (cp_shape)name##_shape, name##_threads)
 
+/* A lone event's kernels are started while the one before still runs. This waits for that, and lets the next start. */
+CP_DEVICE void cp_await_launch(void) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 static inline void cp_launch_cuda(const void *kernel, const void *self, const cp_grid *grid, cp_shape shape,
                                   uint32_t threads) {
-    uint32_t teams = grid->teams;
     cudaFuncAttributes built;
-    if (shape == CP_SHAPE_JOINT && teams > 1 && cudaFuncGetAttributes(&built, kernel) == cudaSuccess &&
-        built.ptxVersion < 90)
-        teams = 1; /* code for an older card has no barrier between blocks */
-    cudaLaunchAttribute cluster = {};
-    cluster.id = cudaLaunchAttributeClusterDimension;
-    cluster.val.clusterDim.x = teams;
-    cluster.val.clusterDim.y = cluster.val.clusterDim.z = 1;
+    const bool hopper = cudaFuncGetAttributes(&built, kernel) == cudaSuccess && built.ptxVersion >= 90;
+    const uint32_t teams =
+        shape != CP_SHAPE_JOINT || hopper ? grid->teams : 1; /* older code has no barrier between blocks */
+    cudaLaunchAttribute attributes[2] = {};
     cudaLaunchConfig_t config = {};
     config.gridDim = dim3(teams, grid->events);
     config.blockDim = dim3(threads);
     config.stream = (cudaStream_t)grid->stream;
-    config.attrs = &cluster;
-    config.numAttrs = shape == CP_SHAPE_JOINT && teams > 1;
-    if (config.numAttrs && teams > 8)
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+    config.attrs = attributes;
+    if (shape == CP_SHAPE_JOINT && teams > 1) {
+        cudaLaunchAttribute *const cluster = &attributes[config.numAttrs++];
+        cluster->id = cudaLaunchAttributeClusterDimension;
+        cluster->val.clusterDim.x = teams;
+        cluster->val.clusterDim.y = cluster->val.clusterDim.z = 1;
+        if (teams > 8)
+            cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+    }
+    if (hopper && grid->events == 1 && CUDART_VERSION >= 12030) { /* from 12.3 on, graphs keep this */
+        cudaLaunchAttribute *const early = &attributes[config.numAttrs++];
+        early->id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        early->val.programmaticStreamSerializationAllowed = 1;
+    }
     void *arguments[] = {(void *)self, (void *)grid};
     cudaLaunchKernelExC(&config, kernel, arguments);
 }
@@ -125,7 +139,7 @@ static inline void cp_launch_cuda(const void *kernel, const void *self, const cp
 #else
 #define CP_KERNEL_ENTRY(name, type, threads, resident)                                 \
     static CP_CPU_TARGETS CP_UNUSED void name(const type *self, const cp_grid *grid) { \
-        const cp_team team = {0, 1, 0, 1};                                             \
+        const cp_team team = {0, 1, 0, 1, false};                                      \
         for (uint32_t index = 0; index < grid->events; index++)                        \
             if (!cp_event_flagged(cp_grid_event(grid, index)))                         \
                 name##_body(self, cp_grid_event(grid, index), team);                   \

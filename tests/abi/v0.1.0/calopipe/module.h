@@ -31,6 +31,7 @@ enum {
 
 /* An input that the job does not name is its `fallback`, if a collection has that name. Otherwise it is the latest
  * collection that has the columns and parts, looking first at what the module's earlier inputs were made from.
+ * A later product whose attribute "replaces" names the fallback is taken in its place; see cp_set_attribute.
  * A product is called `fallback`, or else after its section; a job renames it with `key`, if there is one. */
 typedef struct cp_port {
     cp_role role;

@@ -95,13 +95,18 @@ CP_INLINE bool cp_present(cp_table table) {
 
 /* The event's part of a column, by its index in the module's schema; NULL if the column is absent. */
 CP_INLINE void *cp_column_data(cp_event event, cp_table table, uint32_t column) {
-    const cp_address address = event.addresses[table.columns + (table.extent ? column : 0)];
-    const uint64_t offset =
-        event.extents[table.extent].first * address.row_bytes + (uint64_t)event.index * address.event_bytes;
+    const cp_address *const address = &event.addresses[table.columns + (table.extent ? column : 0)];
+    const uint64_t *const first = &event.extents[table.extent].first;
 #ifdef __CUDA_ARCH__
-    return __cvta_global_to_generic((size_t)address.base + offset);
+    /* These never change during a kernel, and saying so lets the compiler share and move the loads. */
+    uint64_t base, sizes, row;
+    asm("ld.global.nc.u64 %0, [%1];" : "=l"(base) : "l"(&address->base));
+    asm("ld.global.nc.u64 %0, [%1];" : "=l"(sizes) : "l"(&address->row_bytes));
+    asm("ld.global.nc.u64 %0, [%1];" : "=l"(row) : "l"(first));
+    return __cvta_global_to_generic(base + row * (uint32_t)sizes + (sizes >> 32) * event.index);
 #else
-    return (void *)((uintptr_t)address.base + offset); /* NOLINT(performance-no-int-to-ptr): the base may be NULL */
+    const uint64_t offset = *first * address->row_bytes + (uint64_t)event.index * address->event_bytes;
+    return (void *)((uintptr_t)address->base + offset); /* NOLINT(performance-no-int-to-ptr): the base may be NULL */
 #endif
 }
 

@@ -21,6 +21,7 @@ typedef struct cp_meeting {
 typedef struct cp_team {
     uint32_t rank, size;   /* this thread within its team */
     uint32_t index, count; /* this team within the event */
+    bool in_step;          /* see cp_in_step */
 #ifdef CP_TEST_THREADS
     cp_meeting *own, *all;
 #endif
@@ -33,16 +34,18 @@ typedef struct cp_team {
          i += (team).count * (team).size)
 /* The teams share the items; all threads of a team see the same ones. */
 #define CP_FOR_TEAMS(team, i, n) for (uint32_t i = (team).index, i##_end = (n); i < i##_end; i += (team).count)
+#define CP_FOR_TEAMS_IN_STEP(team, i, n) \
+    for (uint32_t i = (team).index, i##_end = (n) + cp_place_in_warp(team); i < i##_end; i += (team).count)
 /* One team's threads share the items. */
 #define CP_FOR_RANKS(team, i, n) for (uint32_t i = (team).rank, i##_end = (n); i < i##_end; i += (team).size)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Hints. CP_UNROLL stands before a short loop of constant length, and CP_INDEPENDENT before one whose iterations touch
- * nothing that another writes, so that the CPU may vectorise it. CP_PREFETCH fetches an address into the CPU's cache.
+ * nothing that another writes, so that the CPU may vectorise it. CP_PREFETCH fetches an address into the cache.
  */
 #ifdef __CUDACC__
 #define CP_UNROLL _Pragma("unroll")
-#define CP_PREFETCH(address) ((void)(address))
+#define CP_PREFETCH(address) asm volatile("prefetch.L1 [%0];" ::"l"(address))
 #else
 #define CP_UNROLL _Pragma("GCC unroll 32")
 #define CP_PREFETCH(address) __builtin_prefetch(address)
@@ -52,6 +55,37 @@ typedef struct cp_team {
 #else
 #define CP_INDEPENDENT _Pragma("GCC ivdep")
 #endif
+
+/* A tile is the items that one thread takes at once: a few on a GPU, so that their loads overlap, and many on the CPU,
+ * so that simple loops over them vectorise and stay in the cache. Item k is `first + k * team.size`.
+ *
+ *     CP_FOR_TILES(team, tile, rows) {
+ *         float sigma[CP_TILE];
+ *         CP_FOR_TILE(tile, k, row)
+ *             sigma[k] = ...
+ */
+enum { CP_AT_ONCE = CP_SERIAL ? 1 : 4, CP_TILE = CP_SERIAL ? 1024 : CP_AT_ONCE };
+
+typedef struct cp_tile_range {
+    uint32_t first, step, end;
+} cp_tile_range;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define CP_FOR_TILES(team, tile, n)                                                                   \
+    for (cp_tile_range tile = {(team).index * (team).size * CP_TILE + (team).rank, (team).size, (n)}; \
+         tile.first < tile.end; tile.first += (team).count * (team).size * CP_TILE)
+#if CP_SERIAL
+#define CP_FOR_TILE(tile, k, i)                                                                        \
+    for (size_t k = 0, i = tile.first,                                                                 \
+                k##_end = tile.end - tile.first < CP_TILE ? tile.end - tile.first : (uint32_t)CP_TILE; \
+         k < k##_end; k++, i++)
+#else
+#define CP_FOR_TILE(tile, k, i)                                            \
+    CP_UNROLL                                                              \
+    for (uint32_t k = 0, i = tile.first; k < CP_TILE; k++, i += tile.step) \
+        if (i < tile.end)
+#endif
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The number of bits that are set. */
 CP_INLINE uint32_t cp_count_bits(uint32_t bits) {
@@ -87,10 +121,38 @@ CP_DEVICE cp_team cp_reversed(cp_team team) {
     return team;
 }
 
+/* Splits as cp_split does, but deals consecutive warps to different blocks, so that a short list keeps them all busy.
+ */
+CP_DEVICE cp_team cp_spread(cp_team team, uint32_t lanes) {
+#ifdef __CUDACC__
+    cp_team warp = cp_split(team, 32);
+    warp.index = team.rank / 32 * team.count + team.index;
+    team = warp;
+#endif
+    return cp_split(team, lanes);
+}
+
+/* Promises that the teams that share a warp reach every barrier and cp_team_ call together, which makes those calls
+ * several times as fast. CP_FOR_TEAMS_IN_STEP keeps them together, by also giving them items from n on, to idle over.
+ */
+CP_DEVICE cp_team cp_in_step(cp_team team) {
+    team.in_step = true;
+    return team;
+}
+
+CP_DEVICE uint32_t cp_place_in_warp(CP_UNUSED cp_team team) {
+#ifdef __CUDACC__
+    return team.size < 32 ? team.index % (32 / team.size) : 0;
+#else
+    return 0;
+#endif
+}
+
 #ifdef __CUDACC__
 /* The lanes of a team of at most 32, for the warp intrinsics. */
 CP_DEVICE uint32_t cp_lane_mask(cp_team team) {
-    return team.size >= 32 ? 0xFFFFFFFFu : ((1u << team.size) - 1) << (threadIdx.x & 31 & ~(team.size - 1));
+    return team.size >= 32 || team.in_step ? 0xFFFFFFFFu
+                                           : ((1u << team.size) - 1) << (threadIdx.x & 31 & ~(team.size - 1));
 }
 #endif
 
@@ -110,15 +172,22 @@ CP_DEVICE void cp_barrier(CP_UNUSED cp_team team) {
 /* The same for all the event's threads. Only a CP_JOINT_KERNEL or a CP_TEAM_KERNEL may call it. */
 CP_DEVICE void cp_event_barrier(CP_UNUSED cp_team team) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    if (gridDim.x > 1)
+    if (team.count > 1)
         asm volatile("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;" ::: "memory");
     else
         __syncthreads();
 #elif defined(__CUDACC__)
     __syncthreads();
 #elif defined(CP_TEST_THREADS)
-    pthread_barrier_wait(&team.all->barrier);
+    pthread_barrier_wait(team.count > 1 ? &team.all->barrier : &team.own->barrier);
 #endif
+}
+
+/* For a joint kernel whose work has dwindled: leaves the first team alone, whose barriers are then much cheaper. False
+ * for the others, which must skip ahead to a barrier of the team as it was, or end. */
+CP_DEVICE bool cp_go_alone(cp_team *team) {
+    team->count = 1;
+    return team->index == 0;
 }
 
 /* The value that the thread of rank `from` gave. */
@@ -181,6 +250,7 @@ CP_DEVICE uint64_t cp_team_broadcast(CP_UNUSED cp_team team, uint64_t value, CP_
 
 /* The sum, the bitwise or and the maximum of one value from each thread of a team. All threads get the result. */
 CP_TEAM_REDUCTION(cp_team_add, uint32_t, 0u, a + b)
+CP_TEAM_REDUCTION(cp_team_add64, uint64_t, 0u, a + b)
 CP_TEAM_REDUCTION(cp_team_or, uint32_t, 0u, a | b)
 CP_TEAM_REDUCTION(cp_team_max, uint32_t, 0u, a > b ? a : b)
 CP_TEAM_REDUCTION(cp_team_max64, uint64_t, 0u, a > b ? a : b)

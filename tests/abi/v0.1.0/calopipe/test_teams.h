@@ -33,7 +33,7 @@ static inline void cp_test_launch(cp_test_kernel *kernel, const void *self, cons
     for (uint32_t i = 0; i < 3; i++)
         pthread_barrier_init(&meetings[i].barrier, NULL, i == 2 ? CP_TEST_THREADS : size);
     for (uint32_t i = 0; i < CP_TEST_THREADS; i++) {
-        const cp_team team = {i % size, size, i / size, teams, &meetings[i / size], &meetings[2]};
+        const cp_team team = {i % size, size, i / size, teams, false, &meetings[i / size], &meetings[2]};
         threads[i].kernel = kernel;
         threads[i].self = self;
         threads[i].grid = grid;
