@@ -34,7 +34,7 @@ typedef struct __attribute__((aligned(16))) pf_shower {
 
 typedef struct pf_seed {
     pf_shower shower[2]; /* iterations take turns; when the fit is over, the first defines the fractions */
-    pf_direction direction;
+    pf_point position[2];
     uint32_t first_near, nears; /* the slots of its position_neighbours */
     float reach;                /* squared distance from the seed, beyond which its shower is always 0 */
     uint32_t component, cluster;

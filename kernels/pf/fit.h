@@ -18,10 +18,21 @@ CP_DEVICE void pf_share_tile(cp_team group, const pf_model *model, const pf_comp
         tile->inverse[lane] = pf_if(total[own] > tile->least_total[lane], 1 / cp_maxf(total[own], 1e-37f));
 }
 
-/* A group takes the next shower of seed k from the fractions of this turn, and returns whether the position has moved
- * by more than `tolerance`. */
-CP_DEVICE bool pf_update_shower(cp_team group, const pf_model *model, const pf_component *component, uint32_t k,
-                                uint32_t turn, double tolerance) {
+/* Whether two positions are more than `tolerance` apart in eta and phi. That distance is never less than the sine of
+ * the angle between them, which settles most cases cheaply. */
+CP_DEVICE bool pf_has_moved(pf_point a, pf_point b, double tolerance) {
+    const double x = a.y * b.z - a.z * b.y, y = a.z * b.x - a.x * b.z, z = a.x * b.y - a.y * b.x;
+    const double sizes = (a.x * a.x + a.y * a.y + a.z * a.z) * (b.x * b.x + b.y * b.y + b.z * b.z);
+    if (x * x + y * y + z * z > sizes * (2 * tolerance * tolerance + 1e-26))
+        return true;
+    const pf_direction from = pf_direction_of(a), to = pf_direction_of(b);
+    const double eta = to.eta - from.eta, phi = cp_wrap_phi(to.phi - from.phi);
+    return eta * eta + phi * phi > tolerance * tolerance;
+}
+
+/* A group takes the next shower of seed k and its position from the fractions of this turn. */
+CP_DEVICE void pf_update_shower(cp_team group, const pf_model *model, const pf_component *component, uint32_t k,
+                                uint32_t turn) {
     pf_seed *seed = &component->seed[k];
     const pf_cluster cluster = {seed->shower[turn], pf_tiles_of(component, k), 0};
     const pf_totals totals = pf_add_up(group, model, component, &cluster);
@@ -29,17 +40,14 @@ CP_DEVICE bool pf_update_shower(cp_team group, const pf_model *model, const pf_c
     const pf_point offset =
         model->depth_correction ? pf_shower_maximum(group, model, component, &cluster, totals) : centre;
     if (group.rank != 0)
-        return false;
+        return;
     pf_shower next = cluster.shower;
     next.energy = totals.energy;
     next.dx = (float)centre.x;
     next.dy = (float)centre.y;
     next.dz = (float)centre.z;
     seed->shower[turn ^ 1] = next;
-    const pf_direction now = pf_direction_of(pf_from_seed(&next, offset));
-    const double eta = now.eta - seed->direction.eta, phi = cp_wrap_phi(now.phi - seed->direction.phi);
-    seed->direction = now;
-    return eta * eta + phi * phi > tolerance * tolerance;
+    seed->position[turn ^ 1] = pf_from_seed(&next, offset);
 }
 
 /* Whether no iteration can change a fraction: every hit is a seed, or there is one seed, and its shower covers all the
@@ -75,10 +83,13 @@ CP_DEVICE uint32_t pf_fit(cp_team team, const pf_model *model, const pf_componen
         }
         if (settled || round == model->max_iterations)
             return turn;
-        bool moved = round == 0;
         CP_FOR_TEAMS (group, k, component->seeds)
-            moved |= pf_update_shower(group, model, component, k, turn, tolerance);
+            pf_update_shower(group, model, component, k, turn);
         cp_barrier(team);
+        bool moved = round == 0;
+        CP_FOR_RANKS (team, k, component->seeds)
+            moved = moved ||
+                    pf_has_moved(component->seed[k].position[turn], component->seed[k].position[turn ^ 1], tolerance);
         if (!cp_team_or(team, moved))
             return turn;
     }

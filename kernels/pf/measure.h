@@ -82,6 +82,13 @@ typedef struct pf_mean {
     double weight[PF_OWN], x[PF_OWN], y[PF_OWN], z[PF_OWN];
 } pf_mean;
 
+/* An initialiser of this size would become a string instruction, which is slow to start. */
+CP_DEVICE void pf_mean_clear(pf_mean *mean) {
+    CP_UNROLL
+    for (uint32_t own = 0; own < PF_OWN; own++)
+        mean->weight[own] = mean->x[own] = mean->y[own] = mean->z[own] = 0;
+}
+
 CP_DEVICE void pf_mean_add(pf_mean *mean, uint32_t own, float weight, double x, double y, double z) {
     mean->weight[own] += (double)weight;
     mean->x[own] += (double)weight * x;
@@ -104,7 +111,8 @@ CP_DEVICE float pf_threshold_weight(float deposit, float threshold) {
 /* The centre of a component's only cluster, as an offset from its seed. */
 CP_DEVICE pf_point pf_centre_of_all(cp_team group, const pf_model *model, const pf_component *component,
                                     const pf_cluster *cluster) {
-    pf_mean mean = {{0}, {0}, {0}, {0}};
+    pf_mean mean;
+    pf_mean_clear(&mean);
     const pf_shower *shower = &cluster->shower;
     for (uint32_t index = 0; index < component->tiles; index++) {
         const pf_tile *tile = &component->tile[index];
@@ -143,7 +151,8 @@ CP_DEVICE void pf_gather_neighbours(cp_team group, const pf_component *component
 /* The centre of one of several clusters, as an offset from its seed. */
 CP_DEVICE pf_point pf_centre_of_neighbours(cp_team group, const pf_model *model, const pf_component *component,
                                            const pf_cluster *cluster, const pf_seed *seed) {
-    pf_mean mean = {{0}, {0}, {0}, {0}};
+    pf_mean mean;
+    pf_mean_clear(&mean);
     for (uint32_t first = 0; first < seed->nears; first += PF_LANES) {
         pf_neighbours near;
         pf_gather_neighbours(group, component, seed, &cluster->shower, first, &near);
@@ -180,7 +189,8 @@ CP_DEVICE pf_point pf_shower_maximum(cp_team group, const pf_model *model, const
     const float per_energy = 1 / totals.energy;
     const bool linear = pf_log_weight(model, totals.highest * per_energy) == 0;
     const pf_shower *shower = &cluster->shower;
-    pf_mean mean = {{0}, {0}, {0}, {0}};
+    pf_mean mean;
+    pf_mean_clear(&mean);
     PF_FOR_BITS (index, cluster->tiles, component->tile_words, linear ? ~0u : totals.heavy) {
         const pf_tile *tile = &component->tile[index];
         PF_FOR_LANES (group, own, lane) {

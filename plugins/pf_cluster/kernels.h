@@ -82,7 +82,6 @@ CP_DEVICE void start_seed(pf_seed *seed, const pf_tile *tile, uint32_t slot, uin
     const uint32_t lane = slot % PF_LANES;
     const pf_shower shower = {tile->x[lane], tile->y[lane], tile->z[lane], tile->energy[lane], 0, 0, 0, slot};
     seed->shower[0] = shower;
-    seed->direction.eta = seed->direction.phi = 0;
     seed->reach = CP_INFINITYF;
     seed->component = component;
 }

@@ -90,7 +90,8 @@ CP_DEVICE void merge_cluster(cp_team group, const join_state *self, cp_event eve
                              uint32_t joined, uint32_t seed) {
     const pf_detector *detector = &self->detector;
     const pf_shower origin = {detector->x[seed], detector->y[seed], detector->z[seed], 0, 0, 0, 0, 0};
-    pf_mean mean = {{0}, {0}, {0}, {0}};
+    pf_mean mean;
+    pf_mean_clear(&mean);
     double deposits[PF_OWN] = {0}, depths[PF_OWN] = {0};
     for (uint32_t place = view->part.start[joined]; place < view->part.start[joined + 1]; place++) {
         const uint32_t *first = &view->part.first[part_at(view, place)];
