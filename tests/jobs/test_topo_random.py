@@ -15,7 +15,8 @@ CHOICES = {
     "seed_threshold": [1.5, 3, 6], "grow_threshold": [0, 1, 3, 5], "cell_threshold": [-1, 0.5, 1, 3],
     "et_cut": [-700, 333, 1777], "neighbours": ["all2D", "all3D"], "forward_eta": [0.0, 0.3],
     "time_window": [5, 20], "time_cut_max_significance": [5, 8], "crosstalk_max_eta": [0.4],
-    "crosstalk_ratio": [0.125, 0.5, 1], "crosstalk_delay": [0, 7.5], "energy_cut": [50, 100, 200, 800], "min_neighbours": [0, 1, 2, 7],
+    "crosstalk_ratio": [0.125, 0.5, 1],
+    "crosstalk_delay": [0, 7.5], "energy_cut": [50, 100, 200, 800], "min_neighbours": [0, 1, 2, 7],
     "shower_scale": [5, 400], "max_axis_angle": [0.1, 1.5], "min_lateral": [0, 500], "min_longitudinal": [0, 30],
     "bad_quality": [0, 300],
 }  # fmt: skip
