@@ -5,7 +5,9 @@
 
 #include <calopipe/links.h>
 
-/* A longer list, or one past the budget for all cells, is left out: its span then starts at CP_NONE. */
+/* A longer list, or one past the budget for all cells, is left out: its span is then empty, and starts at
+ * COLUMN_UNLISTED, which a thread's rank cannot make wrap. */
+#define COLUMN_UNLISTED 0x80000000u
 enum { COLUMN_LONGEST = 512, COLUMN_MEAN = 32 };
 
 typedef struct split_column_builder {
@@ -51,7 +53,7 @@ static inline int split_make_columns(cp_context *context, const cp_samplings *se
         uint32_t length = size < budget ? split_list_side(&builder, cell, inward, all + size, 0) : CP_NONE;
         if (length != CP_NONE)
             length = split_list_side(&builder, cell, outward, all + size, length);
-        span[cell].first = length == CP_NONE ? CP_NONE : size;
+        span[cell].first = length == CP_NONE ? COLUMN_UNLISTED : size;
         span[cell].count = length == CP_NONE ? 0 : length;
         size += span[cell].count;
         *complete &= length != CP_NONE;

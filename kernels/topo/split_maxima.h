@@ -2,6 +2,7 @@
 #ifndef CP_TOPO_SPLIT_MAXIMA_H
 #define CP_TOPO_SPLIT_MAXIMA_H
 
+#include "topo/split_columns.h"
 #include "topo/split_state.h"
 
 /* Clears the states, and finds each parent's members. */
@@ -202,7 +203,7 @@ CP_KERNEL_AS(split_walk_columns, topo_split, CP_SHAPE_WIDE, WALK_THREADS, 8) {
     CP_FOR_TEAMS (warp, task, 2 * peaks.rows) {
         const uint32_t peak = task / 2, row = peaks.row[peak];
         if ((states[row] & STATE_KIND) == STATE_PRIMARY ||
-            self->columns.span[cp_row_cell(cp_find_cells(event, self->build.cells), row)].first != CP_NONE)
+            self->columns.span[cp_row_cell(cp_find_cells(event, self->build.cells), row)].first != COLUMN_UNLISTED)
             continue;
         if (!home.slots)
             home = cp_set_open(warp, words + (size_t)(team.rank / warp.size) * CP_SET_WORDS(WALK_BITS), WALK_BITS);

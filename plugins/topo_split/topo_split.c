@@ -1,5 +1,4 @@
 /* The module topo_split: splits clusters around their local maxima, as ATLAS does. */
-#include "topo/split_columns.h"
 #include "topo/split_maxima.h"
 #include "topo/split_regrow.h"
 #include "topo/split_weights.h"
