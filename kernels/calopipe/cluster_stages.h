@@ -149,9 +149,9 @@ CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
 }
 
 CP_DEVICE void cp_sort_group(const cp_cluster_stages *self, cp_event event, cp_team team, cp_group group) {
-    const uint64_t *const gathered = cp_entries_read(event, self->entries).gathered + group.first;
     if (CP_SERIAL)
         return;
+    const uint64_t *const gathered = cp_entries_read(event, self->entries).gathered + group.first;
 #ifdef __CUDACC__
     if (team.size <= 32 || group.size <= team.size)
 #else

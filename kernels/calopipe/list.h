@@ -44,7 +44,7 @@ CP_DEVICE cp_list cp_list_open(cp_event event, cp_table table) {
 /* Books a row for each item k of a tile that has bit k set in `kept`, with one atomic for the warp. cp_list_put then
  * hands them out. With one thread there is nothing to book. */
 CP_DEVICE void cp_list_book(cp_list *list, uint32_t kept, uint32_t items) {
-    uint32_t *const rows = &list->event.extents[list->table.extent].rows;
+    CP_UNUSED uint32_t *const rows = &list->event.extents[list->table.extent].rows;
 #ifdef __CUDA_ARCH__
     const uint32_t active = __activemask(), lane = threadIdx.x % 32, leader = __ffs(active) - 1;
     uint32_t total = 0, first = 0;

@@ -145,7 +145,7 @@ CP_DEVICE void layers_of_event(const moments_state *self, cp_event event, cp_tea
     enum { WARPS = CP_SERIAL ? 1 : LAYER_THREADS / 32 };
     CP_SHARED(team, uint32_t, words, CP_SET_WORDS(LAYER_TEAM_BITS) + WARPS);
     CP_SHARED(team, layer_tallies, tallies, WARPS);
-    const uint32_t *const first = moment_ranges_read(event, self->ranges).first, count = cp_rows(event, self->clusters);
+
     const moment_ranges_const ranges = moment_ranges_read(event, self->ranges);
     if (team.index < *ranges.large_count) {
         const cp_set home = cp_set_open(team, words, LAYER_TEAM_BITS);
@@ -153,8 +153,11 @@ CP_DEVICE void layers_of_event(const moments_state *self, cp_event event, cp_tea
             if (!layers_of_cluster(self, event, team, finder, ranges.large[i], home, tallies))
                 return;
     }
+    if (CP_SERIAL)
+        return;
+    const uint32_t *const first = ranges.first, count = cp_rows(event, self->clusters);
     const cp_team warp = cp_reversed(cp_split(team, 32));
-    if (CP_SERIAL || warp.index >= count)
+    if (warp.index >= count)
         return;
     const size_t own = team.rank / warp.size;
     const cp_set home = cp_set_open(warp, words + own * CP_SET_WORDS(LAYER_WARP_BITS), LAYER_WARP_BITS);
