@@ -1,5 +1,5 @@
 /* The module topo_grow: ATLAS's topological clusters before splitting. */
-#include "topo/grow.h"
+#include "topo/grow_flood.h"
 #include <calopipe/by_sampling.h>
 
 enum { THRESHOLDS_IN_NOISE, THRESHOLDS_IN_ENERGY };

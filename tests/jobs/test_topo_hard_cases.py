@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from harness import barrel, read_events
+from harness import barrel, read_events, write_events, write_geometry
 from topo_checks import MOMENTS, check_chain
 
 NOISE = 100
+FILES = ("job.geometry=geometry.h5", "input.files=events.h5", "output.file=out.h5")
 FRONT = {"moments.barrel_front_samplings": "EM1", "moments.em_samplings": "EM1"}
 
 
@@ -49,6 +50,17 @@ def test_every_cell_is_its_own_cluster(chain):
     assert sizes("clusters") == [[1], [1] * 1200, [1]]
 
 
+@pytest.mark.parametrize("batch", [1, 64])
+def test_more_clusters_than_are_sorted_in_shared_memory(calopipe, batch):
+    rng = np.random.default_rng(4)
+    energies = [rng.integers(500, 900, count) for count in (4095, 4096, 4097, 9000)]
+    write_geometry("geometry.h5", barrel(90, 100)["cells"])
+    write_events("events.h5", [{"id": np.arange(len(energy)), "energy": energy} for energy in energies])
+    calopipe("run", "calopipe:generic.ini", *FILES, "--batch", batch)
+    for energy, found in zip(energies, read_events("out.h5", "clusters"), strict=True):
+        assert found["seed_cell"].tolist() == np.argsort(energy, kind="stable")[::-1].tolist()
+
+
 def test_equal_seeds_everywhere_give_one_cluster_without_a_maximum(chain):
     geometry = barrel(16, 16, 3)
     geometry["cells"]["x"] += 100  # or the centre would have no direction
@@ -90,7 +102,7 @@ def test_a_snake_grows_from_one_end_and_splits_between_both(chain, length):
 
 
 @pytest.mark.parametrize(
-    "middles", [(8, 16, 32, 64, 128, 256), pytest.param((512, 1024, 2048, 6000), marks=pytest.mark.slow)]
+    "middles", [(8, 32, 64, 80, 160, 256), pytest.param((512, 1024, 2048, 6000), marks=pytest.mark.slow)]
 )
 def test_cluster_sizes_around_those_at_which_kernels_change_method(chain, middles):
     rng, events = np.random.default_rng(5), []

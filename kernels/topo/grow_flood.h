@@ -1,0 +1,169 @@
+/* Growing, second part: from the seeds to one group of cells for each connected core. */
+#ifndef CP_TOPO_GROW_FLOOD_H
+#define CP_TOPO_GROW_FLOOD_H
+
+#include "topo/grow_seeds.h"
+#include <calopipe/union_find.h>
+
+/* The tag that a row should have after core cell `entry` of the front has linked to it. */
+CP_DEVICE uint32_t grow_claim(const uint64_t *origins, uint32_t tag, uint32_t entry, uint32_t begin) {
+    const uint32_t holder = (tag >> 2) - 1;
+    const bool better = origins[entry] > origins[holder + 1 > begin ? holder : entry];
+    const uint32_t wins = ((tag & TAG_FIXED) == 0) & ((holder == CP_NONE) | better);
+    return tag ^ ((tag ^ ((entry + 1) << 2 | (tag & TAG_GROWS))) & (0 - wins));
+}
+
+/* Claims rows whose tags were last seen to be `found`, which then holds the tags that the claims met. */
+CP_DEVICE void grow_claim_rows(uint32_t *tags, const uint64_t *origins, const uint32_t rows[CP_AT_ONCE],
+                               uint32_t found[CP_AT_ONCE], uint32_t entry, uint32_t begin) {
+    for (uint32_t pending = (1u << CP_AT_ONCE) - 1; pending;) {
+        uint32_t seen[CP_AT_ONCE], wanted[CP_AT_ONCE];
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+            seen[k] = found[k];
+            wanted[k] = pending >> k & 1 ? grow_claim(origins, seen[k], entry, begin) : seen[k];
+        }
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+            if (CP_SERIAL || wanted[k] != seen[k])
+                found[k] = cp_atomic_cas(&tags[rows[k]], seen[k], wanted[k]);
+        pending = 0;
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+            pending |= cp_list_bit(found[k] != seen[k], k);
+    }
+}
+
+/* One round: the core cells from `begin` to `end` claim the rows that they link to. A claim holds against a later round
+ * and against a worse origin. A row that grows joins the queue at its first claim; each later one is a join. */
+CP_DEVICE void grow_front(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder, uint32_t begin,
+                          uint32_t end) {
+    const grow_core core = grow_core_write(event, self->core);
+    uint32_t *const tags = grow_tags_write(event, self->tags).tag, *const joined =
+                                                                       grow_joins_write(event, self->joins).entry;
+    const cp_links links = self->links;
+    const cp_team lanes = cp_spread(team, CP_LINK_LANES);
+    cp_list queue = cp_list_open(event, self->core), joins = cp_list_open(event, self->joins);
+    CP_FOR_TEAMS (lanes, i, end - begin) {
+        const uint32_t entry = begin + i, cell = cp_row_cell(finder, core.row[entry]);
+        if (CP_SERIAL && entry + 16 < end)
+            cp_prefetch_front(links, finder, core.row + entry, tags);
+        CP_FOR_LINKED_ROWS (lanes, links, finder, cell, rows) {
+            uint32_t found[CP_AT_ONCE], fresh = 0, known = 0, at;
+            if (CP_SERIAL && !cp_is_row(finder, rows[0]))
+                continue;
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+                found[k] = cp_is_row(finder, rows[k]) ? cp_peek(&tags[rows[k]]) : (uint32_t)TAG_FIXED;
+            grow_claim_rows(tags, core.origin, rows, found, entry, begin);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+                fresh |= (uint32_t)(found[k] == TAG_GROWS) << k;
+                known |= (found[k] & TAG_GROWS & (found[k] >> 2 != 0) & (found[k] >> 2 != entry + 1)) << k;
+            }
+            cp_list_book(&queue, fresh, CP_AT_ONCE);
+            cp_list_book(&joins, known, CP_AT_ONCE);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+                if (cp_list_put(&queue, k, fresh >> k & 1, &at))
+                    core.row[at] = rows[k];
+                if (cp_list_put(&joins, k, known >> k & 1, &at)) {
+                    joined[2 * (size_t)at] = entry;
+                    joined[2 * (size_t)at + 1] = (found[k] >> 2) - 1;
+                    if (!CP_SERIAL &&
+                        begin == 0) /* ECL-CC's start at a smaller neighbour, which the others have already */
+                        cp_atomic_min(&core.parent[entry], (found[k] >> 2) - 1);
+                }
+            }
+        }
+    }
+    cp_list_close(&queue);
+    cp_list_close(&joins);
+}
+
+CP_DEVICE void grow_rounds(const topo_grow *self, cp_event event, cp_team team, cp_cell_finder finder) {
+    const grow_core core = grow_core_write(event, self->core);
+    const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
+    uint32_t begin = 0, end = core.rows;
+    cp_event_barrier(team);
+    while ((end - begin > CP_SMALL_FRONT || cp_go_alone(&team)) && begin < end) {
+        grow_front(self, event, team, finder, begin, end);
+        cp_event_barrier(team);
+        begin = end;
+        if ((end = cp_list_rows(event, self->core)) == CP_NONE)
+            return;
+        CP_FOR (team, i, end - begin) {
+            const uint32_t claimer = (tags[core.row[begin + i]] >> 2) - 1;
+            core.origin[begin + i] = core.origin[claimer];
+            core.parent[begin + i] = claimer;
+        }
+        cp_event_barrier(team);
+    }
+}
+
+/* Afterwards each clustered row's tag names a core cell of its cluster. */
+CP_JOINT_KERNEL(grow_flood, topo_grow) {
+    CP_WITH_FINDER(finder, cp_find_cells(event, self->build.cells), grow_rounds(self, event, team, finder));
+}
+
+/* A thread for each join. */
+CP_KERNEL(grow_unite, topo_grow) {
+    const grow_joins_const joins = grow_joins_read(event, self->joins);
+    uint32_t *const parent = grow_core_write(event, self->core).parent;
+    CP_FOR (team, i, joins.rows)
+        cp_unite(parent, joins.entry[2 * (size_t)i], joins.entry[2 * (size_t)i + 1]);
+}
+
+/* A thread for each core cell: finds its root, and makes a group of each root. */
+CP_KERNEL(grow_make_groups, topo_grow) {
+    const grow_core core = grow_core_write(event, self->core);
+    const cp_groups groups = cp_groups_write(event, self->build.groups);
+    cp_list list = cp_list_open(event, self->build.groups);
+    CP_FOR (team, entry, core.rows) {
+        const uint32_t root = cp_root(core.parent, entry);
+        uint32_t at;
+        cp_store(&core.parent[entry], root);
+        if (root == entry && cp_list_take(&list, true, &at)) {
+            core.group[entry] = at;
+            groups.seed[at] = groups.size[at] = 0;
+        }
+    }
+    cp_list_close(&list);
+}
+
+/* Makes an entry of each row that was claimed, and makes each group's best core cell its seed. */
+CP_KERNEL(grow_collect, topo_grow) {
+    const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
+    const grow_core_const core = grow_core_read(event, self->core);
+    const cp_entries entries = cp_entries_write(event, self->build.entries);
+    cp_list list = cp_list_open(event, self->build.entries);
+    CP_FOR_TILES (team, tile, core.rows ? cp_rows(event, self->build.cells.table) : 0) {
+        uint32_t places[CP_TILE], claimed = 0, at;
+        const uint32_t first = list.next[0];
+        CP_FOR_TILE (tile, k, row)
+            places[k] = tags[row] >> 2;
+        CP_FOR_TILE (tile, k, row)
+            claimed |= cp_list_bit(places[k], k);
+        cp_list_book(&list, claimed, CP_AT_ONCE);
+        CP_FOR_TILE (tile, k, row)
+            if (cp_list_put(&list, k, places[k], &at)) {
+                entries.group[at] = CP_SERIAL ? places[k] : core.group[core.parent[places[k] - 1]];
+                entries.item[at] = cp_item((uint32_t)row, 1);
+            }
+        for (at = first; CP_SERIAL && at < list.next[0] && at < list.capacity;
+             at++) /* only for the rows that were kept */
+            entries.group[at] = core.group[core.parent[entries.group[at] - 1]];
+    }
+    cp_list_close(&list);
+    const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
+    uint64_t *const seeds = cp_groups_write(event, self->build.groups).seed;
+    CP_FOR (cp_reversed(team), entry, core.rows) {
+        const uint32_t row = core.row[entry];
+        const bool seed = tags[row] & TAG_FIXED; /* its own origin */
+        cp_atomic_max64(&seeds[core.group[core.parent[entry]]],
+                        seed ? core.origin[entry]
+                             : grow_rank(self, grow_row_significance(self, event, cells, row), cells.cell[row]));
+    }
+}
+
+#endif
