@@ -106,7 +106,7 @@ CP_BEGIN_C
 CP_API const char *cp_parse_quantity(const char *text, const char *unit, cp_quantity *quantity);
 
 struct cp_schema;
-/* For a message about a column that `schema` lacks: writes `; did you mean "NAME"?`, or else the choices. Any thread. */
+/* For a message on a column that `schema` lacks: writes `; did you mean "NAME"?`, or else the choices. Any thread. */
 CP_API void cp_suggest_column(const struct cp_schema *schema, const char *name, char *text, size_t size);
 CP_END_C
 
