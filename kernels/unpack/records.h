@@ -4,7 +4,7 @@
 
 #include "raw/field.h"
 #include "unpack/errors.h"
-#include <calopipe/cells.h>
+#include "unpack/row.h"
 
 typedef struct unpack_layout {
     uint32_t bytes;
@@ -30,7 +30,7 @@ CP_DEVICE float unpack_real(raw_field field, const uint8_t *record, double unit,
     if (!field.bits)
         return 0;
     if (native)
-        return (float)raw_number(raw_load(record + field.offset, sizeof(float)), RAW_REAL, 32);
+        return cp_bits_float((uint32_t)raw_load(record + field.offset, sizeof(float)));
     return (float)(raw_number(raw_read(field, record), field.kind, field.bits) * unit);
 }
 
@@ -42,23 +42,23 @@ CP_DEVICE int32_t unpack_record_adc(const unpack_layout *layout, cp_event event,
     return (int32_t)unpack_integer(event, layout->adc, records + (size_t)hit * layout->bytes, RAW_SIGNED, 32, false);
 }
 
-/* A thread for each of the `rows` cells. `native` is layout.native, as a constant. */
-CP_DEVICE void unpack_copy_records(unpack_layout layout, cp_event event, cp_team team, const uint8_t *records,
-                                   uint32_t rows, cp_cells cells, const uint32_t *order, bool native) {
+/* A thread for each of the `rows` cells. `native` is layout.native, as a constant. Returns unpack_suspect. */
+CP_DEVICE uint32_t unpack_copy_records(unpack_layout layout, cp_event event, cp_team team, const uint8_t *records,
+                                       uint32_t rows, cp_cells cells, const uint32_t *order, bool native) {
     const uint8_t implied = layout.time.bits && !layout.flags.bits ? CP_HIT_TIMED : 0;
     const uint8_t allowed = (uint8_t)(layout.time.bits ? 0xFF : ~CP_HIT_TIMED);
+    uint32_t suspect = 0;
     CP_FOR (team, row, rows) {
         const uint8_t *const record = records + (size_t)(order ? order[row] : row) * layout.bytes;
-        const float energy = unpack_real(layout.energy, record, layout.energy_unit, native);
-        const float time = unpack_real(layout.time, record, layout.time_unit, native);
-        const uint8_t gain = (uint8_t)unpack_integer(event, layout.gain, record, RAW_UNSIGNED, 8, native);
-        const uint8_t flags = (uint8_t)unpack_integer(event, layout.flags, record, RAW_UNSIGNED, 8, native);
-        cells.quality[row] = (uint16_t)unpack_integer(event, layout.quality, record, RAW_UNSIGNED, 16, native);
-        cells.energy[row] = energy;
-        cells.time[row] = time;
-        cells.gain[row] = gain;
-        cells.flags[row] = (flags | implied) & allowed;
+        unpack_row hit = {unpack_real(layout.energy, record, layout.energy_unit, native),
+                          unpack_real(layout.time, record, layout.time_unit, native),
+                          (uint16_t)unpack_integer(event, layout.quality, record, RAW_UNSIGNED, 16, native),
+                          (uint8_t)unpack_integer(event, layout.gain, record, RAW_UNSIGNED, 8, native),
+                          (uint8_t)unpack_integer(event, layout.flags, record, RAW_UNSIGNED, 8, native)};
+        hit.flags = (hit.flags | implied) & allowed;
+        suspect |= unpack_store(cells, row, hit);
     }
+    return suspect;
 }
 
 #endif

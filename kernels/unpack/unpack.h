@@ -78,37 +78,38 @@ CP_DEVICE void unpack_sort_hits(const unpack *self, cp_event event, cp_team team
     } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-CP_DEVICE void unpack_copy_columns(cp_team team, cp_hits_const hits, cp_cells cells, const uint32_t *order) {
+/* This and the next return the unpack_suspect of the thread's rows. */
+CP_DEVICE uint32_t unpack_copy_columns(cp_team team, cp_hits_const hits, cp_cells cells, const uint32_t *order) {
     const uint8_t no_flags = hits.time ? CP_HIT_TIMED : 0;
+    uint32_t suspect = 0;
     if (!CP_SERIAL) { /* a GPU wants all of a row's loads in flight at once */
         CP_FOR (team, row, hits.rows) {
-            const uint32_t hit = order ? order[row] : row;
-            const float energy = hits.energy ? hits.energy[hit] : 0, time = hits.time ? hits.time[hit] : 0;
-            const uint8_t gain = hits.gain ? hits.gain[hit] : 0, flags = hits.flags ? hits.flags[hit] : no_flags;
-            cells.quality[row] = hits.quality ? hits.quality[hit] : 0;
-            cells.energy[row] = energy;
-            cells.time[row] = time;
-            cells.gain[row] = gain;
-            cells.flags[row] = flags;
+            const uint32_t at = order ? order[row] : row;
+            const unpack_row hit = {hits.energy ? hits.energy[at] : 0, hits.time ? hits.time[at] : 0,
+                                    hits.quality ? hits.quality[at] : (uint16_t)0,
+                                    hits.gain ? hits.gain[at] : (uint8_t)0, hits.flags ? hits.flags[at] : no_flags};
+            suspect |= unpack_store(cells, row, hit);
         }
     } else {
         UNPACK_COLUMN(cells.energy, hits.energy, 0);
         UNPACK_COLUMN(cells.time, hits.time, 0);
         UNPACK_COLUMN(cells.gain, hits.gain, 0);
+        CP_FOR (team, row, hits.rows)
+            suspect |= unpack_suspect(cells.energy[row], cells.time[row], cells.gain[row]);
         UNPACK_COLUMN(cells.quality, hits.quality, 0);
         UNPACK_COLUMN(cells.flags, hits.flags, no_flags);
     }
+    return suspect;
 }
 
-CP_DEVICE void unpack_copy(const unpack *self, cp_event event, cp_team team, cp_hits_const hits, cp_cells cells,
-                           const uint32_t *order, bool packed) {
+CP_DEVICE uint32_t unpack_copy(const unpack *self, cp_event event, cp_team team, cp_hits_const hits, cp_cells cells,
+                               const uint32_t *order, bool packed) {
     const uint8_t *const records = unpack_records(self, event, packed);
     if (!packed)
-        unpack_copy_columns(team, hits, cells, order);
-    else if (self->layout.native)
-        unpack_copy_records(self->layout, event, team, records, hits.rows, cells, order, true);
-    else
-        unpack_copy_records(self->layout, event, team, records, hits.rows, cells, order, false);
+        return unpack_copy_columns(team, hits, cells, order);
+    if (self->layout.native)
+        return unpack_copy_records(self->layout, event, team, records, hits.rows, cells, order, true);
+    return unpack_copy_records(self->layout, event, team, records, hits.rows, cells, order, false);
 }
 
 CP_DEVICE float unpack_constant(cp_event event, cp_gain_table table, uint32_t cell, uint32_t gain, float fallback) {
@@ -134,10 +135,9 @@ CP_DEVICE void unpack_calibrate(const unpack *self, cp_event event, cp_team team
 
 /* Fails the event for a value that later modules could not use. The time of a hit that is not timed is not used. */
 CP_DEVICE void unpack_check(const unpack *self, cp_event event, cp_team team, cp_hits_const hits, cp_cells cells) {
-    uint32_t suspect = 0;
-    CP_FOR (team, row, hits.rows)
-        suspect |= (uint32_t)!cp_finitef(cells.energy[row]) | !cp_finitef(cells.time[row]) | cells.gain[row] / CP_GAINS;
-    CP_FOR (team, row, suspect ? hits.rows : 0) {
+    CP_FOR (team, row, hits.rows) {
+        if (!unpack_suspect(cells.energy[row], cells.time[row], cells.gain[row]))
+            continue;
         const uint64_t id = self->ids.id[cells.cell[row]];
         if (cells.gain[row] >= CP_GAINS)
             cp_raise(event, UNPACK_GAIN, id);
@@ -169,18 +169,17 @@ CP_DEVICE void unpack_fill_cells(const unpack *self, cp_event event, cp_team tea
         cp_set_rows(event, self->lookup, by_id ? cp_lookup_words(self->detector_cells, hits.rows) : 0);
         *cp_lookup_write(event, self->lookup).identity = hits.rows == self->detector_cells;
     }
-    if (order) {
-        unpack_copy(self, event, team, hits, cells, order, packed);
-    } else {
-        unpack_copy(self, event, team, hits, cells, NULL, packed);
-        CP_FOR (team, row, hits.rows)
-            cells.cell[row] = row;
-    }
+    const uint32_t suspect = order ? unpack_copy(self, event, team, hits, cells, order, packed)
+                                   : unpack_copy(self, event, team, hits, cells, NULL, packed);
+    CP_FOR (team, row, order ? 0 : hits.rows)
+        cells.cell[row] = row;
     CP_FOR (team, row, hits.flags && !hits.time ? hits.rows : 0)
         cells.flags[row] &= (uint8_t)~CP_HIT_TIMED;
-    if (self->uses_adc || self->pedestals.value || self->scales.value || self->bad.value)
+    const bool calibrates = self->uses_adc || self->pedestals.value || self->scales.value || self->bad.value;
+    if (calibrates)
         unpack_calibrate(self, event, team, hits, cells, order, packed);
-    unpack_check(self, event, team, hits, cells);
+    if (suspect || calibrates)
+        unpack_check(self, event, team, hits, cells);
 }
 
 CP_JOINT_KERNEL(unpack_sort, unpack) {
