@@ -5,6 +5,7 @@ import re
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import harness
@@ -59,16 +60,25 @@ def test_an_event_with_too_many_rows_is_refused(run_job):
     assert "the most is 1073741823" in run_job(JOB, "input.huge_at=0", "input.huge_rows=2000000000", status=1).stderr
 
 
+# A child's peak starts at its parent's, and pytest's own would hide the job's.
+PEAK_OF_CHILD = """
+import os, sys
+assert os.spawnvp(os.P_WAIT, sys.argv[1], sys.argv[1:]) == 0
+import resource
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 @pytest.mark.no_sanitizers
 def test_memory_stays_flat():
     Path("job.ini").write_text(SOURCE + REPEAT)
 
     def peak(events):
         command = ["calopipe", "run", "job.ini", f"input.events={events}", "more.factor=2", "--batch=2", "--quiet"]
-        process = subprocess.Popen([*command, "--threads=2", "--backend", harness.BACKEND, "--report=report.json"])
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0 and report()["events"] == events
-        return usage.ru_maxrss
+        command += ["--threads=2", "--backend", harness.BACKEND, "--report=report.json"]
+        kilobytes = int(subprocess.check_output([sys.executable, "-S", "-c", PEAK_OF_CHILD, *command]))
+        assert report()["events"] == events
+        return kilobytes
 
     assert peak(100000) < peak(1000) + 2000  # kB
 
