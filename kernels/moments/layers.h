@@ -6,17 +6,10 @@
 #ifndef CP_MOMENTS_LAYERS_H
 #define CP_MOMENTS_LAYERS_H
 
-#include "moments/state.h"
+#include "moments/rim.h"
 
-/* Samplings that are tallied in one pass, and the sizes of the sets. */
-enum { LAYER_WINDOW = 32, LAYER_THREADS = 256, LAYER_WARP_BITS = 9, LAYER_TEAM_BITS = 12 };
-
-typedef struct layer_tallies {
-    uint32_t low[LAYER_WINDOW], high[LAYER_WINDOW]; /* of the energy; a GPU has no fast 64-bit atomics here */
-    uint32_t largest[LAYER_WINDOW];                 /* the bits of a float */
-    uint32_t members[LAYER_WINDOW];
-    uint32_t around[3][LAYER_WINDOW]; /* cells of the cluster itself, of another, and of none */
-} layer_tallies;
+/* The sizes of a team and of the sets. */
+enum { LAYER_THREADS = 256, LAYER_WARP_BITS = 9, LAYER_TEAM_BITS = 12 };
 
 CP_DEVICE double layers_energy(const layer_tallies *tallies, uint32_t s) {
     return (double)(int64_t)((uint64_t)tallies->high[s] << 32 | tallies->low[s]);
@@ -30,46 +23,18 @@ CP_DEVICE uint32_t layers_share(cp_team team) {
     return share;
 }
 
-/* Collects the cells to which the cluster's own cells link within their layer. False if the set is full. */
-CP_DEVICE bool layers_surround(const moments_state *self, cp_team team, const moment_members *of,
-                               const uint32_t *owners, cp_set *around) {
-    const cp_links links = self->side_links;
-
-    CP_FOR_RANKS (team, i, of->count) {
-        const uint32_t cell = of->cell[i];
-        if (CP_SERIAL && i + 24 < of->following) {
-            CP_PREFETCH(&links.span[of->cell[i + 24]]);
-            CP_PREFETCH(&self->traits[of->cell[i + 24]]);
-            CP_PREFETCH(&of->cells.energy[of->finder.identity ? of->cell[i + 24] : 0]);
-            CP_PREFETCH(&owners[of->finder.identity ? of->cell[i + 24] : 0]);
-        }
-        if (!CP_SERIAL) {
-            CP_PREFETCH(&links.span[cell]);
-            CP_PREFETCH(&self->traits[cell]);
-            CP_PREFETCH(&of->cells.energy[cp_cell_row(of->finder, cell)]);
-        }
-        if (owners[cp_cell_row(of->finder, cell)] == of->first + i)
-            cp_set_add_links(around, team, links, cell);
-    }
-    return cp_set_size(team, around) != CP_NONE;
-}
-
 /* Tallies the samplings from `base` on, and returns a bit for each that has members. */
 CP_DEVICE uint32_t layers_tally(const moments_state *self, cp_team team, const moment_members *of,
-                                const uint32_t *owners, const cp_set *around, uint32_t base, double scale,
-                                layer_tallies *tallies) {
+                                const uint32_t *owners, const cp_set *around, rim_marks marks, uint32_t base,
+                                double scale, layer_tallies *tallies) {
     uint32_t present = 0;
     CP_FOR_RANKS (team, s, LAYER_WINDOW) {
         tallies->low[s] = tallies->high[s] = tallies->largest[s] = 0;
         tallies->members[s] = tallies->around[0][s] = tallies->around[1][s] = tallies->around[2][s] = 0;
     }
-    CP_FOR_RANKS (team, place, cp_set_size(team, around)) {
-        const uint32_t cell = cp_set_key(around, place), row = cp_cell_row(of->finder, cell),
-                       s = (self->traits[cell] >> 8) - base;
-        const uint32_t owner = !of->finder.identity && row == CP_NONE ? CP_NONE : owners[row];
-        if (s < LAYER_WINDOW)
-            cp_atomic_add(&tallies->around[(owner - of->first >= of->count) + (owner == CP_NONE)][s], 1);
-    }
+    rim_count_marks(marks, base, tallies);
+    CP_FOR_RANKS (team, place, cp_set_size(team, around))
+        rim_count(self, of, owners, cp_set_key(around, place), base, tallies);
     CP_FOR_RANKS (team, i, of->count) {
         const uint32_t s = (self->traits[of->cell[i]] >> 8) - base;
         const float energy = of->cells.energy[cp_cell_row(of->finder, of->cell[i])];
@@ -81,14 +46,14 @@ CP_DEVICE uint32_t layers_tally(const moments_state *self, cp_team team, const m
         const uint32_t carry = cp_atomic_add(&tallies->low[s], (uint32_t)units) > ~(uint32_t)units;
         cp_atomic_add(&tallies->high[s], (uint32_t)(units >> 32) + carry);
         cp_atomic_max(&tallies->largest[s],
-                      cp_float_bits((float)cp_max(moment_energy(self, of->weight[i], energy), 0)));
+                      cp_float_bits((float)moment_positive(moment_energy(self, of->weight[i], energy))));
     }
     cp_barrier(team);
     return cp_team_or(team, present);
 }
 
 CP_DEVICE void layers_write(const moments_state *self, cp_event event, cp_team team, const moment_members *of,
-                            cp_set *around, layer_tallies *tallies) {
+                            cp_set *around, rim_marks marks, layer_tallies *tallies) {
     const moment_sums_const sums = moment_sums_read(event, self->sums);
     const uint32_t *const owners = moment_owners_read(event, self->owners).member, cluster = of->cluster;
     const moment_columns out = moment_columns_write(event, self->columns);
@@ -97,7 +62,7 @@ CP_DEVICE void layers_write(const moments_state *self, cp_event event, cp_team t
                  positive = sums.positive[cluster];
     uint64_t isolated = 0, rimmed = 0, core = 0;
     for (uint32_t base = 0; base < self->samplings; base += LAYER_WINDOW) {
-        uint32_t present = layers_tally(self, team, of, owners, around, base, scale, tallies);
+        uint32_t present = layers_tally(self, team, of, owners, around, marks, base, scale, tallies);
         const uint32_t width = self->samplings - base < LAYER_WINDOW ? self->samplings - base : (uint32_t)LAYER_WINDOW;
         const size_t first = (size_t)cluster * self->samplings + base;
         CP_FOR_RANKS (team, s, out.ncell_sampling ? width : 0)
@@ -126,18 +91,20 @@ CP_DEVICE void layers_write(const moments_state *self, cp_event event, cp_team t
 
 /* False if the event has to run again for a larger pool. The two calls let a GPU know where the usual set lies. */
 CP_DEVICE bool layers_of_cluster(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder,
-                                 uint32_t cluster, cp_set around, layer_tallies *tallies) {
+                                 uint32_t cluster, cp_set around, rim_marks marks, layer_tallies *tallies) {
     const moment_members of = moment_members_of(self, event, finder, cluster);
     const uint32_t *const owners = moment_owners_read(event, self->owners).member;
-    if (!self->wants_isolation || layers_surround(self, team, &of, owners, &around)) {
-        layers_write(self, event, team, &of, &around, tallies);
+    if (marks.cell)
+        marks = rim_list(self, &of, owners, marks);
+    if (!self->wants_isolation || marks.cell || rim_collect(self, team, &of, owners, &around)) {
+        layers_write(self, event, team, &of, &around, marks, tallies);
         return true;
     }
     do {
         if (!cp_set_enlarge(team, &around, event, self->pool))
             return false;
-    } while (!layers_surround(self, team, &of, owners, &around));
-    layers_write(self, event, team, &of, &around, tallies);
+    } while (!rim_collect(self, team, &of, owners, &around));
+    layers_write(self, event, team, &of, &around, marks, tallies);
     return true;
 }
 
@@ -147,10 +114,11 @@ CP_DEVICE void layers_of_event(const moments_state *self, cp_event event, cp_tea
     CP_SHARED(team, layer_tallies, tallies, WARPS);
 
     const moment_ranges_const ranges = moment_ranges_read(event, self->ranges);
+    const rim_marks marks = rim_open(self, event);
     if (team.index < *ranges.large_count) {
         const cp_set home = cp_set_open(team, words, LAYER_TEAM_BITS);
         CP_FOR_TEAMS (team, i, *ranges.large_count)
-            if (!layers_of_cluster(self, event, team, finder, ranges.large[i], home, tallies))
+            if (!layers_of_cluster(self, event, team, finder, ranges.large[i], home, marks, tallies))
                 return;
     }
     if (CP_SERIAL)
@@ -163,7 +131,7 @@ CP_DEVICE void layers_of_event(const moments_state *self, cp_event event, cp_tea
     const cp_set home = cp_set_open(warp, words + own * CP_SET_WORDS(LAYER_WARP_BITS), LAYER_WARP_BITS);
     CP_FOR_TEAMS (warp, cluster, count)
         if (first[cluster + 1] - first[cluster] <= MOMENTS_WARP_CLUSTER &&
-            !layers_of_cluster(self, event, warp, finder, cluster, home, tallies + own))
+            !layers_of_cluster(self, event, warp, finder, cluster, home, marks, tallies + own))
             return;
 }
 

@@ -162,7 +162,7 @@ typedef struct moments_state {
     bool wants_axis, wants_noise, wants_layers, wants_isolation, wants_positions;
     bool has_direction;
     double origin[3], direction[3];
-    uint32_t samplings;
+    uint32_t samplings, detector_cells;
     const moment_cell *cell;
     const uint16_t *traits; /* by cell: sampling << 8 | roles */
     cp_links side_links;
@@ -179,6 +179,11 @@ CP_DEVICE void moment_put(float *column, uint32_t cluster, double value) {
 
 CP_DEVICE double moment_ratio(double above, double below) {
     return below != 0 ? above / below : 0;
+}
+
+/* cp_max(energy, 0), without the branch that the CPU would mispredict for every other member. */
+CP_DEVICE double moment_positive(double energy) {
+    return CP_SERIAL ? cp_bits_double(cp_double_bits(energy) & (0 - (uint64_t)(energy > 0))) : cp_max(energy, 0);
 }
 
 /* Element k of a matrix of second moments is the product of these two coordinates. */

@@ -91,19 +91,23 @@ CP_DEVICE uint32_t chunk_items_in(uint32_t count) {
 
 enum { CHUNK_HAS_PULSE = ROLE_TILE << 8 | CP_HIT_TIMED | CP_HIT_BAD };
 
+/* For the CPU: fetches what is gathered for a later member. One at a time, since a burst of these is partly lost. */
+CP_DEVICE void chunk_prefetch(const moments_state *self, cp_cells_const cells, cp_cell_finder finder, size_t cell) {
+    CP_PREFETCH(&self->cell[cell]);
+    CP_PREFETCH(&self->traits[cell]);
+    if (self->wants_noise)
+        CP_PREFETCH(&self->noise.sigma.value[cell]);
+    if (finder.identity) {
+        CP_PREFETCH(&cells.energy[cell]);
+        CP_PREFETCH(&cells.gain[cell]);
+        CP_PREFETCH(&cells.flags[cell]);
+    }
+}
+
 CP_DEVICE void chunk_gather(const moments_state *self, cp_event event, cp_team team, cp_cell_finder finder,
                             uint32_t first, uint32_t count, chunk_items *items) {
     const cp_members_const members = cp_members_read(event, self->members);
     const cp_cells_const cells = cp_cells_read(event, self->cells.table);
-    for (uint32_t m = first + 40; CP_SERIAL && m < first + 40 + count && m < members.rows; m++) {
-        const uint32_t cell = members.cell[m], row = finder.identity ? cell : 0;
-        CP_PREFETCH(&self->cell[cell]);
-        CP_PREFETCH(&cells.energy[row]);
-        CP_PREFETCH(&self->traits[cell]);
-        CP_PREFETCH(&cells.gain[row]);
-        CP_PREFETCH(&cells.flags[row]);
-        CP_PREFETCH(self->wants_noise ? &self->noise.sigma.value[cell] : NULL);
-    }
     float weight[CHUNK_ITEMS], energy[CHUNK_ITEMS];
     uint32_t gain[CHUNK_ITEMS];
     CHUNK_FOR_ITEMS (j, count) {
@@ -116,6 +120,8 @@ CP_DEVICE void chunk_gather(const moments_state *self, cp_event event, cp_team t
             items->row[j] = cp_cell_row(finder, items->cell[j]);
     }
     CHUNK_FOR_ITEMS (j, count) {
+        if (CP_SERIAL && first + j + 2 * CP_SUM_BLOCK < members.rows)
+            chunk_prefetch(self, cells, finder, members.cell[first + j + 2 * CP_SUM_BLOCK]);
         const moment_cell at = self->cell[items->cell[j]];
         energy[j] = cells.energy[items->row[j]];
         gain[j] = cells.gain[items->row[j]];
@@ -165,9 +171,20 @@ CP_DEVICE void chunk_fold(CP_UNUSED cp_team team, double (*lanes)[CHUNK_LANES], 
         if (CP_SUM_LANES * k + team.rank < kept)
             sums[CP_SUM_LANES * k + team.rank] = lanes[k][0];
 #else
-    for (uint32_t k = 0; k < count && k < kept; k++) {
-        const double *const lane = lanes[k];
-        sums[k] = ((lane[0] + lane[1]) + (lane[2] + lane[3])) + ((lane[4] + lane[5]) + (lane[6] + lane[7]));
+    typedef double four __attribute__((vector_size(32), aligned(8), may_alias));
+    for (uint32_t k = 0; k < count && k < kept; k += 4) {
+        const four *const v = (const four *)lanes[k]; /* the halves of four sums */
+        four half[2];
+        CP_UNROLL
+        for (uint32_t h = 0; h < 2; h++) {
+            const four a = v[h], b = v[2 + h], c = v[4 + h], d = v[6 + h];
+            const four ab = (four){a[0], b[0], a[2], b[2]} + (four){a[1], b[1], a[3], b[3]};
+            const four cd = (four){c[0], d[0], c[2], d[2]} + (four){c[1], d[1], c[3], d[3]};
+            half[h] = (four){ab[0], ab[1], cd[0], cd[1]} + (four){ab[2], ab[3], cd[2], cd[3]};
+        }
+        const four total = half[0] + half[1];
+        for (uint32_t i = 0; i < 4 && k + i < kept; i++)
+            sums[k + i] = total[i];
     }
 #endif
 }
@@ -228,6 +245,33 @@ CP_DEVICE void chunk_add_pulse(const moments_state *self, double (*sum)[CHUNK_LA
     }
 }
 
+CP_DEVICE uint32_t chunk_tie(const chunk_items *items, const uint64_t *significance, size_t j) {
+    return 2 * (items->traits[j] >> 16) + !(significance[j] >> 63);
+}
+
+/* chunk_leaders for a thread that has the whole chunk. An energy is the product of two floats, so the five lowest bits
+ * of its mantissa are free to hold the item, and the leaders follow from maxima alone. */
+CP_DEVICE moment_leaders chunk_leaders_alone(const chunk_items *items, const uint64_t *significance, uint32_t count) {
+    int64_t first = 0, second = 0;
+    uint64_t most = 0;
+    uint32_t tie = 0;
+    for (int64_t j = 0; j < count; j++) {
+        const int64_t key = (int64_t)cp_double_bits(items->e[j]) | j, lesser = key < first ? key : first;
+        second = lesser > second ? lesser : second;
+        first = key > first ? key : first;
+        most = significance[j] << 1 > most ? significance[j] << 1 : most;
+    }
+    for (size_t j = 0; j < count; j++)
+        if (significance[j] << 1 == most && chunk_tie(items, significance, j) > tie)
+            tie = chunk_tie(items, significance, j);
+    const moment_leaders leaders = {
+        {(uint64_t)first / CP_SUM_BLOCK * CP_SUM_BLOCK, (uint64_t)second / CP_SUM_BLOCK * CP_SUM_BLOCK},
+        most >> 1,
+        {items->cell[(uint64_t)first % CP_SUM_BLOCK], items->cell[(uint64_t)second % CP_SUM_BLOCK]},
+        tie};
+    return leaders;
+}
+
 /* Finds the chunk's two leading members and its most significant one. */
 CP_DEVICE moment_leaders chunk_leaders(cp_team team, const chunk_items *items, uint32_t count) {
     moment_leaders own = {{0, 0}, 0, {0, 0}, 0};
@@ -236,9 +280,10 @@ CP_DEVICE moment_leaders chunk_leaders(cp_team team, const chunk_items *items, u
         const double sigma = (double)items->sigma[j];
         significance[j] = cp_double_bits((sigma > 0 ? items->e[j] : 0) / (sigma > 0 ? sigma : 1) + 0.0);
     }
-    CHUNK_UNROLL
-    for (uint32_t j = 0; j < (CHUNK_THREADS > 1 ? (uint32_t)CHUNK_ITEMS : count); j++) {
-        const uint32_t tie = 2 * (items->traits[j] >> 16) + !(significance[j] >> 63);
+    if (CHUNK_THREADS == 1)
+        return chunk_leaders_alone(items, significance, count);
+    CHUNK_FOR_ITEMS (j, count) {
+        const uint32_t tie = chunk_tie(items, significance, j);
         moment_offer_energy(&own, cp_double_bits(cp_max(items->e[j], 0)), items->cell[j]);
         if (team.rank + j * CHUNK_THREADS < count)
             moment_offer_significance(&own, significance[j] << 1 >> 1, tie);

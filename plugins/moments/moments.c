@@ -88,6 +88,7 @@ static int configure(void *state, cp_context *context) {
         return CP_BAD_JOB;
     self->has_direction = self->direction[0] != 0 || self->direction[1] != 0 || self->direction[2] != 0;
     self->samplings = geometry->samplings;
+    self->detector_cells = geometry->cells;
     cp_set_width(context, self->columns, MOMENT(ncell_sampling), geometry->samplings);
     cp_set_width(context, self->columns, MOMENT(energy_sampling), geometry->samplings);
     for (uint32_t column = 0; column < MOMENT_COUNT; column++)
@@ -156,7 +157,7 @@ static int size(const void *state, cp_context *context) {
     cp_reserve(context, self->ranges, (uint64_t)cp_capacity(context, self->clusters) + 1);
     cp_reserve(context, self->chunks, cp_capacity(context, self->members) / 20 + 256);
     cp_reserve(context, self->owners, isolation ? cp_capacity(context, self->cells.table) : 0);
-    cp_reserve(context, self->pool, isolation ? cp_capacity(context, self->members) : 0);
+    cp_reserve(context, self->pool, isolation ? rim_pool_words(self, cp_capacity(context, self->members)) : 0);
     return CP_OK;
 }
 
