@@ -8,7 +8,7 @@
 CP_INLINE uint32_t cp_search(const uint64_t *keys, uint32_t count, uint64_t key) {
     uint32_t low = 0;
     for (; count > 1; count -= count / 2)
-        low += keys[low + count / 2 - 1] < key ? count / 2 : 0;
+        low += cp_either(keys[low + count / 2 - 1] < key, count / 2, 0);
     return low + (count == 1 && keys[low] < key);
 }
 

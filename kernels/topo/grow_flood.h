@@ -8,7 +8,7 @@
 /* The tag that a row should have after core cell `entry` of the front has linked to it. */
 CP_DEVICE uint32_t grow_claim(const uint64_t *origins, uint32_t tag, uint32_t entry, uint32_t begin) {
     const uint32_t holder = (tag >> 2) - 1;
-    const bool better = origins[entry] > origins[holder + 1 > begin ? holder : entry];
+    const bool better = origins[entry] > origins[cp_either(holder + 1 > begin, holder, entry)];
     const uint32_t wins = ((tag & TAG_FIXED) == 0) & ((holder == CP_NONE) | better);
     return tag ^ ((tag ^ ((entry + 1) << 2 | (tag & TAG_GROWS))) & (0 - wins));
 }
