@@ -6,7 +6,7 @@
 #ifndef CP_MOMENTS_LAYERS_H
 #define CP_MOMENTS_LAYERS_H
 
-#include "moments/rim.h"
+#include "moments/rim_marks.h"
 
 /* The sizes of a team and of the sets. */
 enum { LAYER_THREADS = 256, LAYER_WARP_BITS = 9, LAYER_TEAM_BITS = 12 };

@@ -118,6 +118,17 @@ def test_cluster_sizes_around_those_at_which_kernels_change_method(chain, middle
     assert sizes("grown")[::2] == sizes("clusters")[::2] == [[count] for count in counts]
 
 
+def test_isolation_is_the_same_in_a_sparse_and_a_busy_event(chain):
+    """The CPU finds the surrounding cells in another way for each. The samplings take two passes."""
+    rng, index = np.random.default_rng(8), np.arange(40 * 12 * 16).reshape(40, 12, 16)
+    patch = {int(cell): rng.uniform(210, 390) for cell in index[29:35, 1:3, :7].ravel()}
+    sparse = patch | {int(index[31, 1, 1]): 9000, int(index[33, 2, 5]): 7000}
+    chain(barrel(12, 16, 40), [sparse, sparse | dict.fromkeys(index[:4, 7:, :9].ravel().tolist(), 450)])
+    alone, beside = (event["isolation"] for event in read_events("out.h5", "clusters"))
+    assert len(alone) == 2 and all(0 < value < 1 for value in alone)
+    assert beside[1:].tolist() == alone.tolist()
+
+
 def test_a_shower_is_the_same_in_every_phi_bin(chain):
     shower = {
         (0, 3, 0): 5000,
