@@ -59,6 +59,7 @@ typedef struct cp_handle {
     cp_column *columns; /* of the schema */
     cp_field **fields;  /* for each of them; NULL if it is absent */
     bool *required;
+    const struct cp_handle *copy; /* see cp_copies_columns */
     struct cp_handle *next;
 } cp_handle;
 

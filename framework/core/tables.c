@@ -67,6 +67,17 @@ void cp_drop_column(cp_context *context, cp_table table, uint32_t column) {
     handle->fields[column] = NULL;
 }
 
+void cp_copies_columns(cp_context *context, cp_table from, cp_table to) {
+    cp_handle *input = cp_allowed(context, CP_IN_CONFIGURE, __func__) ? cp_find_handle(context, from) : NULL;
+    const cp_handle *product = input ? cp_find_handle(context, to) : NULL;
+    if (product && (input->role != CP_ROLE_INPUT || product->role != CP_ROLE_PRODUCT ||
+                    input->schema.count != product->schema.count))
+        cp_fail(context, "copies \"%s\" to \"%s\", which must be an input and a product with as many columns",
+                input->table->name, product->table->name);
+    else if (product)
+        input->copy = product;
+}
+
 void cp_set_width(cp_context *context, cp_table table, uint32_t column, uint32_t width) {
     cp_handle *handle = cp_allowed(context, CP_IN_CONFIGURE, __func__) ? find_column(context, table, column) : NULL;
     if (handle && handle->role == CP_ROLE_INPUT)

@@ -14,6 +14,12 @@ static int configure(cp_step *step) {
     return cp_leave(&context, module->configure(step->state, cp_enter(&context)));
 }
 
+/* Whether an input's column is used. That of a copy depends on later steps, so those are looked at first. */
+static bool is_wanted(const cp_handle *handle, uint32_t column) {
+    const cp_field *copy = handle->copy ? handle->copy->fields[column] : NULL;
+    return !handle->copy || (copy && (copy->used || !(copy->column.flags & CP_OPTIONAL)));
+}
+
 static void note_use(const cp_step *step, const cp_handle *handle, uint32_t column) {
     cp_field *field = handle->fields[column];
     const bool consumed = cp_is_consumed(step, handle);
@@ -22,7 +28,7 @@ static void note_use(const cp_step *step, const cp_handle *handle, uint32_t colu
     field->required |= handle->required[column];
     field->exported |= consumed;
     if (step->module->produce)
-        field->end_step = step->index + 1;
+        field->end_step = (uint32_t)cp_most(field->end_step, step->index + 1);
 }
 
 static int measure_field(cp_job *job, cp_field *field) {
@@ -52,11 +58,11 @@ int cp_wire(cp_job *job) {
     job->absent = cp_pool_alloc(&job->pool, job->field_count, sizeof(bool), &job->error);
     if (job->error.status)
         return job->error.status;
-    for (const cp_step *step = job->steps; step < job->steps + job->step_count; step++)
-        CP_EACH (cp_handle, handle, step->handles)
+    for (uint32_t s = job->step_count; s-- > 0;)
+        CP_EACH (cp_handle, handle, job->steps[s].handles)
             for (uint32_t i = 0; i < handle->schema.count; i++)
-                if ((job->field_at[handle->id.columns + i] = handle->fields[i]))
-                    note_use(step, handle, i);
+                if ((job->field_at[handle->id.columns + i] = handle->fields[i]) && is_wanted(handle, i))
+                    note_use(&job->steps[s], handle, i);
     CP_EACH (cp_field, field, job->fields)
         if (field->used && measure_field(job, field))
             break;

@@ -2,7 +2,7 @@
 #ifndef CP_HISTOGRAM_AXIS_H
 #define CP_HISTOGRAM_AXIS_H
 
-#include "../select/operand.h"
+#include "columns/operand.h"
 
 #include <calopipe/math.h>
 

@@ -2,7 +2,7 @@
 #ifndef CP_SELECT_CUTS_H
 #define CP_SELECT_CUTS_H
 
-#include "operand.h"
+#include "columns/operand.h"
 
 #include <float.h>
 

@@ -23,7 +23,8 @@ typedef struct selection {
     const char *collection, *cuts;
     uint32_t keep;
     int64_t min_rows, max_rows;
-    cp_table input, output, places; /* of the main table; with KEEP_EVENTS the output is the filter */
+    cp_table input, output, places; /* of the main table: the input has the cuts' columns alone, and with KEEP_EVENTS
+                                       the output is the filter */
     cut_program program;
     bool by_row;        /* whether the result of the cuts can differ between rows */
     table_copy *copies; /* the main table first */
@@ -134,8 +135,10 @@ static int declare_copy(cp_context *context, const char *suffix, table_copy *cop
         if (columns[c].flags & CP_ROW_INDEX && columns[c].type != CP_U32)
             return cp_fail_key(context, "collection", "cannot renumber %s, which is not of type u32", columns[c].name);
         if ((columns[c].flags & (CP_ROW_INDEX | CP_SCALAR)) == CP_ROW_INDEX && columns[c].width == 1 && *suffix &&
-            copy->owner == CP_NONE)
+            copy->owner == CP_NONE) {
             copy->owner = c;
+            columns[c].flags &= ~(uint32_t)CP_OPTIONAL;
+        }
     }
     copy->columns = columns;
     copy->column_count = input->count;
@@ -144,7 +147,10 @@ static int declare_copy(cp_context *context, const char *suffix, table_copy *cop
     const cp_schema schema = {columns, input->count};
     const cp_port product = {CP_ROLE_PRODUCT, 0, NULL, suffix, NULL, &schema, 0, ""};
     const cp_port scratch = {CP_ROLE_SCRATCH, 0, NULL, scratch_name, NULL, &places_schema, 0, ""};
-    return cp_declare(context, &product, &copy->to) ? CP_ERROR : cp_declare(context, &scratch, &copy->places);
+    if (cp_declare(context, &product, &copy->to))
+        return CP_ERROR;
+    cp_copies_columns(context, copy->from, copy->to);
+    return cp_declare(context, &scratch, &copy->places);
 }
 
 static bool is_part(cp_context *context, const char *table) {
@@ -174,8 +180,7 @@ static int configure_rows(selection *self, cp_context *context) {
         return CP_ERROR;
     for (uint32_t t = 0; t < self->copy_count; t++) {
         table_copy *copy = &self->copies[t];
-        copy->from = self->input;
-        if ((t && cp_open_table(context, "collection", tables[t], 0, &copy->from)) ||
+        if (cp_open_table(context, "collection", tables[t], 0, &copy->from) ||
             declare_copy(context, tables[t] + strlen(self->collection), copy))
             return CP_ERROR;
         copy->main_places = self->copies[0].places;
@@ -191,15 +196,8 @@ static int configure_events(selection *self, cp_context *context) {
         return cp_fail_key(context, "min_rows", "min_rows is above max_rows, so no event could pass");
     const cut_program *cuts = &self->program;
     self->by_row = cuts->comparison_count == 0;
-    for (uint32_t c = 0; c < cp_get_schema(context, self->input)->count; c++) {
-        bool used = false;
-        for (uint32_t i = 0; i < cuts->comparison_count; i++) {
-            used |= cuts->comparisons[i].left.column == c;
-            self->by_row |= !cuts->comparisons[i].left.scalar;
-        }
-        if (!used)
-            cp_drop_column(context, self->input, c);
-    }
+    for (uint32_t i = 0; i < cuts->comparison_count; i++)
+        self->by_row |= !cuts->comparisons[i].left.scalar;
     if (!self->by_row && (self->min_rows != 1 || self->max_rows != CP_MAX_ROWS))
         return cp_fail_key(context, "cuts", "min_rows and max_rows count rows, but the cuts are on scalars only");
     const cp_port port = {CP_ROLE_PRODUCT, 0, NULL, "", NULL, &cp_filter_schema, 0, ""};
@@ -213,6 +211,13 @@ static int configure(void *state, cp_context *context) {
     reader text = {self->cuts, cp_get_schema(context, self->input), ""};
     if (!read_cuts(&text, &self->program))
         return cp_fail_key(context, "cuts", "cuts on %s: %s", self->collection, text.problem);
+    for (uint32_t c = 0; c < text.schema->count; c++) {
+        bool used = false;
+        for (uint32_t i = 0; i < self->program.comparison_count; i++)
+            used |= self->program.comparisons[i].left.column == c;
+        if (!used)
+            cp_drop_column(context, self->input, c);
+    }
     return self->keep == KEEP_ROWS ? configure_rows(self, context) : configure_events(self, context);
 }
 
@@ -243,7 +248,7 @@ static int require_columns(const selection *self, cp_context *context) {
     for (uint32_t t = 0; t < self->copy_count; t++) {
         const table_copy *copy = &self->copies[t];
         for (uint32_t c = 0; c < copy->column_count; c++)
-            if ((c == copy->owner || cp_has_column(context, copy->to, c)) && require_column(context, copy->from, c))
+            if (cp_has_column(context, copy->to, c) && require_column(context, copy->from, c))
                 return CP_ERROR;
     }
     return CP_OK;

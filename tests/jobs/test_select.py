@@ -1,5 +1,7 @@
 """`select` against the same cuts in NumPy."""
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -85,3 +87,15 @@ def test_a_member_of_no_cluster_fails_its_event(run_job):
         file["clusters_members/cluster"][-1] = 9
     job = INPUT + "[good]\nmodule = select\ncollection = clusters\n" + OUTPUT + "collections = good"
     assert "event 1" in run_job(job, status=1).stderr
+
+
+def test_a_selection_asks_only_for_the_columns_that_are_used(run_job):
+    job = "include = calopipe:demo.ini\n[hard]\nmodule = select\ncollection = clusters\ncuts = lateral > 0.1\n"
+    job += "[harder]\nmodule = select\ncollection = hard\ncuts = energy > 1 GeV\n"
+    keys = ("output.collections=harder", "output.members=false", "--events", 3)
+    run_job(job, *keys, "output.file=all.h5")
+    run_job(job, *keys, "output.file=few.h5", "output.columns=mass", "--report", "report.json")
+    assert "moments_finish" in Path("report.json").read_text()
+    assert "moments_layers" not in Path("report.json").read_text()
+    whole, few = ([event["mass"].tolist() for event in read_events(name, "harder")] for name in ("all.h5", "few.h5"))
+    assert few == whole and any(whole)

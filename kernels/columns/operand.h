@@ -1,6 +1,6 @@
 /* A column as cuts and histograms name it: `energy`, `axis[2]` or `abs(eta)`, of any number type. */
-#ifndef CP_SELECT_OPERAND_H
-#define CP_SELECT_OPERAND_H
+#ifndef CP_COLUMNS_OPERAND_H
+#define CP_COLUMNS_OPERAND_H
 
 #include <calopipe/module.h>
 
