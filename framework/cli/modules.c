@@ -1,6 +1,6 @@
 /* calopipe modules: lists modules, or describes them from their descriptors, as text or as the reference page. */
 #include "cli/commands.h"
-#include "core/job.h"
+#include "core/ports.h"
 #include "job/plugin.h"
 
 #include <getopt.h>
@@ -105,14 +105,13 @@ static void print_keys(const page *out, const cp_module *module) {
 }
 
 static void print_columns(const page *out, const cp_schema *schema) {
-    static const char *const types[] = {"u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "f32", "f64"};
     print_head(out, (const char *const[]){"Column", "Type", "Unit", "Meaning"});
     for (const cp_column *column = schema->columns; column < schema->columns + schema->count; column++) {
         char width[16] = "", type[64];
         if (column->width != 1)
             snprintf(width, sizeof width, column->width ? "[%u]" : "[]", column->width);
-        snprintf(type, sizeof type, "%s%s%s", (size_t)column->type < CP_LENGTH(types) ? types[column->type] : "?",
-                 width, column->flags & CP_SCALAR ? ", one for each event" : "");
+        snprintf(type, sizeof type, "%s%s%s", cp_column_type_name(column->type), width,
+                 column->flags & CP_SCALAR ? ", one for each event" : "");
         print_row(out,
                   (const char *const[]){column->name, type, text_or_empty(column->unit), text_or_empty(column->help)},
                   1);

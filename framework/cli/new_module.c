@@ -1,11 +1,13 @@
 /* calopipe new-module: writes a plugin project from the installed templates. */
 #include "cli/commands.h"
+#include "core/memory.h"
+#include "job/config.h"
 #include "job/install.h"
-#include "job/text.h"
 
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -19,7 +21,7 @@ static const char usage[] = "usage: calopipe new-module NAME [--clusterer]\n\n"
 typedef struct project {
     const char *name;
     bool clusterer;
-    cp_config *memory;
+    cp_pool pool;
     cp_error error;
 } project;
 
@@ -69,8 +71,8 @@ static void fill_in(const project *made, const char *line, FILE *out) {
 
 static int write_file(project *made, const char *template, const char *name, const char *suffix) {
     const char *from =
-        cp_config_print(made->memory, &made->error, "%s/templates/%s", cp_install_folder(CP_INSTALL_DATA), template);
-    const char *to = cp_config_print(made->memory, &made->error, "%s/%s%s", made->name, name, suffix);
+        cp_pool_print(&made->pool, &made->error, "%s/templates/%s", cp_install_folder(CP_INSTALL_DATA), template);
+    const char *to = cp_pool_print(&made->pool, &made->error, "%s/%s%s", made->name, name, suffix);
     if (!from || !to)
         return made->error.status;
     FILE *in = fopen(from, "re");
@@ -107,9 +109,8 @@ int cp_command_new_module(int argc, char **argv) {
     if (argc - optind != 1)
         return cp_usage(usage, false);
     made.name = argv[optind];
-    made.memory = check_name(made.name, &made.error) ? NULL : cp_config_new(made.name, &made.error);
-    if (made.memory)
+    if (!check_name(made.name, &made.error))
         write_project(&made);
-    cp_config_free(made.memory);
+    cp_pool_free(&made.pool);
     return cp_exit_status(&made.error);
 }

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { ALIGNMENT = 64, MOST_ENTRIES = 100000, MOST_DEPTH = 16 };
+enum { MOST_ENTRIES = 100000, MOST_DEPTH = 16 };
 
 int cp_file_fail(const cp_file *file, cp_error *error, const char *format, ...) {
     char text[sizeof error->text];
@@ -24,17 +24,13 @@ int cp_file_fail(const cp_file *file, cp_error *error, const char *format, ...) 
 void *cp_file_alloc(cp_file *file, uint64_t count, size_t size, cp_error *error) {
     if (error->status)
         return NULL;
-    /* calloc, since it leaves the pages of a large block untouched. */
-    void **block = count <= SIZE_MAX / 2 / (size ? size : 1) ? calloc(1, count * size + 2 * ALIGNMENT) : NULL;
-    if (!block) {
-        cp_file_fail(file, error, "there is not enough memory for %.0f bytes of it", (double)count * (double)size);
-        return NULL;
-    }
+    cp_error shortage = {0};
     pthread_mutex_lock(&file->lock);
-    *block = file->blocks;
-    file->blocks = block;
+    void *block = cp_pool_alloc(&file->pool, count, size, &shortage);
     pthread_mutex_unlock(&file->lock);
-    return (char *)block + (ALIGNMENT - (uintptr_t)block % ALIGNMENT);
+    if (!block)
+        cp_file_fail(file, error, "%s", shortage.text);
+    return block;
 }
 
 char *cp_file_print(cp_file *file, cp_error *error, const char *format, ...) {
@@ -127,10 +123,7 @@ void cp_file_close(cp_file *file) {
     cp_hdf5_unlock();
     if (file->disk.descriptor >= 0)
         close(file->disk.descriptor);
-    for (void **block = file->blocks, **next; block; block = next) {
-        next = *block;
-        free(block);
-    }
+    cp_pool_free(&file->pool);
     free(file);
 }
 

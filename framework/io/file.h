@@ -2,6 +2,7 @@
 #ifndef CP_IO_FILE_H
 #define CP_IO_FILE_H
 
+#include "core/memory.h"
 #include "io/library.h"
 
 #include <pthread.h>
@@ -16,8 +17,8 @@ struct cp_file {
     cp_disk disk;
     uint64_t bytes;
     hid_t id;
-    pthread_mutex_t lock; /* of `blocks` */
-    void *blocks;
+    pthread_mutex_t lock; /* of `pool` */
+    cp_pool pool;
     cp_stored *datasets; /* under HDF5's lock */
 };
 
