@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 #define INTEGER_TYPES(X)             \
     X(uint8_t, 0, UINT8_MAX)         \
@@ -69,43 +68,6 @@ uint64_t cp_convert_numbers(cp_type from, const void *source, cp_type to, void *
             return i;
     }
     return count;
-}
-
-typedef struct known_unit {
-    const char *name, *standard;
-    double factor;
-} known_unit;
-
-static const known_unit units[] = {
-    {"eV", "MeV", 1e-6},        {"keV", "MeV", 1e-3}, {"MeV", "MeV", 1},     {"GeV", "MeV", 1e3},
-    {"TeV", "MeV", 1e6},        {"um", "mm", 1e-3},   {"mm", "mm", 1},       {"cm", "mm", 10},
-    {"m", "mm", 1e3},           {"ps", "ns", 1e-3},   {"ns", "ns", 1},       {"us", "ns", 1e3},
-    {"ms", "ns", 1e6},          {"s", "ns", 1e9},     {"mrad", "rad", 1e-3}, {"rad", "rad", 1},
-    {"deg", "rad", M_PI / 180}, {"mm^3", "mm^3", 1},  {"cm^3", "mm^3", 1e3}, {"m^3", "mm^3", 1e9},
-    {"mm3", "mm^3", 1},         {"cm3", "mm^3", 1e3}, {"m3", "mm^3", 1e9},   {"mm³", "mm^3", 1},
-    {"cm³", "mm^3", 1e3}};
-
-/* A unit for each count, such as "GeV/ADC", converts like its first part. */
-static const known_unit *find_unit(const char *name) {
-    const size_t length = strcspn(name, "/");
-    if (name[length] && strcasecmp(name + length, "/ADC") != 0 && strcasecmp(name + length, "/count") != 0)
-        return NULL;
-    for (size_t i = 0; i < CP_LENGTH(units); i++)
-        if (strlen(units[i].name) == length && strncasecmp(units[i].name, name, length) == 0)
-            return &units[i];
-    return NULL;
-}
-
-double cp_unit_factor(const char *from, const char *to) {
-    if (!*from || !*to || strcmp(from, to) == 0)
-        return 1;
-    const known_unit *source = find_unit(from), *target = find_unit(to);
-    return source && target && strcmp(source->standard, target->standard) == 0 ? source->factor / target->factor : 0;
-}
-
-const char *cp_standard_unit(const char *unit) {
-    const known_unit *found = find_unit(unit);
-    return found ? found->standard : "";
 }
 
 void cp_shuffle(const void *source, void *target, uint64_t count, uint32_t size) {

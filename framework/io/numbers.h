@@ -1,4 +1,4 @@
-/* Numbers whose type is known only at run time, and the units of datasets. */
+/* Numbers whose type is known only at run time. */
 #ifndef CP_IO_NUMBERS_H
 #define CP_IO_NUMBERS_H
 
@@ -12,9 +12,6 @@ const char *cp_number_text(cp_type type, const void *numbers, uint64_t index, ch
 /* Converts numbers and multiplies them by `factor`. Returns `count`, or the index of the first one that an integer type
  * cannot hold, or that is a float too large to stand for one integer. */
 uint64_t cp_convert_numbers(cp_type from, const void *source, cp_type to, void *target, uint64_t count, double factor);
-
-/* What turns values in one unit into the other: 1 if either is "", and 0 if they do not convert. */
-double cp_unit_factor(const char *from, const char *to);
 
 /* HDF5's shuffle filter, which stores the first bytes of all `count` numbers, then their second bytes, and so on. */
 void cp_shuffle(const void *source, void *target, uint64_t count, uint32_t size);

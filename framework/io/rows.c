@@ -1,6 +1,7 @@
 /* Reads rows of a dataset in the type and the unit that the caller wants. */
 #include "io/file.h"
 #include "io/numbers.h"
+#include "job/units.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

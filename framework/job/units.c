@@ -2,6 +2,7 @@
 
 #include "job/text.h"
 
+#include <calopipe/io.h>
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
@@ -15,14 +16,16 @@ typedef struct unit_row {
     double factor;
 } unit_row;
 
-#define DEGREE (3.14159265358979323846 / 180)
+#define DEGREE (M_PI / 180)
 
 static const unit_row units[] = {
     {"eV", "MeV", -6, 1},      {"keV", "MeV", -3, 1},   {"MeV", "MeV", 0, 1},    {"GeV", "MeV", 3, 1},
     {"TeV", "MeV", 6, 1},      {"um", "mm", -3, 1},     {"mm", "mm", 0, 1},      {"cm", "mm", 1, 1},
     {"m", "mm", 3, 1},         {"ps", "ns", -3, 1},     {"ns", "ns", 0, 1},      {"us", "ns", 3, 1},
     {"ms", "ns", 6, 1},        {"s", "ns", 9, 1},       {"mrad", "rad", -3, 1},  {"rad", "rad", 0, 1},
-    {"deg", "rad", 0, DEGREE}, {"B", "B", 0, 1},        {"kB", "B", 3, 1},       {"MB", "B", 6, 1},
+    {"deg", "rad", 0, DEGREE}, {"mm^3", "mm^3", 0, 1},  {"cm^3", "mm^3", 3, 1},  {"m^3", "mm^3", 9, 1},
+    {"mm3", "mm^3", 0, 1},     {"cm3", "mm^3", 3, 1},   {"m3", "mm^3", 9, 1},    {"mm³", "mm^3", 0, 1},
+    {"cm³", "mm^3", 3, 1},     {"B", "B", 0, 1},        {"kB", "B", 3, 1},       {"MB", "B", 6, 1},
     {"GB", "B", 9, 1},         {"TB", "B", 12, 1},      {"KiB", "B", 0, 0x1p10}, {"MiB", "B", 0, 0x1p20},
     {"GiB", "B", 0, 0x1p30},   {"TiB", "B", 0, 0x1p40},
 };
@@ -41,6 +44,29 @@ void cp_list_units(const char *unit, char *text, size_t size) {
     for (size_t i = 0; target && i < CP_LENGTH(units) && used < size; i++)
         if (strcmp(units[i].base, target->base) == 0)
             used += (size_t)snprintf(text + used, size - used, "%s%s", used ? ", " : "", units[i].name);
+}
+
+/* A unit for each count, such as "GeV/ADC", converts like its first part. In a dataset, "mb" is no number of bytes. */
+static const unit_row *find_dataset_unit(const char *name) {
+    const size_t length = strcspn(name, "/");
+    if (name[length] && strcasecmp(name + length, "/ADC") != 0 && strcasecmp(name + length, "/count") != 0)
+        return NULL;
+    const unit_row *found = find_unit(name, length);
+    return found && strcmp(found->base, "B") != 0 ? found : NULL;
+}
+
+double cp_unit_factor(const char *from, const char *to) {
+    if (!*from || !*to || strcmp(from, to) == 0)
+        return 1;
+    const unit_row *source = find_dataset_unit(from), *target = find_dataset_unit(to);
+    if (!source || !target || strcmp(source->base, target->base) != 0)
+        return 0;
+    return pow(10, source->power - target->power) * source->factor / target->factor;
+}
+
+const char *cp_standard_unit(const char *unit) {
+    const unit_row *found = find_dataset_unit(unit);
+    return found ? found->base : "";
 }
 
 /* A number as digits and a power of ten. A unit then only moves the power, so that 1.1 GeV is exactly 1100 MeV, and

@@ -1,6 +1,7 @@
 #include "io/detector.h"
 #include "io/numbers.h"
 #include "io/tasks.h"
+#include "job/units.h"
 #include "scratch_folder.h"
 #include "suite.h"
 
@@ -23,6 +24,7 @@ static void integers_convert_exactly_or_not_at_all(void) {
 static void units_convert_within_a_quantity(void) {
     CU_ASSERT(cp_unit_factor("GeV", "MeV") == 1000 && cp_unit_factor("gev/ADC", "MeV") == 1000);
     CU_ASSERT(cp_unit_factor("cm^3", "mm^3") == 1000 && cp_unit_factor("", "ns") == 1);
+    CU_ASSERT(cp_unit_factor("eV", "MeV") == 1e-6 && cp_unit_factor("ps", "ns") == 1e-3 && !*cp_standard_unit("mb"));
     CU_ASSERT(cp_unit_factor("cm", "MeV") == 0 && cp_unit_factor("GeV/mm", "MeV") == 0);
 }
 
