@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/scan.h"
 #include "cli/signals.h"
+#include "io/overwriting.h"
 #include "job/suggest.h"
 
 #include <ctype.h>
@@ -10,7 +11,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { RUN = 1 << CP_RUN, CHECK = 1 << CP_CHECK, BENCH = 1 << CP_BENCH, ALL = RUN | CHECK | BENCH };
 
@@ -200,36 +200,8 @@ int cp_with_job(int argc, char **argv, cp_purpose purpose, int (*command)(const 
     return cp_exit_status(&all.error) && cp_caught_signal() ? 128 + cp_caught_signal() : all.error.status;
 }
 
-static bool same_file(const struct stat *file, const char *path) {
-    struct stat other;
-    return path && stat(path, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
-}
-
-bool cp_is_output(const cp_job *job, const char *path) {
-    struct stat file;
-    const bool exists = strcmp(path, "-") != 0 && stat(path, &file) == 0 && S_ISREG(file.st_mode);
-    for (const cp_step *step = job->steps; step < job->steps + job->step_count; step++)
-        for (const cp_param *param = step->module->params; step->module->consume && param->name; param++) {
-            const char *output = param->type == CP_PARAM_PATH ? *(char **)((char *)step->state + param->offset) : "";
-            if (strcmp(output, path) == 0 || (exists && same_file(&file, output)))
-                return true;
-        }
-    return false;
-}
-
-static bool is_input(cp_job *job, const char *path) {
-    struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
-        return false;
-    char *list = cp_pool_print(&job->pool, &job->error, "%s%s", job->inputs, job->config->files);
-    while (list)
-        if (same_file(&file, strsep(&list, "\n")))
-            return true;
-    return false;
-}
-
 FILE *cp_open_side_file(cp_job *job, const char *flag, const char *path) {
-    if (path && (is_input(job, path) || cp_is_output(job, path)))
+    if (path && (cp_job_reads(job, path) || cp_find_writer(job, NULL, path)))
         cp_error_set(&job->error, CP_BAD_JOB, "%s %s would overwrite one of the job's own files", flag, path);
     FILE *file = path && !job->error.status ? fopen(path, "we") : NULL;
     if (path && !file)

@@ -20,8 +20,6 @@ typedef struct cp_job_line {
  * status. Meanwhile SIGINT and SIGTERM stop the job, and a crash names the module. */
 int cp_with_job(int argc, char **argv, cp_purpose purpose, int (*command)(const cp_job_line *line));
 
-/* Whether a consumer of the job writes to that file, or for "-" to the standard output. */
-bool cp_is_output(const cp_job *job, const char *path);
 /* Opens the file of a flag for writing, unless the job uses it. Gives NULL for a NULL path, and on failure. */
 FILE *cp_open_side_file(cp_job *job, const char *flag, const char *path);
 /* Takes NULL too. A failed write fails the job. */

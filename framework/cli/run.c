@@ -6,6 +6,7 @@
 #include "cli/scan.h"
 #include "core/host.h"
 #include "core/loop.h"
+#include "io/overwriting.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -76,7 +77,7 @@ static void committed(void *user, cp_slot *slot) {
 
 static void print_summary(const progress *run, const cp_scan_grid *scan) {
     const cp_job *job = run->job;
-    FILE *to = cp_is_output(job, "-") ? stderr : stdout;
+    FILE *to = cp_find_writer(job, NULL, "-") ? stderr : stdout;
     const double seconds = run->ended - run->started;
     cp_print_backend(to, job);
     fprintf(to, "events    %" PRIu64 " in %.3f s, %.1f events/s, after %.3f s of start-up\n", job->events, seconds,
@@ -121,6 +122,8 @@ static void write_report(FILE *to, const progress *run) {
 static int run_job(const cp_job_line *line) {
     cp_job *job = line->job;
     progress run = {.job = job, .quiet = line->quiet, .terminal = isatty(STDERR_FILENO), .opened = cp_now()};
+    if (line->report && line->trace && cp_same_output(line->report, line->trace))
+        return cp_error_set(&job->error, CP_BAD_JOB, "--trace %s would overwrite the report", line->trace);
     if ((line->dump && cp_plan_dump(job, line->dump, &run.dump)) || cp_job_start(job))
         return job->error.status;
     FILE *report = cp_open_side_file(job, "--report", line->report);

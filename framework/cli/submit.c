@@ -67,8 +67,7 @@ static bool find_outputs(submission *self) {
             return false;
         }
         const output found = {step->name, *file, *events_per_file > 0, NULL};
-        if (cp_refuse_among(*file, self->provenance.inputs, &job->error) ||
-            !(*end = cp_pool_copy(&job->pool, &found, sizeof found, &job->error)))
+        if (!(*end = cp_pool_copy(&job->pool, &found, sizeof found, &job->error)))
             return false;
         end = &(*end)->next;
     }

@@ -10,6 +10,7 @@ libcalopipe_la_SOURCES += framework/io/geometry.c
 libcalopipe_la_SOURCES += framework/io/growing.c
 libcalopipe_la_SOURCES += framework/io/library.c
 libcalopipe_la_SOURCES += framework/io/numbers.c
+libcalopipe_la_SOURCES += framework/io/overwriting.c
 libcalopipe_la_SOURCES += framework/io/provenance.c
 libcalopipe_la_SOURCES += framework/io/rows.c
 libcalopipe_la_SOURCES += framework/io/tasks.c

@@ -1,11 +1,8 @@
 #include <calopipe/partial.h>
 
-#include <calopipe/module.h>
-
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,18 +67,4 @@ const char *cp_path_extension(const char *path) {
 bool cp_same_file(const char *first, const char *second) {
     struct stat a, b;
     return stat(second, &b) == 0 && stat(first, &a) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-int cp_refuse_overwriting(cp_context *context, const char *key, const char *output) {
-    const char *const kinds[] = {"inputs", "job_files"};
-    for (size_t i = 0; i < CP_LENGTH(kinds); i++)
-        for (const char *line = cp_job_info(context, kinds[i]); line && *line; line += *line == '\n') {
-            char path[PATH_MAX];
-            const size_t length = strcspn(line, "\n");
-            snprintf(path, sizeof path, "%.*s", (int)length, line);
-            if (cp_same_file(path, output))
-                return cp_fail_key(context, key, "would overwrite %s, which the job reads; choose another name", path);
-            line += length;
-        }
-    return CP_OK;
 }

@@ -31,6 +31,8 @@ static void split_base(const char **folder, const char **path) {
 const char *cp_absolute_path(cp_config *config, const char *folder, const char *path, cp_error *error) {
     if (!*path || strcmp(path, "-") == 0)
         return path;
+    if (strcmp(path, "/dev/stdout") == 0)
+        return "-";
     split_base(&folder, &path);
     return cp_config_print(config, error, "%s/%s", folder, path);
 }

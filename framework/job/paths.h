@@ -4,7 +4,8 @@
 
 #include "job/config.h"
 
-/* Where `path` leads from `folder`. It may start with "calopipe:" or "~/"; "" and "-" stay as they are. */
+/* Where `path` leads from `folder`. It may start with "calopipe:" or "~/"; "" and "-" stay as they are, and
+ * "/dev/stdout" is "-". */
 const char *cp_absolute_path(cp_config *config, const char *folder, const char *path, cp_error *error);
 /* The folder that holds an absolute path. */
 const char *cp_parent_folder(cp_config *config, const char *path, cp_error *error);

@@ -32,12 +32,12 @@ static bool is_list(const cp_config_section *section, const char *key) {
 
 /* An output serves all points: it consumes a list of collections, or writes a file. */
 static bool is_output(const cp_config_section *section) {
-    bool writes = false;
+    bool lists = false, writes = false;
     for (const cp_link *link = section->links; link; link = link->next)
-        writes |= is_list(section, link->key);
+        lists |= is_list(section, link->key);
     for (const cp_param *param = section->module->params; param->name; param++)
         writes |= param->type == CP_PARAM_PATH;
-    return writes && !section->module->produce;
+    return (lists && !section->module->produce) || (writes && section->module->consume);
 }
 
 static const cp_link *find_link(const cp_config_section *section, cp_role role, const char *collection) {

@@ -31,6 +31,10 @@ static int configure(void *state, cp_context *context) {
     output_state *output = state;
     if (output->file[0] != '/')
         return cp_fail_key(context, "file", "needs the name of a file; HDF5 cannot be written to a stream");
+    if (output->file[strlen(output->file) - 1] == '/')
+        return cp_fail_key(context, "file", "needs the name of a file, but %s is a folder's", output->file);
+    if (cp_refuse_overwriting(context, "file", output->file))
+        return CP_BAD_JOB;
     if (output->events_per_file)
         cp_align_batches(context, (uint64_t)output->events_per_file);
     return choose_tables(output, context);
@@ -58,8 +62,7 @@ static void end_part(output_state *output, cp_context *context, bool last, cp_er
 static int setup(void *state, cp_context *context) {
     output_state *output = state;
     const bool resume = cp_job_info(context, "resume") != NULL;
-    if (cp_refuse_overwriting(context, "file", output->file) || describe_job(output, context) ||
-        reserve_results(output, context) || claim_name(output, context, resume))
+    if (describe_job(output, context) || reserve_results(output, context) || claim_name(output, context, resume))
         return CP_ERROR;
     if (resume)
         cp_resume_after(context, output->resumed);

@@ -36,8 +36,7 @@ static int take_lock(output_state *output, cp_context *context, bool *exclusive)
         const int failure = flock(lock, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
         if (failure == EWOULDBLOCK) {
             close(lock);
-            return cp_fail(context, "%s: a job that is still running writes it, or another section of this job does",
-                           output->file);
+            return cp_fail(context, "%s: a job that is still running writes it", output->file);
         }
         if (failure || fstat(lock, &held) != 0 || (stat(path, &named) == 0 && named.st_ino == held.st_ino)) {
             *exclusive = !failure;

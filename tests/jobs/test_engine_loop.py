@@ -79,6 +79,7 @@ def test_only_fails_without_a_match(run_job):
         ("--backend gpu", 'backend cannot be "gpu"'),
         ("job.on_eror=skip", 'did you mean "on_error"'),
         ("--report job.ini", "would overwrite"),
+        ("--report a.json --trace ./a.json", "would overwrite"),
     ],
 )
 def test_wrong_command_line(run_job, options, message):

@@ -121,7 +121,8 @@ def test_a_column_of_events_that_some_files_lack_is_nan_there(calopipe):
 def test_an_input_is_never_overwritten(calopipe, name):
     os.symlink("in.h5", "link.h5")
     before = Path(name).read_bytes()
-    assert "would overwrite" in calopipe("run", "cluster.ini", f"output.file={name}", status=2).stderr
+    for command in ("check", "run"):
+        assert "would overwrite" in calopipe(command, "cluster.ini", f"output.file={name}", status=2).stderr
     assert Path(name).read_bytes() == before
 
 
@@ -129,9 +130,32 @@ def test_names_that_cannot_be_written(calopipe):
     os.mkfifo("pipe.h5")
     assert "a pipe or a device" in calopipe("run", "copy.ini", "output.file=pipe.h5", status=1).stderr
     assert "No such file" in calopipe("run", "copy.ini", "output.file=nowhere/out.h5", status=1).stderr
-    Path("twice.ini").write_text(Path("copy.ini").read_text() + "[second]\nmodule = hdf5_output\nfile = out.h5\n")
-    assert "another section of this job" in calopipe("run", "twice.ini", status=1).stderr
+    assert "a folder's" in calopipe("run", "copy.ini", "output.file=./", "output.events_per_file=2", status=2).stderr
     assert not outputs()
+
+
+RAW = "[{0}]\nmodule = raw_output\nfile = {0}.raw\ncollection = clusters\nrecord = energy:f32\n"
+OUTPUTS = "include = cluster.ini\n[second]\nmodule = hdf5_output\nfile = second.h5\ncollections = cells\n"
+OUTPUTS += RAW.format("a") + RAW.format("b")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["second.file=out.h5", "a.file=here/out.h5", "a.file=b.raw", "a.file=- b.file=/dev/stdout", "--report here/out.h5"],
+)
+def test_two_outputs_cannot_share_a_file(run_job, arguments):
+    os.symlink(".", "here")
+    before = os.listdir()
+    assert "would overwrite" in run_job(OUTPUTS, *arguments.split(), status=2).stderr
+    assert set(os.listdir()) == {*before, "job.ini"}
+
+
+def test_a_scan_has_one_raw_stream_for_all_its_points(run_job):
+    scan = ["--scan", "clusters.seed_threshold=3,4", "b.collection=cells"]
+    assert 'cannot follow "clusters"' in run_job(OUTPUTS, *scan, status=2).stderr
+    run_job(OUTPUTS, *scan, "a.enabled=false")
+    plain = run_job(OUTPUTS, "b.collection=cells", "b.file=-", "a.file=/dev/null", text=False).stdout
+    assert plain and Path("b.raw").read_bytes() == plain
 
 
 def test_a_failed_job_leaves_the_older_file(calopipe):
