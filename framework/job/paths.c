@@ -6,6 +6,7 @@
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Moves what `*path` starts from into `*folder`, which is "" for an absolute path. */
@@ -92,6 +93,41 @@ static int add_matches(cp_config *config, const cp_config_section *section, cons
     return CP_OK;
 }
 
+typedef struct identity {
+    dev_t device;
+    ino_t inode;
+    size_t place; /* in the list */
+} identity;
+
+static int compare_identities(const void *first, const void *second) {
+    const identity *a = first, *b = second;
+    return a->device != b->device ? (a->device > b->device) - (a->device < b->device)
+           : a->inode != b->inode ? (a->inode > b->inode) - (a->inode < b->inode)
+                                  : (a->place > b->place) - (a->place < b->place);
+}
+
+/* Folders and pipes may repeat. */
+static int refuse_repeats(cp_config *config, const cp_config_section *section, const char *key, cp_words paths,
+                          cp_error *error) {
+    identity *files = cp_config_alloc(config, paths.count, sizeof *files, error);
+    if (!files)
+        return error->status;
+    size_t count = 0;
+    struct stat status;
+    for (size_t i = 0; i < paths.count; i++)
+        if (stat(paths.word[i], &status) == 0 && S_ISREG(status.st_mode))
+            files[count++] = (identity){status.st_dev, status.st_ino, i};
+    qsort(files, count, sizeof *files, compare_identities);
+    for (size_t i = 1; i < count; i++)
+        if (files[i].device == files[i - 1].device && files[i].inode == files[i - 1].inode) {
+            const char *earlier = paths.word[files[i - 1].place], *later = paths.word[files[i].place];
+            const bool renamed = strcmp(earlier, later) != 0;
+            return cp_config_fail(section, key, error, "%s lists %s twice%s%s", key, earlier,
+                                  renamed ? ", the second time as " : "", renamed ? later : "");
+        }
+    return CP_OK;
+}
+
 int cp_expand_paths(cp_config *config, const cp_config_section *section, const cp_setting *setting, cp_words *paths,
                     cp_error *error) {
     /* A shell takes the quotes off one name with spaces, so the whole value is tried as a name first. */
@@ -107,5 +143,5 @@ int cp_expand_paths(cp_config *config, const cp_config_section *section, const c
         path[i] = cp_config_print(config, error, "%s", found.gl_pathv[i]);
     *paths = (cp_words){path, (uint32_t)found.gl_pathc};
     globfree(&found);
-    return error->status;
+    return error->status ? error->status : refuse_repeats(config, section, setting->key, *paths, error);
 }

@@ -4,10 +4,6 @@
 #include <errno.h>
 #include <string.h>
 
-static bool same_file(const struct stat *a, const struct stat *b) {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 file_list *list_files(cp_context *context, cp_words paths) {
     file_list *list = cp_alloc(context, 1, sizeof *list);
     source_file *files = cp_alloc(context, paths.count, sizeof *files);
@@ -20,13 +16,6 @@ file_list *list_files(cp_context *context, cp_words paths) {
             cp_fail(context, "%s: cannot open it: %s", file->path, strerror(errno));
             return NULL;
         }
-        for (const source_file *earlier = files; earlier < file; earlier++)
-            if (same_file(&earlier->status, &file->status)) {
-                const bool renamed = strcmp(earlier->path, file->path) != 0;
-                cp_fail_key(context, "files", "lists %s twice%s%s", earlier->path,
-                            renamed ? ", the second time as " : "", renamed ? file->path : "");
-                return NULL;
-            }
     }
     return list;
 }

@@ -52,7 +52,7 @@ typedef struct input_state {
 
 /* files.c */
 
-/* Refuses a file that is listed twice. NULL on failure. */
+/* NULL on failure. */
 file_list *list_files(cp_context *context, cp_words paths);
 /* Any thread. NULL on failure; otherwise the file stays open until release_file. */
 const cp_event_file *acquire_file(file_list *list, source_file *file, cp_error *error);

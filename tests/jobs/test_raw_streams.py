@@ -280,3 +280,8 @@ def test_the_example_in_the_manual(run_job):
     exec(script)
     run_job(job)
     assert Path("cells.raw").read_bytes() == struct.pack("<4sIQIIIfIf", b"CPEV", 1, 42, 2, 8, 7, 1250, 8, 310)
+
+
+def test_a_file_listed_twice_is_refused(run_job):
+    Path("hits.raw").write_bytes(b"".join(stream(random_hits())))
+    assert "hits.raw twice" in run_job(READ, "input.files=hits.raw *.raw", status=2).stderr

@@ -114,6 +114,7 @@ static void paths_start_at_their_file_and_patterns_expand_bytewise(void) {
     CHECK_PART(state.file, "/odd [1]/out put.h5");
     CU_ASSERT(fill("files = odd [1]/z.h5") && state.files.count == 1);
     CU_ASSERT(fill("files = -\nfile = -") && strcmp(state.files.word[0], "-") == 0 && strcmp(state.file, "-") == 0);
+    CHECK_REFUSED("files = */r9.h5 */z.h5 */r*.h5", "/odd [1]/r9.h5 twice");
     CHECK_REFUSED("files = */z.h5 *.root", "job.ini:2: [a] files: no file matches \"/");
     CU_ASSERT(fill("file = calopipe:demo.ini") && text_matches(state.file, "/calopipe/demo.ini", false));
     leave_scratch_folder();
