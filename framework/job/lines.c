@@ -45,9 +45,8 @@ static void advance(cp_lines *lines) {
         if (strncmp(line, "\xEF\xBB\xBF", 3) == 0) /* on any line, since files get concatenated */
             line += 3;
         clean(line);
-        const size_t indent = strspn(line, CP_BLANKS);
-        lines->indented = indent > 0;
-        lines->ahead = line[indent] ? line + indent : NULL;
+        lines->indent = strspn(line, CP_BLANKS);
+        lines->ahead = line[lines->indent] ? line + lines->indent : NULL;
     }
 }
 
@@ -69,10 +68,11 @@ char *cp_lines_next(cp_lines *lines, uint32_t *number) {
     if (!statement)
         return NULL;
     *number = lines->number;
+    const size_t indent = lines->indent;
     char *end = statement + strlen(statement);
     for (advance(lines); lines->ahead && *statement != '['; advance(lines)) {
         const bool backslash = end[-1] == '\\';
-        if (!backslash && (!lines->indented || starts_statement(lines->ahead)))
+        if (!backslash && (lines->indent <= indent || starts_statement(lines->ahead)))
             break;
         end -= backslash;
         *end++ = ' ';

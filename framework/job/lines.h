@@ -7,7 +7,7 @@
 typedef struct cp_lines {
     char *rest;      /* what has not been cut yet, or NULL at the end */
     char *ahead;     /* the next line that is not blank, or NULL */
-    bool indented;   /* whether that line is */
+    size_t indent;   /* of that line */
     uint32_t number; /* of that line */
 } cp_lines;
 

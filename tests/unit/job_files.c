@@ -34,6 +34,7 @@ static void typed_forms_equal_the_clean_file(void) {
         "  [ a ] ; first\n    x=1 2 # why\n\ty\t=\tz\t; so\n\n# [b]\n; y = 1\n[empty]# none\n",
         "[a]\nx: \"1 2\"\ny = 'z'\n[empty]\n",
         "[a]\nx =\n   1 ; one\n\n   2\ny = z\n[empty]\n",
+        "[a]\n  x:1\n    2\n  y:z\n[empty]\n",
         "[a]\nx = 1\\\n2\ny = z\n[empty]\n",
         "[JOB]\n[a]\nx\xC2\xA0=\302\2401 2\ny = z\n[empty]\n",
     };
@@ -67,6 +68,7 @@ static void mistakes_name_their_line(void) {
     check_refused("x = 1\n", "job.ini:1: the key \"x\" comes before any [section]");
     check_refused("[a]\r\n\r\nx 1\r\n", "job.ini:3: expected KEY = VALUE, [SECTION] or a comment, but found \"x 1\"");
     check_refused("[a]\nseed threshold = 1\n", "job.ini:2: expected KEY = VALUE");
+    check_refused("[a]\n  file = out.h5\n  sync no\n", "job.ini:3: expected KEY = VALUE");
     check_refused("[a]\n= 1\n", "job.ini:2: expected KEY = VALUE");
     check_refused("[a\n", "job.ini:1: expected [NAME]");
     check_refused("[a.b]\n", "job.ini:1: expected [NAME]");
