@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <ini.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -200,6 +201,11 @@ static int check_nesting(const job_file *file) {
     return CP_OK;
 }
 
+static bool is_installed(const char *folder) {
+    char real[PATH_MAX];
+    return realpath(folder, real) && strcmp(real, cp_install_folder(CP_INSTALL_DATA)) == 0;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by CP_MAX_INCLUDE_DEPTH */
 static int read_file(reading *all, const job_file *parent, const char *name, const char *path) {
     job_file file = {.all = all, .parent = parent, .name = name};
@@ -217,8 +223,7 @@ static int read_file(reading *all, const job_file *parent, const char *name, con
         const char *files = cp_config_print(all->config, all->error, "%s%s\n", all->config->files, path);
         if (file.folder && files) {
             /* An installed job must not write into the installation. */
-            const bool installed = strcmp(file.folder, cp_install_folder(CP_INSTALL_DATA)) == 0;
-            file.here.folder = installed ? all->config->folder : file.folder;
+            file.here.folder = is_installed(file.folder) ? all->config->folder : file.folder;
             all->config->files = files;
             parse_text(&file, text, length);
         }

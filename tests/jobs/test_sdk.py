@@ -206,8 +206,10 @@ def test_the_module_reference_is_current(calopipe):
     assert page == (harness.SOURCE / "docs/modules.md").read_text(), "run `make docs`"
 
 
-def test_an_installed_job_writes_into_the_working_folder(run_job):
-    run_job("include = calopipe:demo.ini", "--events", 0)
+@pytest.mark.parametrize("path", ["calopipe:demo.ini", "linked/share/calopipe/demo.ini"])
+def test_an_installed_job_writes_into_the_working_folder(run_job, path):
+    os.symlink(harness.PREFIX, "linked")
+    run_job(f"include = {path}", "--events", 0)
     assert Path("demo-clusters.h5").exists()
 
 
