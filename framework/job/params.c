@@ -95,17 +95,15 @@ static int fill_choice(filling *f) {
     cp_words choices;
     if (cp_split_words(f->config, f->section, &list, CP_BLANKS, &choices, f->error))
         return f->error->status;
-    cp_suggestion nearest = {.wanted = f->text};
-    for (uint32_t i = 0; i < choices.count; i++) {
+    for (uint32_t i = 0; i < choices.count; i++)
         if (strcasecmp(choices.word[i], f->text) == 0) {
             *(uint32_t *)f->field = i;
             f->setting.resolved = choices.word[i];
             return CP_OK;
         }
-        cp_suggest(&nearest, choices.word[i]);
-    }
-    return cp_config_fail(f->section, f->param->name, f->error, "%s cannot be \"%.200s\"%s", f->param->name, f->text,
-                          cp_suggestion_text(&nearest));
+    /* All of them, since the nearest may mean the opposite: "cpu" for "gpu". */
+    return cp_config_fail(f->section, f->param->name, f->error, "%s cannot be \"%.200s\"; the choices are: %s",
+                          f->param->name, f->text, f->param->unit);
 }
 
 static int note_words(filling *f, cp_words words) {
@@ -129,6 +127,8 @@ static int fill_words(filling *f) {
 
 static int fill_path(filling *f) {
     const char **path = f->field;
+    if (*f->text && f->text == f->setting.value && strchr("\"'", *f->text))
+        return refuse(f, "one path, with quotes at both ends or at neither");
     *path = cp_absolute_path(f->config, f->setting.folder, f->text, f->error);
     return *path ? note_words(f, (cp_words){path, **path != '\0'}) : f->error->status;
 }

@@ -76,7 +76,7 @@ def test_only_fails_without_a_match(run_job):
         ("--events", "--events takes N"),
         ("--only 5", "--only takes RUN:EVENT"),
         ("--treads 2", 'did you mean "--threads"'),
-        ("--backend gpu", 'backend cannot be "gpu"'),
+        ("--backend gpu", 'backend cannot be "gpu"; the choices are: auto cuda cpu'),
         ("job.on_eror=skip", 'did you mean "on_error"'),
         ("--report job.ini", "would overwrite"),
         ("--report a.json --trace ./a.json", "would overwrite"),

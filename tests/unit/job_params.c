@@ -76,9 +76,10 @@ static void wrong_numbers_name_the_cause(void) {
 static void wrong_names_get_the_nearest(void) {
     CHECK_REFUSED("cuont = 1", "job.ini:2: [a] has no key \"cuont\"; did you mean \"count\"?");
     CHECK_REFUSED("cell = x", "did you mean \"cells\"?");
-    CHECK_REFUSED("mode = quick", "mode cannot be \"quick\"; the choices are fast, slow");
+    CHECK_REFUSED("mode = quick", "mode cannot be \"quick\"; the choices are: fast slow");
     CHECK_REFUSED("layers = EMB1 tile", "no sampling or calorimeter \"tile\"; did you mean \"Tile\"?");
     CHECK_REFUSED("label = ${CP_TEST_UNSET}", "job.ini:2: [a] label uses ${CP_TEST_UNSET}, which is not set");
+    CHECK_REFUSED("file = \"out.h5", "with quotes at both ends or at neither");
     CHECK_REFUSED("names = a \"b", "a quote that does not end its word");
 }
 
