@@ -4,9 +4,6 @@
 
 #include <calopipe/event_file.h>
 
-/* Fails if the output is one of the inputs, which end with NULL. */
-int cp_refuse_among(const char *output, const char *const *inputs, cp_error *error);
-
 /* Sorts the paths into the order of their events. Fails unless they are all the shards and parts of one job,
  * each once. `whole` gets the provenance of their union, which lasts until the file that is returned is closed. */
 cp_file *cp_order_pieces(const char **paths, uint32_t count, cp_provenance *whole, cp_error *error);

@@ -10,14 +10,6 @@ typedef struct piece {
     bool last;
 } piece;
 
-int cp_refuse_among(const char *output, const char *const *inputs, cp_error *error) {
-    for (; *inputs; inputs++)
-        if (cp_same_file(*inputs, output))
-            return cp_error_set(error, CP_BAD_JOB, "the output would overwrite the input %s; choose another name",
-                                *inputs);
-    return error->status;
-}
-
 static int compare_pieces(const void *first, const void *second) {
     const piece *a = first, *b = second;
     return a->shard != b->shard ? (a->shard > b->shard) - (a->shard < b->shard)

@@ -129,6 +129,16 @@ def test_merged_shards_equal_the_whole_job(calopipe, events, shards, events_per_
             assert dict(merged[name].attrs) == dict(whole[name].attrs)
 
 
+def test_the_merged_file_records_the_job_that_would_write_it(calopipe):
+    shutil.copy("in.h5", "in ${2}.h5")
+    inputs, name = 'input.files=in.h5 "in ${2}.h5"', "all ; of it.h5"
+    calopipe("run", "cluster.ini", inputs, f"output.file={name}")
+    whole = calopipe("show", "--job", name).stdout
+    run_shards(calopipe, 2, inputs)
+    calopipe("merge", name, "shard1.h5", "shard0.h5")
+    assert calopipe("show", "--job", name).stdout == whole
+
+
 def test_merge_refuses_what_is_not_one_whole_job(calopipe):
     def refusal(*names, status=1):
         message = calopipe("merge", "out.h5", *(f"{name}.h5" for name in names), status=status).stderr
