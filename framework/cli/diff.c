@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "io/file.h"
 #include "io/numbers.h"
+#include "job/units.h"
 
 #include <calopipe/event_file.h>
 
@@ -147,6 +148,11 @@ static const char *describe_row(const cp_dataset *dataset, char *text, size_t si
     return text;
 }
 
+/* A dataset without a unit is in ours. */
+static const char *unit_of(const cp_dataset *dataset, const cp_dataset *other) {
+    return *dataset->unit ? dataset->unit : cp_standard_unit(other->unit);
+}
+
 static void compare_dataset(comparison *self, const cp_dataset *a, const cp_dataset *b) {
     char what[1024], texts[2][CP_MAX_RANK * CP_NUMBER_TEXT];
     snprintf(what, sizeof what, "the type of /%s", a->name);
@@ -154,6 +160,9 @@ static void compare_dataset(comparison *self, const cp_dataset *a, const cp_data
         differ_in(self, LAYOUT_RANK, what, texts[0], texts[1]);
     for (const char *const *pair = cp_file_attributes(self->files[0], a->name, &self->error); pair && *pair; pair += 2)
         compare_attribute(self, a->name, *pair);
+    snprintf(what, sizeof what, "the unit of /%s", a->name);
+    if (cp_unit_factor(unit_of(a, b), unit_of(b, a)) != 1)
+        differ_in(self, LAYOUT_RANK, what, unit_of(a, b), unit_of(b, a));
     if (self->rank == LAYOUT_RANK)
         return;
     if (a->rows != b->rows)

@@ -129,6 +129,8 @@ static cp_stored *open_dataset(cp_file *file, const char *name, cp_error *error)
     stored->id = cp_file_object(file, name, 0, error);
     if (H5Iget_type(stored->id) == H5I_DATASET) {
         const char *unit = cp_object_attribute(file, stored->id, "unit", error);
+        if (!unit) /* the name in NeXus and netCDF */
+            unit = cp_object_attribute(file, stored->id, "units", error);
         stored->dataset.unit = unit ? unit : "";
         const bool exact = describe_type(&stored->dataset, stored->id);
         const hid_t space = H5Dget_space(stored->id);

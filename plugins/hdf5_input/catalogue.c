@@ -4,6 +4,7 @@
 #include <calopipe/clusters.h>
 
 #include <string.h>
+#include <strings.h>
 
 static const char *keep(cp_context *context, const char *text) {
     char *copy = cp_alloc(context, strlen(text) + 1, 1);
@@ -57,6 +58,28 @@ static cp_type common_type(cp_type a, cp_type b) {
     return a == CP_U64 || b == CP_U64 ? CP_U64 : CP_I64;
 }
 
+/* A column without a unit is in ours, which settles nothing if it is to keep another. */
+static int agree_on_unit(cp_context *context, const input_table *table, cp_column *column, const cp_event_file *file,
+                         const cp_file_column *stored) {
+    if (!*column->unit == !*stored->column.unit)
+        return CP_OK;
+    if (!*column->unit)
+        column->unit = other_column(context, table, stored->column).unit;
+    const char *standard = cp_standard_unit(column->unit);
+    if (*standard && strcmp(standard, column->unit) != 0)
+        return cp_fail(context, "%s: /%s has the unit \"%s\" in only some of the input files; give it a unit in each",
+                       cp_file_path(file->file), stored->dataset->name, column->unit);
+    return CP_OK;
+}
+
+/* A default would stand in for the column of hits that was meant, and nothing else would tell. */
+static void warn_of_letter_case(cp_context *context, const cp_event_file *file, const cp_file_column *stored) {
+    for (uint32_t i = 0; i < cp_hits_schema.count; i++)
+        if (strcasecmp(stored->column.name, cp_hits_schema.columns[i].name) == 0)
+            cp_warn(context, "%s: /%s is not the standard column \"%s\", since letter case counts",
+                    cp_file_path(file->file), stored->dataset->name, cp_hits_schema.columns[i].name);
+}
+
 static int add_column(cp_context *context, input_table *table, const cp_event_file *file,
                       const cp_file_column *stored) {
     const cp_column *known = known_column(table, &stored->column);
@@ -70,6 +93,8 @@ static int add_column(cp_context *context, input_table *table, const cp_event_fi
                 return CP_ERROR;
             table->columns = table->count ? memcpy(longer, table->columns, table->count * sizeof *longer) : longer;
         }
+        if (!known && table->kind == HITS && !(stored->column.flags & CP_SCALAR))
+            warn_of_letter_case(context, file, stored);
         column = &table->columns[table->count++];
         *column = known ? *known : other_column(context, table, stored->column);
         column->flags |= CP_OPTIONAL; /* so that it is read only if something uses it */
@@ -80,7 +105,7 @@ static int add_column(cp_context *context, input_table *table, const cp_event_fi
                        known ? "" : ", as in the files before it");
     if (!known && stored->column.type != column->type && !(column->flags & (CP_CELL_INDEX | CP_ROW_INDEX)))
         column->type = common_type(column->type, stored->column.type);
-    return CP_OK;
+    return known ? CP_OK : agree_on_unit(context, table, column, file, stored);
 }
 
 static bool is_wanted(const input_state *input, const cp_file_table *table) {

@@ -86,6 +86,8 @@ def test_diff_of_other_lengths_units_formats_and_unreadable_files(calopipe):
     calopipe("run", "copy.ini")
     replace("in.h5", "hits/energy", unit="GeV")
     assert "unit of /hits/energy is GeV" in calopipe("diff", "in.h5", "out.h5", status=1).stdout
+    replace("out.h5", "hits/energy")
+    assert "is MeV in out.h5 and GeV in in.h5" in calopipe("diff", "out.h5", "in.h5", status=1).stdout
     assert "calopipe_format" in calopipe("diff", "in.h5", "geometry.h5", status=1).stdout
     shutil.copy("geometry.h5", "b.h5")
     calopipe("diff", "geometry.h5", "b.h5")

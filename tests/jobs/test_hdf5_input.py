@@ -284,6 +284,29 @@ def test_an_input_listed_twice_is_refused(calopipe):
     assert "twice, the second time as" in refusal(calopipe, "input.files=in.h5 link.h5", status=2)
 
 
+@pytest.mark.parametrize("files", ["bare.h5 stated.h5", "stated.h5 bare.h5"])
+def test_a_unit_that_only_some_files_state(calopipe, files):
+    harness.write_events("bare.h5", [{"id": [1], "truth": [2000.0]}])
+    harness.write_events("stated.h5", [{"id": [1], "truth": [2.0]}])
+    replace("stated.h5", "hits/truth", unit="GeV")
+    calopipe("run", "copy.ini", f"input.files={files}")
+    assert list(contents("out.h5")["hits/truth"]) == [2000, 2000]
+    replace("bare.h5", "events/beam", [2000.0])
+    replace("stated.h5", "events/beam", [2.0], unit="GeV")
+    assert (
+        '/events/beam has the unit "GeV" in only some'
+        in calopipe("run", "copy.ini", f"input.files={files}", status=1).stderr
+    )
+
+
+def test_near_misses_of_standard_names_are_not_passed_over(calopipe):
+    harness.write_events("in.h5", [{"id": [1], "energy": [2], "Gain": [1]}])
+    with h5py.File("in.h5", "a") as file:
+        file["hits/energy"].attrs["units"] = "GeV"
+    assert '/hits/Gain is not the standard column "gain"' in calopipe("run", "copy.ini").stderr
+    assert list(contents("out.h5")["hits/energy"]) == [2000]
+
+
 def test_a_used_collection_must_be_in_every_file(calopipe):
     harness.write_events("other.h5", random_hits(2), collection="other_hits")
     assert "other.h5: there is no collection /hits" in refusal(calopipe, "input.files=in.h5 other.h5")
