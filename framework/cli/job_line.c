@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { RUN = 1 << CP_RUN, CHECK = 1 << CP_CHECK, BENCH = 1 << CP_BENCH, ALL = RUN | CHECK | BENCH };
 
@@ -173,6 +174,14 @@ static void print_warning(CP_UNUSED void *user, const char *text) {
     fprintf(stderr, "calopipe: warning: %s\n", text);
 }
 
+/* A shell turns input.files=run{1,2}.h5 into two overrides, of which the first would be lost. */
+static void warn_of_repeats(cp_job *job, const char *const *overrides) {
+    for (; overrides[0] && overrides[1]; overrides++)
+        if (strncasecmp(overrides[0], overrides[1], strcspn(overrides[0], "=") + 1) == 0 &&
+            strcmp(overrides[0], overrides[1]) != 0)
+            cp_job_warn(job, "%s is replaced by %s; a list is one override, in quotes", overrides[0], overrides[1]);
+}
+
 static int open_and_call(parser *all, cp_purpose purpose, int (*command)(const cp_job_line *)) {
     const int opened = cp_job_open(all->path, all->overrides, &all->line.job);
     cp_job *job = all->line.job;
@@ -181,6 +190,7 @@ static int open_and_call(parser *all, cp_purpose purpose, int (*command)(const c
     job->purpose = purpose;
     job->selection = all->selection;
     cp_job_on_warning(job, print_warning, NULL);
+    warn_of_repeats(job, all->overrides);
     cp_watch_signals(job);
     if (opened || cp_prepare_scan(job, all->axes, all->axis_count, &all->line.scan) || command(&all->line))
         cp_error_set(&all->error, job->error.status, "%s", cp_job_error(job));

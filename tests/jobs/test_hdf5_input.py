@@ -307,6 +307,12 @@ def test_near_misses_of_standard_names_are_not_passed_over(calopipe):
     assert list(contents("out.h5")["hits/energy"]) == [2000]
 
 
+def test_files_that_a_shell_spread_over_two_overrides_get_a_warning(calopipe):
+    assert (
+        "input.files=a.h5 is replaced by" in calopipe("run", "copy.ini", "input.files=a.h5", "input.files=in.h5").stderr
+    )
+
+
 def test_a_used_collection_must_be_in_every_file(calopipe):
     harness.write_events("other.h5", random_hits(2), collection="other_hits")
     assert "other.h5: there is no collection /hits" in refusal(calopipe, "input.files=in.h5 other.h5")
