@@ -4,6 +4,8 @@
 
 #include "core/error.h"
 
+#include <limits.h>
+
 int cp_command_run(int argc, char **argv);
 int cp_command_check(int argc, char **argv);
 int cp_command_bench(int argc, char **argv);
@@ -18,5 +20,7 @@ int cp_command_new_module(int argc, char **argv);
 int cp_usage(const char *text, bool asked);
 /* Prints the error, if there is one, and returns its status. */
 int cp_exit_status(const cp_error *error);
+/* A file that the command line names: `path` itself, or the installed one, written into `room`, for "calopipe:NAME". */
+const char *cp_file_argument(const char *path, char room[PATH_MAX]);
 
 #endif

@@ -228,10 +228,11 @@ int cp_command_diff(int argc, char **argv) {
 
     comparison self = {.rank = NO_RANK};
     for (int side = 0; side < 2; side++) {
-        self.files[side] = cp_file_open(argv[optind + side], NULL, &self.error);
+        char room[PATH_MAX];
+        const char *path = cp_file_argument(argv[optind + side], room);
+        self.files[side] = cp_file_open(path, NULL, &self.error);
         const char *format = cp_file_attribute(self.files[side], "", "calopipe_format", &self.error);
-        if (format && strcmp(format, "events") == 0 &&
-            (self.events[side] = cp_event_file_open(argv[optind + side], &self.error))) {
+        if (format && strcmp(format, "events") == 0 && (self.events[side] = cp_event_file_open(path, &self.error))) {
             cp_file_close(self.files[side]);
             self.files[side] = self.events[side]->file;
         }

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "job/install.h"
 #include "job/suggest.h"
 
 #include <stdio.h>
@@ -29,6 +30,13 @@ int cp_exit_status(const cp_error *error) {
     if (error->status)
         fprintf(stderr, "calopipe: %s\n", error->text);
     return error->status;
+}
+
+const char *cp_file_argument(const char *path, char room[PATH_MAX]) {
+    const char *name = cp_installed_name(path);
+    if (name)
+        snprintf(room, PATH_MAX, "%s/%s", cp_install_folder(CP_INSTALL_DATA), name);
+    return name ? room : path;
 }
 
 static int usage(FILE *to, int status) {

@@ -173,9 +173,11 @@ int cp_command_show(int argc, char **argv) {
         return cp_usage(usage, false);
 
     cp_error error = {0};
-    cp_file *file = position ? NULL : cp_file_open(argv[optind], NULL, &error);
+    char room[PATH_MAX];
+    const char *path = cp_file_argument(argv[optind], room);
+    cp_file *file = position ? NULL : cp_file_open(path, NULL, &error);
     if (position)
-        show_event(argv[optind], position, &error);
+        show_event(path, position, &error);
     else if (file)
         (job ? show_job : show_contents)(file, &error);
     cp_file_close(file);

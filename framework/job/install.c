@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static char folders[CP_INSTALL_PARTS][PATH_MAX];
 
@@ -33,4 +34,9 @@ __attribute__((constructor)) static void find_folders(void) {
 
 const char *cp_install_folder(cp_install_part part) {
     return folders[part];
+}
+
+const char *cp_installed_name(const char *path) {
+    static const char prefix[] = "calopipe:";
+    return strncmp(path, prefix, strlen(prefix)) == 0 ? path + strlen(prefix) : NULL;
 }

@@ -11,5 +11,7 @@ typedef enum cp_install_part {
 
 /* An absolute path without a final slash, which lasts for good. Any thread. */
 const char *cp_install_folder(cp_install_part part);
+/* The NAME of a path "calopipe:NAME", which lies in CP_INSTALL_DATA. NULL for any other path. */
+const char *cp_installed_name(const char *path);
 
 #endif

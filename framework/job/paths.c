@@ -11,11 +11,10 @@
 
 /* Moves what `*path` starts from into `*folder`, which is "" for an absolute path. */
 static void split_base(const char **folder, const char **path) {
-    static const char installed[] = "calopipe:";
-    const char *home = getenv("HOME");
-    if (strncmp(*path, installed, strlen(installed)) == 0) {
+    const char *installed = cp_installed_name(*path), *home = getenv("HOME");
+    if (installed) {
         *folder = cp_install_folder(CP_INSTALL_DATA);
-        *path += strlen(installed);
+        *path = installed;
     } else if (strncmp(*path, "~/", 2) == 0 && home) {
         *folder = home;
         *path += 2;

@@ -32,6 +32,8 @@ def test_show_lists_each_kind_of_file(calopipe):
         assert part in text
     assert "cells/id u64 [64]" in words(calopipe("show", "geometry.h5").stdout)
     assert "cells/noise f32 [1, 64]" in words(calopipe("show", "conditions.h5").stdout)
+    assert "calopipe_format: geometry" in calopipe("show", "calopipe:demo-geometry.h5").stdout
+    calopipe("diff", "calopipe:demo-conditions.h5", harness.PREFIX / "share/calopipe/demo-conditions.h5")
     assert "usage" in calopipe("show", status=2).stderr
 
 
