@@ -138,18 +138,22 @@ static void print_port(const page *out, const cp_port *port) {
 static void describe(const page *out, const char *name, const cp_plugin *plugin) {
     const cp_module *module = plugin->module;
     if (out->markdown)
-        printf("\n## %s\n\n", name);
+        printf("## %s\n\n", name);
     else
         printf("%s, from %s\n\n", module->name, plugin->path);
     printf("%s%s\n", module->help, full_stop(module->help, strlen(module->help)));
     if (module->flags & CP_HOST_ONLY)
         puts("It runs on the host, also in a CUDA job.");
     print_keys(out, module);
+    bool makes = false;
     for (const cp_port *port = module->ports; port->role; port++) {
+        makes |= port->role == CP_ROLE_PRODUCT || port->role == CP_ROLE_EXTENSION;
         const bool optional_part = port->role == CP_ROLE_INPUT && port->flags & CP_PORT_OPTIONAL && *port->suffix;
         if (port->role != CP_ROLE_SCRATCH && !(port->flags & CP_PORT_HIDDEN) && !optional_part)
             print_port(out, port);
     }
+    if (!makes && (module->produce || module->claim) && !module->consume)
+        puts("\nWhat it makes depends on its settings and its input; `calopipe check` shows that for a job.");
 }
 
 static int load(page *out, const char *name, cp_plugin *plugin, cp_error *error) {
@@ -190,8 +194,10 @@ static void list(page *out, cp_words names) {
 
 static void describe_each(page *out, cp_words names) {
     cp_plugin plugin;
-    for (uint32_t i = 0; i < names.count && !load(out, names.word[i], &plugin, &out->error); i++)
+    for (uint32_t i = 0; i < names.count && !load(out, names.word[i], &plugin, &out->error); i++) {
+        fputs(i || out->markdown ? "\n" : "", stdout);
         describe(out, names.word[i], &plugin);
+    }
 }
 
 static void print_all(page *out) {
