@@ -1,10 +1,13 @@
 # `make` builds @NAME@.so for the CPU, and @NAME@.cuda.so where nvcc exists. `make check` tries them.
 NAME = @NAME@
 
-# The installation that wrote this project. For another one on the search paths:
-#   make CALOPIPE=calopipe PKG_CONFIG=pkg-config
+# The installation that wrote this project. For another one:
+#   make CALOPIPE=PREFIX/bin/calopipe LIBDIR=PREFIX/lib
 CALOPIPE = @PROGRAM@
-PKG_CONFIG = PKG_CONFIG_PATH=@PKG_CONFIG_PATH@ pkg-config
+LIBDIR = @LIBDIR@
+# pkg-config does not quote all that a shell acts on, so the folder is put into its answer afterwards.
+pkg_config = $(subst LIBDIR,$(LIBDIR),$(shell cd $(LIBDIR) && \
+    PKG_CONFIG_PATH=pkgconfig pkg-config --define-variable=libdir=LIBDIR $(1) calopipe))
 
 NVCC ?= $(shell PATH="$${CUDA_HOME:+$$CUDA_HOME/bin:}$$PATH:/usr/local/cuda/bin" command -v nvcc)
 CFLAGS ?= -O3 -g
@@ -15,11 +18,11 @@ WARNINGS = -Wall -Wextra -Werror=double-promotion
 all: $(NAME).so $(if $(NVCC),$(NAME).cuda.so)
 
 $(NAME).so: $(NAME).c $(wildcard *.h)
-	$(CC) -std=c11 $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(shell $(PKG_CONFIG) --cflags calopipe) \
+	$(CC) -std=c11 $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(call pkg_config,--cflags) \
 	    -shared -fPIC -fvisibility=hidden $(LDFLAGS) -o $@ $< -lm $(LDLIBS)
 
 $(NAME).cuda.so: $(NAME).c $(wildcard *.h)
-	$(NVCC) -x cu $(CPPFLAGS) $(NVCCFLAGS) $(shell $(PKG_CONFIG) --variable=nvccflags calopipe) \
+	$(NVCC) -x cu $(CPPFLAGS) $(NVCCFLAGS) $(call pkg_config,--variable=nvccflags) \
 	    -shared -Xcompiler=-fPIC,-fvisibility=hidden -o $@ $< $(LDLIBS)
 
 # One event at a time on the CPU, in guarded memory, must give the bits of batches on the GPU if there is one.

@@ -26,25 +26,27 @@ typedef struct project {
 } project;
 
 static int check_name(const char *name, cp_error *error) {
-    static const char *const taken[] = {"job", "input", "cells", "moments", "output", "hits", "particles", "events"};
+    static const char *const taken[] = {"job",       "input",  "cells",   "moments",    "output", "hits",
+                                        "particles", "events", "results", "provenance", "skipped"};
     static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
     if (!*name || *name == '-' || name[strspn(name, letters)] || strlen(name) > CP_MAX_NAME)
         return cp_error_set(error, CP_BAD_JOB, "\"%s\" cannot name a module; use letters, digits, \"_\" and \"-\"",
                             name);
     for (size_t i = 0; i < CP_LENGTH(taken); i++)
         if (strcasecmp(name, taken[i]) == 0)
-            return cp_error_set(error, CP_BAD_JOB, "the project's job already has a \"%s\"; choose another name", name);
+            return cp_error_set(error, CP_BAD_JOB,
+                                "the project's job or its output has a \"%s\" already; choose another name", name);
     return CP_OK;
 }
 
 /* Writes a path so that make, and then the shell, read it as one word of plain text. */
-static void write_path(FILE *out, const char *path, const char *suffix) {
+static void write_path(FILE *out, const char *path) {
     fputc('\'', out);
     for (; *path; path++) {
         const char *escape = *path == '\'' ? "'\\'" : *path == '$' ? "$" : *path == '#' ? "\\" : "";
         fprintf(out, "%s%c", escape, *path);
     }
-    fprintf(out, "%s'", suffix);
+    fputc('\'', out);
 }
 
 static bool take(const char **at, const char *mark) {
@@ -61,9 +63,9 @@ static void fill_in(const project *made, const char *line, FILE *out) {
         else if (take(&line, "@MOMENTS@"))
             fputs(made->clusterer ? "[moments]\nmodule = moments\n\n" : "", out);
         else if (take(&line, "@PROGRAM@"))
-            write_path(out, realpath("/proc/self/exe", program) ? program : "calopipe", "");
-        else if (take(&line, "@PKG_CONFIG_PATH@"))
-            write_path(out, cp_install_folder(CP_INSTALL_LIBRARY), "/pkgconfig");
+            write_path(out, realpath("/proc/self/exe", program) ? program : "calopipe");
+        else if (take(&line, "@LIBDIR@"))
+            write_path(out, cp_install_folder(CP_INSTALL_LIBRARY));
         else
             fputc(*line++, out);
     }

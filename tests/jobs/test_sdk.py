@@ -45,12 +45,25 @@ def test_the_template_builds_and_checks_itself(calopipe):
         np.testing.assert_equal(hot, {name: cells[name][cells["energy"] > 1000] for name in hot})
 
 
+@pytest.mark.slow
+def test_the_template_builds_under_any_prefix():
+    prefix = Path("it's $HOME (a:b) #1").resolve()
+    for part in (harness.PROGRAM.parent, LIBRARY):
+        (prefix / part.relative_to(harness.PREFIX)).mkdir(parents=True)
+    shutil.copy(harness.PROGRAM, prefix / "bin")
+    shutil.copytree(LIBRARY / "pkgconfig", prefix / LIBRARY.relative_to(harness.PREFIX) / "pkgconfig")
+    for part in ("include", "share"):
+        (prefix / part).symlink_to(harness.PREFIX / part)
+    shell('"$THERE/bin/calopipe" new-module mine && make -C mine CFLAGS=-O0', env={"THERE": str(prefix), "NVCC": ""})
+    assert exported("mine/mine.so") == {"cp_plugin_module"}
+
+
 def test_new_module_refuses_what_would_not_work(calopipe):
     Path("mine").mkdir()
     Path("mine/job.ini").write_text("precious")
     assert "File exists" in calopipe("new-module", "mine", status=2).stderr
     assert Path("mine/job.ini").read_text() == "precious"
-    for name in ("a b", "../up", "$(x)", "cells"):
+    for name in ("a b", "../up", "$(x)", "cells", "results"):
         assert f'"{name}"' in calopipe("new-module", name, status=2).stderr
     assert os.listdir() == ["mine"]
 
