@@ -42,15 +42,20 @@ typedef struct submission {
     cp_job *job;
     output *outputs;
     const char *folder, *name, *program;
+    const char *heading; /* the first line of job.ini, which tells submissions of different results apart */
     cp_provenance provenance;
 } submission;
 
-/* The field of the module's first parameter of that type, and of that name unless it is NULL. */
+/* The field of the module's parameter of that type and name, or NULL. */
 static const void *find_parameter(const cp_step *step, cp_param_type type, const char *name) {
-    for (const cp_param *param = step->module->params; param && param->name; param++)
-        if (param->type == type && (!name || strcmp(param->name, name) == 0))
+    for (const cp_param *param = step->module->params; param->name; param++)
+        if (param->type == type && strcmp(param->name, name) == 0)
             return (const char *)step->state + param->offset;
     return NULL;
+}
+
+static uint32_t checksum(const char *text) {
+    return libdeflate_crc32(0, text, strlen(text));
 }
 
 static bool find_outputs(submission *self) {
@@ -77,7 +82,9 @@ static bool find_outputs(submission *self) {
         return false;
     }
     self->folder = cp_job_text(job, "%s.shards", self->outputs->file);
-    self->name = cp_job_text(job, "calopipe-%08" PRIx32, libdeflate_crc32(0, self->folder, strlen(self->folder)));
+    self->name = cp_job_text(job, "calopipe-%08" PRIx32, checksum(self->folder));
+    self->heading = cp_job_text(job, "; Submitted as %" PRIu64 " shards of %s, with the settings %08" PRIx32 ".\n",
+                                wanted.shards, job->selection_text, checksum(job->resolved));
     return !job->error.status;
 }
 
@@ -173,7 +180,8 @@ static void write_files(submission *self) {
     make_folder(job, self->folder);
     for (const output *to = self->outputs; to; to = to->next)
         make_folder(job, cp_job_text(job, "%s/%s", self->folder, to->section));
-    write_file(self, "job.ini", cp_config_resolved(job->config, &job->error));
+    const char *resolved = cp_config_resolved(job->config, &job->error);
+    write_file(self, "job.ini", resolved ? cp_job_text(job, "%s%s", self->heading, resolved) : "");
     write_file(self, "shard.sh", shard_script(self));
     write_file(self, "merge.sh", merge_script(self));
 }
@@ -210,6 +218,19 @@ static void send_all(submission *self, const char *shards, cp_slurm_queue queue)
         printf("submitted the merge into %s as job %s; the logs are in %s\n", self->outputs->file, id, self->folder);
 }
 
+/* What is in the queue has written nothing yet to compare this job with. */
+static void check_queued_job(const submission *self) {
+    char line[256] = "";
+    FILE *file = fopen(cp_job_text(self->job, "%s/job.ini", self->folder), "re");
+    if (!file || !fgets(line, sizeof line, file) || strcmp(line, self->heading) != 0)
+        cp_error_set(&self->job->error, CP_BAD_JOB,
+                     "the queue holds a job for %s with other settings, events or shards; to start afresh, run "
+                     "`scancel --name=%s` and remove %s",
+                     self->outputs->file, self->name, self->folder);
+    if (file)
+        fclose(file);
+}
+
 static void submit_missing(submission *self) {
     cp_job *job = self->job;
     bool *active = cp_pool_alloc(&job->pool, 2 * wanted.shards, sizeof *active, &job->error);
@@ -220,6 +241,8 @@ static void submit_missing(submission *self) {
     /* The queue is asked first: a shard that ends meanwhile must not look both inactive and unfinished. */
     const cp_slurm_queue queue =
         earlier && !wanted.dry_run ? cp_ask_queue(job, self->name, active, wanted.shards) : (cp_slurm_queue){"", false};
+    if (*queue.arrays || queue.merging)
+        check_queued_job(self);
     for (uint64_t shard = 0; shard < wanted.shards; shard++)
         missing[shard] = !is_shard_done(self, shard) && !active[shard];
     const char *shards = cp_array_ranges(job, missing, wanted.shards);

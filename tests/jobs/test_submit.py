@@ -57,6 +57,15 @@ def test_only_missing_shards_are_submitted_again(calopipe, submit):
     assert not calls and "clusters.seed_threshold differs" in done.stderr
 
 
+def test_a_changed_job_is_refused_while_the_first_is_in_the_queue(submit):
+    submit()
+    queue = "70 0\n70 1\n70 2\n70 3\n71 N/A\n"
+    for change in ("clusters.seed_threshold=5", "--events=3", "--shards=2"):
+        done, calls = submit(change, queue=queue, status=2)
+        assert not calls and "scancel" in done.stderr
+    assert "in the queue" in submit("job.memory_limit=1 GB", queue=queue)[0].stdout
+
+
 def test_options_reach_sbatch_and_odd_names_stay_text(calopipe, submit):
     name = 'it\'s a "$HOME" $(touch x) `touch x` *.h5'
     Path("in.h5").rename("a b's $1.h5")
