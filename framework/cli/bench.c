@@ -170,5 +170,5 @@ static int bench_job(const cp_job_line *line) {
 }
 
 int cp_command_bench(int argc, char **argv) {
-    return cp_with_job(argc, argv, CP_BENCH, bench_job);
+    return cp_with_job(argc, argv, CP_COMMAND_BENCH, bench_job);
 }

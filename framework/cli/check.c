@@ -62,5 +62,5 @@ static int check_job(const cp_job_line *line) {
 }
 
 int cp_command_check(int argc, char **argv) {
-    return cp_with_job(argc, argv, CP_CHECK, check_job);
+    return cp_with_job(argc, argv, CP_COMMAND_CHECK, check_job);
 }

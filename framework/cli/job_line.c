@@ -13,9 +13,16 @@
 #include <string.h>
 #include <strings.h>
 
-enum { RUN = 1 << CP_RUN, CHECK = 1 << CP_CHECK, BENCH = 1 << CP_BENCH, ALL = RUN | CHECK | BENCH };
+enum {
+    RUN = 1 << CP_COMMAND_RUN,
+    CHECK = 1 << CP_COMMAND_CHECK,
+    BENCH = 1 << CP_COMMAND_BENCH,
+    SUBMIT = 1 << CP_COMMAND_SUBMIT,
+    ALL = RUN | CHECK | BENCH | SUBMIT
+};
 
 typedef enum flag_id {
+    SHARDS,
     BACKEND,
     THREADS,
     BATCH,
@@ -30,6 +37,8 @@ typedef enum flag_id {
     DUMP,
     SECONDS,
     REPEATS,
+    MERGE_OPTION,
+    DRY_RUN,
     QUIET,
     FLAGS
 } flag_id;
@@ -39,11 +48,12 @@ static const struct {
     uint32_t commands;
     const char *help;
 } flags[FLAGS] = {
+    [SHARDS] = {"--shards", "N", SUBMIT, "the size of the job array, from 1 to 100000"},
     [BACKEND] = {"--backend", "auto|cuda|cpu", ALL, "where the kernels run"},
     [THREADS] = {"--threads", "N", ALL, "host threads; by default all that the process may use"},
     [BATCH] = {"--batch", "N", ALL, "the most events in a batch; by default chosen from their size"},
-    [EVENTS] = {"--events", "N", RUN | BENCH, "takes at most N events"},
-    [SKIP] = {"--skip", "N", RUN | BENCH, "passes over the first N events"},
+    [EVENTS] = {"--events", "N", RUN | BENCH | SUBMIT, "takes at most N events"},
+    [SKIP] = {"--skip", "N", RUN | BENCH | SUBMIT, "passes over the first N events"},
     [ONLY] = {"--only", "RUN:EVENT", RUN | BENCH, "takes only the events with these numbers"},
     [SHARD] = {"--shard", "I/N", RUN, "takes part I, counted from 0, of N contiguous parts"},
     [SCAN] = {"--scan", "SECTION.KEY=A,B,...", ALL, "runs every combination of such values on each event"},
@@ -53,6 +63,8 @@ static const struct {
     [DUMP] = {"--dump", "SECTION", RUN, "saves that module's inputs, with a job that replays it alone"},
     [SECONDS] = {"--seconds", "S", BENCH, "the time of each repeat; 0.5 by default"},
     [REPEATS] = {"--repeats", "N", BENCH, "repeats of each measurement; 5 by default"},
+    [MERGE_OPTION] = {"--merge-option", "OPTION", SUBMIT, "an sbatch option for the merge alone; may be repeated"},
+    [DRY_RUN] = {"--dry-run", "", SUBMIT, "prints the scripts and the sbatch commands, and writes nothing"},
     [QUIET] = {"--quiet", "", RUN, "prints no progress and no summary"},
 };
 
@@ -62,18 +74,23 @@ typedef struct parser {
     uint32_t command;
     const char *path;
     const char **overrides, **axes;
-    size_t override_count, axis_count;
+    size_t override_count, axis_count, merge_option_count;
     bool help;
     cp_pool pool;
     cp_error error;
 } parser;
 
-static int usage(const char *name, uint32_t command) {
-    printf("usage: calopipe %s JOB.ini [SECTION.KEY=VALUE ...] [OPTIONS]\n\n", name);
+static void usage(const char *name, uint32_t command) {
+    printf("usage: calopipe %s JOB.ini [SECTION.KEY=VALUE ...] %s\n\n", name,
+           command == SUBMIT ? "--shards N [OPTIONS] [-- SBATCH-OPTIONS]" : "[OPTIONS]");
+    if (command == SUBMIT)
+        puts("Runs the job on Slurm as N shards, and merges them. Run again, it submits only the shards that are "
+             "missing.\n"
+             "Shards, scripts and logs go in the folder OUTPUT.shards. SBATCH-OPTIONS are such as --gpus=1 --time=30;\n"
+             "the merge gets them without the GPUs.\n");
     for (int i = 0; i < FLAGS; i++)
         if (flags[i].commands & command)
             printf("  %s %-*s %s\n", flags[i].name, 30 - (int)strlen(flags[i].name), flags[i].value, flags[i].help);
-    return CP_OK;
 }
 
 /* Reads digits that end with `end`, and returns what follows that; NULL if the text is anything else. */
@@ -125,6 +142,12 @@ static bool take_value(parser *all, flag_id flag, const char *value) {
         return !*rest && all->line.seconds > 0 && all->line.seconds < 1e6;
     case REPEATS:
         return read_count(value, '\0', &all->line.repeats) && all->line.repeats > 0 && all->line.repeats <= 1000;
+    case SHARDS:
+        return read_count(value, '\0', &all->line.shards) && all->line.shards > 0 && all->line.shards <= 100000;
+    case MERGE_OPTION:
+        return *(all->line.merge_options[all->merge_option_count++] = value);
+    case DRY_RUN:
+        return all->line.dry_run = true;
     default:
         return all->line.quiet = true;
     }
@@ -148,16 +171,20 @@ static int take_flag(parser *all, char **words) {
                          wanted ? flags[flag].value : "no value", flags[flag].help, value);
         return wanted && !joined && words[1] ? 2 : 1;
     }
-    cp_error_set(&all->error, CP_BAD_JOB, "there is no option %s%s", *words, cp_suggestion_text(&nearest));
+    cp_error_set(&all->error, CP_BAD_JOB, "there is no option %s%s%s", *words,
+                 all->command == SUBMIT ? " (those of sbatch go after --)" : "", cp_suggestion_text(&nearest));
     return 1;
 }
 
 static int parse(parser *all, int argc, char **argv) {
     all->overrides = cp_pool_alloc(&all->pool, (size_t)argc, sizeof(char *), &all->error);
     all->axes = cp_pool_alloc(&all->pool, (size_t)argc, sizeof(char *), &all->error);
-    for (int i = 1; i < argc && !all->error.status && !all->help;) {
+    all->line.merge_options = cp_pool_alloc(&all->pool, (size_t)argc, sizeof(char *), &all->error);
+    for (int i = 1; i < argc && !all->error.status && !all->help && !all->line.sbatch_options;) {
         if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
             all->help = true;
+        else if (all->command == SUBMIT && strcmp(argv[i], "--") == 0)
+            all->line.sbatch_options = (const char **)argv + i + 1;
         else if (argv[i][0] == '-')
             i += take_flag(all, argv + i);
         else if (!all->path)
@@ -199,9 +226,10 @@ static int open_and_call(parser *all, cp_purpose purpose, int (*command)(const c
     return all->error.status;
 }
 
-int cp_with_job(int argc, char **argv, cp_purpose purpose, int (*command)(const cp_job_line *line)) {
+int cp_with_job(int argc, char **argv, cp_job_command which, int (*command)(const cp_job_line *line)) {
+    const cp_purpose purpose = which == CP_COMMAND_RUN ? CP_RUN : which == CP_COMMAND_BENCH ? CP_BENCH : CP_CHECK;
     parser all = {.line = {.seconds = 0.5, .repeats = 5}, .selection = {.events = UINT64_MAX, .shards = 1}};
-    all.command = 1u << purpose;
+    all.command = 1u << which;
     if (!parse(&all, argc, argv) && all.help)
         usage(argv[0], all.command);
     else if (!all.error.status)

@@ -150,5 +150,5 @@ static int run_job(const cp_job_line *line) {
 }
 
 int cp_command_run(int argc, char **argv) {
-    return cp_with_job(argc, argv, CP_RUN, run_job);
+    return cp_with_job(argc, argv, CP_COMMAND_RUN, run_job);
 }

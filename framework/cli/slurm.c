@@ -30,7 +30,7 @@ const char *cp_shell_word(cp_job *job, const char *text) {
     return cp_job_text(job, "%s%s'", word, text);
 }
 
-const char *cp_sbatch_options(cp_job *job, char *const *options, bool gpus) {
+const char *cp_sbatch_options(cp_job *job, const char *const *options, bool gpus) {
     const char *words = "";
     for (bool dropping = false; options && *options; options++) {
         if (**options == '-') /* any other word is the value of the option before it */

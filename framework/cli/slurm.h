@@ -10,7 +10,7 @@ const char *cp_job_text(cp_job *job, const char *format, ...) CP_PRINTF(2, 3);
 const char *cp_shell_word(cp_job *job, const char *text);
 /* The options, which end with NULL, as shell words with a space before each; without `gpus`, those that ask for none.
  */
-const char *cp_sbatch_options(cp_job *job, char *const *options, bool gpus);
+const char *cp_sbatch_options(cp_job *job, const char *const *options, bool gpus);
 /* The shards for which `wanted` is set, as sbatch's --array takes them. */
 const char *cp_array_ranges(cp_job *job, const bool *wanted, uint64_t shards);
 /* Runs an sbatch command line, and returns the id of the job that it made. */

@@ -13,25 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_SHARDS = 100000 };
-
-static const char usage[] =
-    "usage: calopipe submit JOB.ini [SECTION.KEY=VALUE ...] --shards N [OPTIONS] [-- SBATCH-OPTIONS]\n\n"
-    "Runs the job on Slurm as N shards, and merges them. Run again, it submits only the shards that are missing.\n"
-    "Shards, scripts and logs go in the folder OUTPUT.shards.\n\n"
-    "  --shards N             the size of the job array\n"
-    "  --dry-run              prints the scripts and the sbatch commands, and writes nothing\n"
-    "  --merge-option=OPTION  an sbatch option for the merge alone; may be repeated\n"
-    "  --skip, --events, --backend, --threads, --batch   as for `calopipe run`\n"
-    "  -- SBATCH-OPTIONS      such as --gpus=1 --partition=gpu --time=30; the merge gets them without the GPUs\n";
-
-/* From the command line. */
-static struct {
-    uint64_t shards;
-    bool dry_run;
-    char **sbatch_options, **merge_options;
-} wanted;
-
 typedef struct output {
     const char *section, *file;
     bool in_parts;
@@ -39,6 +20,7 @@ typedef struct output {
 } output;
 
 typedef struct submission {
+    const cp_job_line *wanted;
     cp_job *job;
     output *outputs;
     const char *folder, *name, *program;
@@ -84,7 +66,7 @@ static bool find_outputs(submission *self) {
     self->folder = cp_job_text(job, "%s.shards", self->outputs->file);
     self->name = cp_job_text(job, "calopipe-%08" PRIx32, checksum(self->folder));
     self->heading = cp_job_text(job, "; Submitted as %" PRIu64 " shards of %s, with the settings %08" PRIx32 ".\n",
-                                wanted.shards, job->selection_text, checksum(job->resolved));
+                                self->wanted->shards, job->selection_text, checksum(job->resolved));
     return !job->error.status;
 }
 
@@ -93,7 +75,7 @@ static bool is_last_piece(submission *self, const output *to, const char *path, 
     cp_error ignored = {0}, *error = merged ? &ignored : &self->job->error, difference = {0};
     cp_provenance found = {0}, own = self->provenance;
     own.section = to->section;
-    own.shards = merged ? 1 : wanted.shards;
+    own.shards = merged ? 1 : self->wanted->shards;
     cp_file *file = cp_file_open(path, "events", error);
     if (file && !cp_read_provenance(file, &found, error) &&
         cp_check_same_job(file, &found, &own, "this job", &difference))
@@ -134,7 +116,7 @@ static const char *script_head(submission *self, const char *purpose) {
 static const char *shard_script(submission *self) {
     cp_job *job = self->job;
     const char *text = cp_job_text(job, "%sexec %s run job.ini --resume --shard \"$SLURM_ARRAY_TASK_ID/%" PRIu64 "\"",
-                                   script_head(self, "one shard"), self->program, wanted.shards);
+                                   script_head(self, "one shard"), self->program, self->wanted->shards);
     if (job->selection.skip)
         text = cp_job_text(job, "%s --skip %" PRIu64, text, job->selection.skip);
     if (job->selection.events != UINT64_MAX)
@@ -154,8 +136,9 @@ static const char *merge_script(submission *self) {
     return text;
 }
 
-static void make_folder(cp_job *job, const char *path) {
-    if (!wanted.dry_run && !job->error.status && mkdir(path, 0777) != 0 && errno != EEXIST)
+static void make_folder(const submission *self, const char *path) {
+    cp_job *job = self->job;
+    if (!self->wanted->dry_run && !job->error.status && mkdir(path, 0777) != 0 && errno != EEXIST)
         cp_error_set(&job->error, CP_ERROR, "%s: cannot make the folder: %s", path, strerror(errno));
 }
 
@@ -166,7 +149,7 @@ static void write_file(submission *self, const char *name, const char *text) {
     cp_partial file;
     if (error->status)
         return;
-    if (wanted.dry_run) {
+    if (self->wanted->dry_run) {
         printf("==> %s <==\n%s\n", path, text);
     } else if (cp_partial_open(&file, path, error) == CP_OK) {
         if (dprintf(file.descriptor, "%s", text) < 0)
@@ -177,9 +160,9 @@ static void write_file(submission *self, const char *name, const char *text) {
 
 static void write_files(submission *self) {
     cp_job *job = self->job;
-    make_folder(job, self->folder);
+    make_folder(self, self->folder);
     for (const output *to = self->outputs; to; to = to->next)
-        make_folder(job, cp_job_text(job, "%s/%s", self->folder, to->section));
+        make_folder(self, cp_job_text(job, "%s/%s", self->folder, to->section));
     const char *resolved = cp_config_resolved(job->config, &job->error);
     write_file(self, "job.ini", resolved ? cp_job_text(job, "%s%s", self->heading, resolved) : "");
     write_file(self, "shard.sh", shard_script(self));
@@ -192,7 +175,7 @@ static const char *send(submission *self, const char *script, const char *log, c
     const char *command = cp_job_text(job, "sbatch --output=%s%s --parsable --job-name=%s %s %s %s", log, users,
                                       self->name, cp_shell_word(job, cp_job_text(job, "--chdir=%s", self->folder)),
                                       ours, cp_shell_word(job, cp_job_text(job, "%s/%s", self->folder, script)));
-    if (!wanted.dry_run)
+    if (!self->wanted->dry_run)
         return cp_sbatch(job, command);
     if (!job->error.status)
         puts(command);
@@ -204,17 +187,18 @@ static void send_all(submission *self, const char *shards, cp_slurm_queue queue)
     const char *after = *queue.arrays ? cp_job_text(job, ",afterany%s", queue.arrays) : "";
     write_files(self);
     if (*shards) {
-        const char *id = send(self, "shard.sh", "shard-%a.log", cp_sbatch_options(job, wanted.sbatch_options, true),
-                              cp_job_text(job, "--array=%s", shards));
+        const char *id =
+            send(self, "shard.sh", "shard-%a.log", cp_sbatch_options(job, self->wanted->sbatch_options, true),
+                 cp_job_text(job, "--array=%s", shards));
         after = cp_job_text(job, ",afterok:%s%s", id, after);
-        if (!job->error.status && !wanted.dry_run)
-            printf("submitted shards %s of %" PRIu64 " as job %s\n", shards, wanted.shards, id);
+        if (!job->error.status && !self->wanted->dry_run)
+            printf("submitted shards %s of %" PRIu64 " as job %s\n", shards, self->wanted->shards, id);
     }
-    const char *options = cp_job_text(job, "%s%s", cp_sbatch_options(job, wanted.sbatch_options, false),
-                                      cp_sbatch_options(job, wanted.merge_options, true));
+    const char *options = cp_job_text(job, "%s%s", cp_sbatch_options(job, self->wanted->sbatch_options, false),
+                                      cp_sbatch_options(job, self->wanted->merge_options, true));
     const char *id = send(self, "merge.sh", "merge.log", options,
                           *after ? cp_job_text(job, "--dependency=%s --kill-on-invalid-dep=yes", after + 1) : "");
-    if (!job->error.status && !wanted.dry_run)
+    if (!job->error.status && !self->wanted->dry_run)
         printf("submitted the merge into %s as job %s; the logs are in %s\n", self->outputs->file, id, self->folder);
 }
 
@@ -233,19 +217,20 @@ static void check_queued_job(const submission *self) {
 
 static void submit_missing(submission *self) {
     cp_job *job = self->job;
-    bool *active = cp_pool_alloc(&job->pool, 2 * wanted.shards, sizeof *active, &job->error);
+    bool *active = cp_pool_alloc(&job->pool, 2 * self->wanted->shards, sizeof *active, &job->error);
     if (!active)
         return;
-    bool *missing = active + wanted.shards;
+    bool *missing = active + self->wanted->shards;
     const bool earlier = access(self->folder, F_OK) == 0;
     /* The queue is asked first: a shard that ends meanwhile must not look both inactive and unfinished. */
-    const cp_slurm_queue queue =
-        earlier && !wanted.dry_run ? cp_ask_queue(job, self->name, active, wanted.shards) : (cp_slurm_queue){"", false};
+    const cp_slurm_queue queue = earlier && !self->wanted->dry_run
+                                     ? cp_ask_queue(job, self->name, active, self->wanted->shards)
+                                     : (cp_slurm_queue){"", false};
     if (*queue.arrays || queue.merging)
         check_queued_job(self);
-    for (uint64_t shard = 0; shard < wanted.shards; shard++)
+    for (uint64_t shard = 0; shard < self->wanted->shards; shard++)
         missing[shard] = !is_shard_done(self, shard) && !active[shard];
-    const char *shards = cp_array_ranges(job, missing, wanted.shards);
+    const char *shards = cp_array_ranges(job, missing, self->wanted->shards);
     if (job->error.status)
         return;
     if (!*shards && !*queue.arrays && is_merged(self))
@@ -258,18 +243,14 @@ static void submit_missing(submission *self) {
 
 static int submit_job(const cp_job_line *line) {
     cp_job *job = line->job;
-    const cp_selection *taken = &job->selection;
-    if (taken->only || taken->resume || taken->shards != 1 || line->report || line->trace || line->dump)
-        return cp_error_set(
-            &job->error, CP_BAD_JOB,
-            "submit takes only these options of run: --skip, --events, --backend, --threads and --batch");
+    if (!line->shards)
+        return cp_error_set(&job->error, CP_BAD_JOB, "submit needs --shards N");
     char program[PATH_MAX];
     if (!realpath("/proc/self/exe", program))
         return cp_error_set(&job->error, CP_ERROR, "cannot find the path of this program: %s", strerror(errno));
-    job->purpose = CP_CHECK;
     if (cp_job_start(job))
         return job->error.status;
-    submission self = {job, .program = cp_shell_word(job, program)};
+    submission self = {line, job, .program = cp_shell_word(job, program)};
     self.provenance = (cp_provenance){.job = job->resolved, .version = CP_VERSION, .selection = job->selection_text};
     void *stamps = cp_stamp_inputs(&self.provenance, job->inputs, &job->error);
     if (stamps && find_outputs(&self))
@@ -278,45 +259,6 @@ static int submit_job(const cp_job_line *line) {
     return job->error.status;
 }
 
-/* 0 unless the text is a number. */
-static uint64_t read_shards(const char *text) {
-    return text[strspn(text, "0123456789")] ? 0 : strtoull(text, NULL, 10);
-}
-
-/* Takes our own options out of the words, and returns how many are left for the job. */
-static int take_options(char **argv) {
-    int kept = 0, merge_options = 0;
-    for (char **next = argv, *word; !wanted.sbatch_options && (word = *next++);) {
-        if (strcmp(word, "--shards") == 0 && *next)
-            wanted.shards = read_shards(*next++);
-        else if (strncmp(word, "--shards=", strlen("--shards=")) == 0)
-            wanted.shards = read_shards(word + strlen("--shards="));
-        else if (strcmp(word, "--dry-run") == 0)
-            wanted.dry_run = true;
-        else if (strncmp(word, "--merge-option=", strlen("--merge-option=")) == 0)
-            wanted.merge_options[merge_options++] = word + strlen("--merge-option=");
-        else if (strcmp(word, "--") == 0)
-            wanted.sbatch_options = next;
-        else
-            argv[kept++] = word;
-    }
-    argv[kept] = NULL;
-    return kept;
-}
-
 int cp_command_submit(int argc, char **argv) {
-    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
-            return cp_usage(usage, true);
-    cp_error error = {0};
-    wanted.merge_options = calloc((size_t)argc, sizeof *wanted.merge_options);
-    if (wanted.merge_options)
-        argc = take_options(argv);
-    else
-        cp_error_set(&error, CP_ERROR, "out of memory");
-    if (wanted.shards < 1 || wanted.shards > MOST_SHARDS)
-        cp_error_set(&error, CP_BAD_JOB, "submit needs --shards N, with N from 1 to %d", MOST_SHARDS);
-    const int status = error.status ? cp_exit_status(&error) : cp_with_job(argc, argv, CP_RUN, submit_job);
-    free(wanted.merge_options);
-    return status;
+    return cp_with_job(argc, argv, CP_COMMAND_SUBMIT, submit_job);
 }

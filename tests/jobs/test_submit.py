@@ -91,8 +91,9 @@ def test_a_dry_run_prints_the_scripts_and_does_nothing(submit):
 
 def test_what_cannot_be_submitted(submit):
     causes = {
-        "--shards=0": "N from 1",
-        "--resume": "takes only",
+        "--shards=0": "from 1 to 100000",
+        "--resume": "no option --resume",
+        "--gpus=1": "go after --",
         "output.enabled=false": "no hdf5_output",
         "clusters.seed_treshold=1": "did you mean",
         "output.file=in.h5": "would overwrite",
