@@ -116,7 +116,7 @@ static bool is_among(const char *word, const char *const *words) {
 /* The same input gives the same bits, however the job is run and wherever they are stored. */
 static bool changes_results(const cp_config_section *section, const char *key) {
     if (strcmp(section->name, "job") == 0)
-        return is_among(key, (const char *[]){"geometry", "conditions", "on_error", NULL});
+        return strcmp(key, "plugin_path") != 0; /* the keys that say how to run are not recorded */
     const cp_setting *module = cp_config_get(section, "module");
     return !module || !is_among(module->value, (const char *[]){"hdf5_output", "raw_output", NULL}) ||
            !is_among(key, (const char *[]){"file", "compression", "sync", NULL});
