@@ -93,12 +93,17 @@ static int load_samplings(loaded *self, cp_error *error) {
     return error->status;
 }
 
-static int check_finite(const loaded *self, const array *column, const float *values, cp_error *error) {
+static int check_values(const loaded *self, const array *column, const float *values, cp_error *error) {
     const bool may_be_infinite = column->field == offsetof(cp_geometry, eta);
+    const bool angle = column->field == offsetof(cp_geometry, phi);
     for (uint32_t cell = 0; cell < self->geometry.cells; cell++)
         if (may_be_infinite ? isnan(values[cell]) : !isfinite(values[cell]))
             return cp_file_fail(self->file, error, "/%s is %g for cell %u; expected a finite number", column->name,
                                 (double)values[cell], cell);
+        else if (angle && fabsf(values[cell]) > 4 * (float)M_PI)
+            return cp_file_fail(self->file, error,
+                                "/%s is %g for cell %u; expected radians, or the attribute unit = \"deg\"",
+                                column->name, (double)values[cell], cell);
     return CP_OK;
 }
 
@@ -120,7 +125,7 @@ static int load_array(void *shared, uint64_t index, cp_error *error) {
     const void *values =
         cp_dataset_load(dataset, column->type == CP_U64 ? cp_id_type(dataset) : column->type, column->unit, error);
     memcpy((char *)&self->geometry + column->field, &values, sizeof values);
-    return values && column->type == CP_F32 ? check_finite(self, column, values, error) : error->status;
+    return values && column->type == CP_F32 ? check_values(self, column, values, error) : error->status;
 }
 
 static int compare_ids(const void *first, const void *second) {

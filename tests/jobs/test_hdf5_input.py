@@ -151,6 +151,7 @@ MALFORMED = [
     ),
     ("in.h5", "events/event", {"change": lambda data: data[1:]}, "has 11 rows; expected 12"),
     ("in.h5", "events/weight", {"change": [1.0]}, "has 1 rows; expected 12"),
+    ("geometry.h5", "cells/phi", {"change": np.degrees}, "is -157.5 for cell 0; expected radians"),
     ("geometry.h5", "cells/id", {"change": put(5, 9)}, "the id 9 twice"),
     (
         "geometry.h5",
