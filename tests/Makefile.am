@@ -17,21 +17,20 @@ $(test_plugins): %.so: %.c $(pkginclude_HEADERS)
 
 check_SCRIPTS = $(test_plugins)
 CLEANFILES += $(test_plugins)
-EXTRA_DIST += tests/jobs/run $(test_plugin_sources) \
-    $(call sources,tests/run-gpu tests/jobs/*.py tests/jobs/*/*.py tests/jobs/*.ini tests/gpu/*.cu benchmarks/*)
+EXTRA_DIST += examples/embed.c $(test_plugin_sources)
+EXTRA_DIST += $(call sources,tests/jobs/run tests/jobs/*.py tests/jobs/*/*.py tests/jobs/*.ini tests/jobs/version1/*.h5)
+EXTRA_DIST += $(call sources,tests/fuzz/run tests/fuzz/*.c tests/fuzz/seeds/*/*)
+EXTRA_DIST += $(call sources,tests/run-gpu tests/gpu/*.cu benchmarks/*)
 
 # Builds all that the tests need, and runs nothing.
 test-programs: all $(check_PROGRAMS) $(check_SCRIPTS)
 .PHONY: test-programs
 
+check_PROGRAMS += tests/unit/embedding
+check_PROGRAMS += tests/unit/file_layer
+check_PROGRAMS += tests/unit/host
 check_PROGRAMS += tests/unit/job_files
 check_PROGRAMS += tests/unit/job_params
+check_PROGRAMS += tests/unit/math
 check_PROGRAMS += tests/unit/random
 check_PROGRAMS += tests/unit/transpose
-EXTRA_DIST += $(call sources,tests/fuzz/run tests/fuzz/*.c tests/fuzz/seeds/*/*)
-check_PROGRAMS += tests/unit/math
-check_PROGRAMS += tests/unit/file_layer
-EXTRA_DIST += $(call sources,tests/jobs/version1/*.h5)
-check_PROGRAMS += tests/unit/host
-check_PROGRAMS += tests/unit/embedding
-EXTRA_DIST += examples/embed.c
