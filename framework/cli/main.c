@@ -2,6 +2,7 @@
 #include "job/install.h"
 #include "job/suggest.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -68,6 +69,7 @@ static int dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    signal(SIGXFSZ, SIG_IGN); /* the write fails instead, and the command says so */
     const int status = dispatch(argc, argv);
     if (status != CP_OK || (fflush(stdout) == 0 && !ferror(stdout)))
         return status;

@@ -1,6 +1,8 @@
 /* calopipe merge: joins shards and parts. */
 #include "io/merge.h"
 #include "cli/commands.h"
+#include "cli/signals.h"
+#include "io/draft.h"
 #include "job/paths.h"
 #include "job/text.h"
 
@@ -61,6 +63,8 @@ int cp_command_merge(int argc, char **argv) {
         refuse_among(output, whole.inputs, &error);
         const cp_draft_options storage = adopt_job(&whole, output, &job, &error);
         cp_draft *draft = cp_draft_open(output, "events", &storage, &error);
+        if (draft)
+            cp_remove_if_stopped(draft->file.temporary);
         const uint64_t events = cp_join_pieces(inputs, count, draft, first, &error);
         cp_write_provenance(draft, &whole, &error);
         if (cp_draft_commit(draft, &error) == CP_OK)

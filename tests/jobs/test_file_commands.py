@@ -1,6 +1,10 @@
 """show, diff and merge, and the files of earlier releases."""
 
+import contextlib
+import resource
 import shutil
+import signal
+import subprocess
 from pathlib import Path
 
 import h5py
@@ -171,6 +175,20 @@ def test_merge_refuses_what_is_not_one_whole_job(calopipe):
     run_shards(calopipe, 1, "output.events_per_file=4")
     assert "part 1 of shard 0/1 is missing" in refusal("shard0.000000", "shard0.000002")
     assert "part 2 of shard 0/1 is missing" in refusal("shard0.000000", "shard0.000001")
+
+
+def test_a_merge_that_fails_or_is_stopped_leaves_no_partial_file(calopipe):
+    harness.write_events("in.h5", [{"energy": np.random.default_rng(1).integers(0, 4, 500_000)}])
+    calopipe("run", "copy.ini", "output.file=piece.h5", "output.compression=9")
+    limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))}
+    assert "File too large" in calopipe("merge", "out.h5", "piece.h5", status=1, **limited).stderr
+    assert not outputs()
+    with subprocess.Popen([harness.PROGRAM, "merge", "out.h5", "piece.h5"]) as merge:
+        with contextlib.suppress(FileNotFoundError):  # the merge may end before the signal comes
+            while merge.poll() is None and not any(path.stat().st_size > 10_000 for path in Path().glob("out*")):
+                pass
+        merge.send_signal(signal.SIGTERM)
+    assert merge.returncode in (0, 143) and outputs() in ([], ["out.h5"])
 
 
 KEPT = Path(__file__).resolve().parent / "version1"
