@@ -4,6 +4,7 @@
 #include <calopipe/module.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { STOP_CHECK_MS = 100, TYPICAL_RECORDS = 100000 };
 
@@ -54,7 +55,11 @@ static int configure(void *state, cp_context *context) {
     cp_error error = {0};
     if (raw_parse_layout(self->record, self->byte_order, &layout, &error))
         return cp_fail_key(context, "record", "%s", error.text);
-    self->reader = (raw_reader){.paths = self->files, .record_bytes = layout.bytes};
+    struct stat *const statuses = cp_alloc(context, self->files.count, sizeof *statuses);
+    for (uint32_t i = 0; statuses && i < self->files.count; i++)
+        if (strcmp(self->files.word[i], "-") != 0)
+            stat(self->files.word[i], &statuses[i]); /* opening it reports a failure */
+    self->reader = (raw_reader){.paths = self->files, .statuses = statuses, .record_bytes = layout.bytes};
     cp_set_width(context, self->records, CP_COLUMN(raw_records, record), layout.bytes);
     cp_set_attribute(context, self->records, "record", self->record);
     cp_set_attribute(context, self->records, "byte_order", self->byte_order ? "big" : "little");
@@ -77,9 +82,9 @@ static int count(void *state, cp_context *context, uint64_t *events) {
     const raw_input *const self = state;
     *events = UINT64_MAX;
     for (uint32_t i = 0; i < self->files.count; i++)
-        if (!raw_is_file(self->files.word[i]))
+        if (!S_ISREG(self->reader.statuses[i].st_mode))
             return CP_OK;
-    raw_reader reader = {.paths = self->files, .record_bytes = self->reader.record_bytes};
+    raw_reader reader = self->reader; /* which has not begun */
     raw_event *event;
     cp_error error = {0};
     while (!cp_stopping(context) && raw_next_event(&reader, 0, &event, &error) == RAW_EVENT)

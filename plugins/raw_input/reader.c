@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,11 +17,6 @@ int64_t raw_milliseconds(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-bool raw_is_file(const char *path) {
-    struct stat status;
-    return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 static uint64_t body_bytes(const raw_event *event) {
     return (uint64_t)event->header.records * event->header.record_bytes;
 }
@@ -32,8 +26,21 @@ static const char *current_name(const raw_reader *reader) {
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
+static const struct stat *current_status(const raw_reader *reader) {
+    return &reader->statuses[reader->opened - 1];
+}
+
 static int cannot_read(const char *name, const char *cause, cp_error *error) {
     return cp_error_set(error, CP_ERROR, "%s: cannot read it: %s", name, cause);
+}
+
+/* The events have been counted, so a change would lose some or mix up two files. */
+static int check_unchanged(int descriptor, const char *name, const struct stat *then, cp_error *error) {
+    struct stat now;
+    if (fstat(descriptor, &now) != 0 || now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+        now.st_mtim.tv_nsec != then->st_mtim.tv_nsec)
+        return cp_error_set(error, CP_ERROR, "%s: it has changed since the job began", name);
+    return error->status;
 }
 
 /* O_NONBLOCK keeps a named pipe without a writer from blocking here, where nothing could stop the job. */
@@ -48,8 +55,7 @@ static int open_next(raw_reader *reader, cp_error *error) {
         return cannot_read(current_name(reader), "it is a terminal, not a stream of events", error);
     if (S_ISFIFO(status.st_mode))
         fcntl(reader->descriptor, F_SETPIPE_SZ, PIPE_SIZE); /* faster if granted */
-    reader->is_file = raw_is_file(path);
-    reader->file_size = (uint64_t)status.st_size;
+    reader->is_file = S_ISREG(current_status(reader)->st_mode);
     reader->offset = 0;
     return CP_OK;
 }
@@ -76,6 +82,8 @@ static int check_header(const raw_reader *reader, cp_error *error) {
 static int close_current(raw_reader *reader, cp_error *error) {
     const raw_event *const event = reader->event;
     const uint64_t end = reader->offset + reader->received;
+    if (reader->is_file)
+        check_unchanged(reader->descriptor, current_name(reader), current_status(reader), error);
     close(reader->descriptor);
     reader->is_open = false;
     if (reader->received >= sizeof(raw_header))
@@ -87,7 +95,7 @@ static int close_current(raw_reader *reader, cp_error *error) {
     if (reader->received)
         return cp_error_set(error, CP_ERROR, "%s: it is truncated at byte %" PRIu64 ", within an event header",
                             current_name(reader), end);
-    return CP_OK;
+    return error->status;
 }
 
 /* Memory grows with what has arrived, so a header that claims too much takes none. */
@@ -111,7 +119,7 @@ static ssize_t take_bytes(raw_reader *reader) {
     }
     const uint64_t have = reader->received - sizeof(raw_header), wanted = body_bytes(reader->event) - have;
     if (reader->is_file) {
-        const uint64_t left = reader->file_size > at ? reader->file_size - at : 0;
+        const uint64_t size = (uint64_t)current_status(reader)->st_size, left = size > at ? size - at : 0;
         return (ssize_t)(left < wanted ? left : wanted);
     }
     if (have == reader->room && !make_room(reader))
@@ -142,6 +150,7 @@ static raw_event *hand_over(raw_reader *reader) {
     event->position = reader->position++;
     event->offset = reader->offset + sizeof(raw_header);
     event->path = current_name(reader);
+    event->status = current_status(reader);
     reader->offset += reader->received;
     reader->received = reader->room = 0;
     reader->event = NULL;
@@ -183,6 +192,7 @@ int raw_copy_records(const raw_event *event, uint8_t *to, cp_error *error) {
         else if (taken == 0 || errno != EINTR)
             cannot_read(event->path, taken ? strerror(errno) : "it has become shorter", error);
     }
+    check_unchanged(descriptor, event->path, event->status, error);
     close(descriptor);
     return error->status;
 }

@@ -5,6 +5,7 @@
 #include "raw/stream.h"
 #include <calopipe/error.h>
 #include <calopipe/param.h>
+#include <sys/stat.h>
 
 /* The records of a pipe's event are in `bytes`. Those of a file's event stay in the file, at `offset`. */
 typedef struct raw_event {
@@ -12,18 +13,20 @@ typedef struct raw_event {
     raw_header header;
     uint64_t position, offset;
     const char *path;
+    const struct stat *status;
     uint8_t *bytes;
 } raw_event;
 
-/* Starts zeroed, but for the first two fields. */
+/* Starts zeroed, but for the first three fields. */
 typedef struct raw_reader {
     cp_words paths;
+    const struct stat *statuses; /* of each path when the job began; a regular file must stay so */
     uint32_t record_bytes;
 
     uint32_t opened; /* paths so far */
     bool is_open, is_file;
     int descriptor;
-    uint64_t file_size, offset; /* of the event that is being read */
+    uint64_t offset; /* of the event that is being read */
     uint64_t position;
     raw_event *event;
     uint64_t received, room; /* the event's bytes so far, with its header; and the size of its `bytes` */
@@ -40,8 +43,6 @@ int raw_copy_records(const raw_event *event, uint8_t *to, cp_error *error);
 void raw_free_event(raw_event *event);
 void raw_close_reader(raw_reader *reader);
 
-/* Whether the path is one that can be read twice. */
-bool raw_is_file(const char *path);
 int64_t raw_milliseconds(void);
 
 #endif

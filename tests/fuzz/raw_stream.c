@@ -11,12 +11,14 @@ static size_t read_events(int descriptor, int writer, const uint8_t *data, size_
     char path[32];
     const char *const paths[] = {path};
     snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    raw_reader reader = {.paths = {paths, 1}, .record_bytes = RECORD_BYTES};
+    struct stat status;
+    REQUIRE(fstat(descriptor, &status) == 0);
+    raw_reader reader = {.paths = {paths, 1}, .statuses = &status, .record_bytes = RECORD_BYTES};
     raw_event *event;
     cp_error error = {0};
     REQUIRE(open_next(&reader, &error) == CP_OK);
     REQUIRE(write(writer, data, size) == (ssize_t)size && close(writer) == 0);
-    reader.file_size = size;
+    REQUIRE(fstat(descriptor, &status) == 0); /* a file has its size only now */
     size_t used = 0;
     raw_outcome outcome;
     while ((outcome = raw_next_event(&reader, raw_milliseconds() + 10000, &event, &error)) == RAW_EVENT) {

@@ -285,3 +285,19 @@ def test_the_example_in_the_manual(run_job):
 def test_a_file_listed_twice_is_refused(run_job):
     Path("hits.raw").write_bytes(b"".join(stream(random_hits())))
     assert "hits.raw twice" in run_job(READ, "input.files=hits.raw *.raw", status=2).stderr
+
+
+@pytest.mark.parametrize("events", [0, 1])
+def test_a_file_that_changes_during_the_job_is_an_error(run_job, events):
+    """The job opens the pipe after it has looked at its files, and reaches hits.raw when the pipe is closed."""
+    packets = stream(random_hits())
+    Path("hits.raw").write_bytes(b"".join(packets))
+    os.mkfifo("pipe")
+
+    def change():
+        with open("pipe", "wb"):
+            Path("hits.raw").write_bytes(b"".join(packets[:events]))
+
+    threading.Thread(target=change, daemon=True).start()
+    assert "hits.raw: it has changed since" in run_job(READ, "input.files=pipe hits.raw", status=1).stderr
+    assert not list(Path().glob("out.*"))
