@@ -60,6 +60,7 @@ static int open_disk(cp_file *file, cp_error *error) {
         return cp_file_fail(file, error, "this is %s, not an HDF5 file",
                             S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
     file->bytes = (uint64_t)status.st_size;
+    file->changed = status.st_mtim;
 
     cp_hdf5_lock();
     const hid_t access = cp_disk_access(&file->disk);

@@ -16,6 +16,7 @@ struct cp_file {
     const char *path;
     cp_disk disk;
     uint64_t bytes;
+    struct timespec changed; /* as it was opened */
     hid_t id;
     pthread_mutex_t lock; /* of `pool` */
     cp_pool pool;

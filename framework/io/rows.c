@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static int read_through_library(const cp_stored *stored, uint64_t first, uint64_t rows, void *data, cp_error *error) {
     const cp_dataset *dataset = &stored->dataset;
@@ -52,6 +53,18 @@ static int read_converted(cp_stored *stored, uint64_t first, uint64_t rows, cp_t
     return error->status;
 }
 
+/* h5py rewrites a file in place, and the old offsets then lead to other data. This is the cause of any other failure.
+ */
+static int check_unchanged(const cp_file *file, cp_error *error) {
+    struct stat now;
+    if (fstat(file->disk.descriptor, &now) != 0 ||
+        ((uint64_t)now.st_size == file->bytes && now.st_mtim.tv_sec == file->changed.tv_sec &&
+         now.st_mtim.tv_nsec == file->changed.tv_nsec))
+        return error->status;
+    error->status = CP_OK;
+    return cp_file_fail(file, error, "it has changed since it was opened");
+}
+
 int cp_dataset_read(const cp_dataset *dataset, uint64_t first, uint64_t rows, cp_type type, const char *unit,
                     void *data, cp_error *error) {
     if (error->status)
@@ -71,8 +84,11 @@ int cp_dataset_read(const cp_dataset *dataset, uint64_t first, uint64_t rows, cp
                             dataset->rows, first + rows);
     if (rows == 0)
         return CP_OK;
-    return type == dataset->type && factor == 1 ? read_as_stored(stored, first, rows, data, error)
-                                                : read_converted(stored, first, rows, type, factor, data, error);
+    if (type == dataset->type && factor == 1)
+        read_as_stored(stored, first, rows, data, error);
+    else
+        read_converted(stored, first, rows, type, factor, data, error);
+    return check_unchanged(stored->file, error);
 }
 
 void *cp_dataset_load(const cp_dataset *dataset, cp_type type, const char *unit, cp_error *error) {

@@ -102,6 +102,22 @@ static void write_list(cp_draft *draft, const char *name, const uint32_t *values
     cp_write_array(draft, name, CP_U32, 1, &count, "", values, error);
 }
 
+static void a_file_that_is_rewritten_while_open_is_refused(void) {
+    enter_scratch_folder();
+    cp_error error = {0};
+    cp_draft *draft = cp_draft_open("a.h5", "events", NULL, &error);
+    write_list(draft, "numbers", (uint32_t[]){7, 5, 6}, 3, &error);
+    cp_draft_commit(draft, &error);
+    cp_file *file = cp_file_open("a.h5", "events", &error);
+    const cp_dataset *dataset = cp_file_dataset(file, "numbers", &error);
+    CU_ASSERT_PTR_NOT_NULL(cp_dataset_load(dataset, CP_U32, "", &error));
+    write_file("a.h5", "other data");
+    CU_ASSERT_PTR_NULL(cp_dataset_load(dataset, CP_U32, "", &error));
+    CHECK_TEXT(error.text, "a.h5: it has changed since it was opened");
+    cp_file_close(file);
+    leave_scratch_folder();
+}
+
 static void self_links_and_repeats_are_dropped(void) {
     enter_scratch_folder();
     cp_error error = {0};
@@ -130,4 +146,5 @@ static void self_links_and_repeats_are_dropped(void) {
 
 CP_SUITE("file layer", CP_TEST(integers_convert_exactly_or_not_at_all), CP_TEST(units_convert_within_a_quantity),
          CP_TEST(unshuffling_undoes_shuffling), CP_TEST(threads_share_compressed_chunks),
-         CP_TEST(pieces_of_any_size_make_one_column), CP_TEST(self_links_and_repeats_are_dropped))
+         CP_TEST(pieces_of_any_size_make_one_column), CP_TEST(a_file_that_is_rewritten_while_open_is_refused),
+         CP_TEST(self_links_and_repeats_are_dropped))
