@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import h5py
 import numpy as np
@@ -29,18 +30,25 @@ class Geometry:
         """The `geometry_hash` of the files that belong to this geometry."""
         return files.geometry_hash(self.cells["id"])
 
+    def check(self, file: Any) -> None:
+        """Fails if an open file says that it belongs to another geometry."""
+        found = files.text(file.attrs.get("geometry_hash", self.hash))
+        if found != self.hash:
+            raise Error(f"{file.filename} belongs to another geometry: its hash is {found}, and this one's {self.hash}")
+
+    def names(self) -> dict[str, Array]:
+        """Each cell's `sampling` and `calorimeter`, as text."""
+        lists = {"sampling": self.samplings["name"], "calorimeter": self.samplings["calorimeter"]}
+        return {column: np.array(names)[self.cells["sampling"]] for column, names in lists.items()}
+
     def index(self, ids: ArrayLike, where: str = "the input") -> Array:
         """The geometry indices of cell ids."""
-        return find_ids(self.cells["id"], units.cast(ids, np.uint64, where), where)
-
-
-def find_ids(known: Array, ids: Array, where: str) -> Array:
-    """The place of each of `ids` in `known`."""
-    order = np.argsort(known, kind="stable")
-    rows: Array = order[np.searchsorted(known, ids, sorter=order).clip(max=len(known) - 1)]
-    if (unknown := ids[known[rows] != ids]).size:
-        raise Error(f"{where} has the cell id {unknown[0]}, which is not in the geometry")
-    return rows
+        known, wanted = self.cells["id"], units.cast(ids, np.uint64, where)
+        order = np.argsort(known, kind="stable")
+        rows: Array = order[np.searchsorted(known, wanted, sorter=order).clip(max=len(known) - 1)]
+        if (unknown := wanted[known[rows] != wanted]).size:
+            raise Error(f"{where} has the cell id {unknown[0]}, which is not in the geometry")
+        return rows
 
 
 def direction(x: Array, y: Array, z: Array) -> tuple[Array, Array]:

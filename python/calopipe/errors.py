@@ -1,9 +1,7 @@
-"""The package's exceptions, and how its commands report them."""
+"""The package's exceptions."""
 
 import difflib
-import signal
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 
 class Error(Exception):
@@ -27,22 +25,3 @@ def missing(where: object, kind: str, name: str, present: Iterable[str]) -> Erro
     names = list(present)
     nearest = "".join(f' (did you mean "{near}"?)' for near in difflib.get_close_matches(name, names, 1))
     return Error(f'{where} has no {kind} "{name}"{nearest}; it has {", ".join(names) or "none"}')
-
-
-def exit_status(program: str, work: Callable[[], int | None]) -> int:
-    """Runs a command's work. An error becomes one line on stderr, and a signal unwinds so that no part file stays."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        return work() or 0
-    except Error as error:
-        print(f"{program}: {error}", file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 1
-    except OSError as error:
-        text = f"{error.filename}: {error.strerror}" if error.filename else error
-        print(f"{program}: {text}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print(f"{program}: interrupted", file=sys.stderr)
-        return 130
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -31,6 +31,20 @@ class Collection:
         """A column's unit; empty if it has none."""
         return self.units.get(column, units.UNITS.get(column, ""))
 
+    def events(self) -> Array:
+        """For each row, its event's place in the batch."""
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    def starts(self) -> Array:
+        """Each event's first row."""
+        first: Array = np.cumsum(self.counts) - self.counts
+        return first
+
+    def places(self) -> Array:
+        """For each row, its place in its event."""
+        places: Array = np.arange(self.counts.sum()) - np.repeat(self.starts(), self.counts)
+        return places
+
 
 @dataclass
 class Batch:
@@ -104,12 +118,8 @@ def write_batches(path: PathLike, batches: Iterable[Batch], attributes: Mapping[
         for batch in batches:
             columns = _datasets(typed(batch, path))
             datasets = datasets or {name: _start_dataset(file, name, columns[name], batch) for name in columns}
-            if different := sorted(set(columns) ^ set(datasets)):
-                raise Error(f"{path}: only some of the inputs have {', '.join(different)}; convert them separately")
             for name, values in columns.items():
                 dataset = datasets[name]
-                if values.shape[1:] != dataset.shape[1:]:
-                    raise Error(f"{path}: the inputs differ in the number of components of {name}")
                 if name.endswith("/offsets"):
                     values = dataset[-1] + np.cumsum(values)
                 _append(dataset, units.cast(values, dataset.dtype, f"{path}: {name}"))

@@ -1,7 +1,9 @@
 """Opening and creating calopipe's HDF5 files."""
 
+import json
 import os
 import secrets
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,14 +34,31 @@ def text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Gives a new file to write, which takes the name `path` only if the block ends without an exception."""
+def locate(path: PathLike) -> Path:
+    """A file to read. As in a job file, a path that starts with `calopipe:` is in the installed data."""
+    name = os.fspath(path)
+    if not name.startswith("calopipe:"):
+        return Path(name)
+    program = shutil.which("calopipe")
+    if program is None:
+        raise Error(f"{name} needs the program calopipe on the PATH")
+    return Path(program).resolve().parents[1] / "share" / "calopipe" / name.removeprefix("calopipe:")
+
+
+def writable(path: PathLike) -> Path:
+    """The path, if a file can have it."""
     final = Path(path)
     if not final.parent.is_dir():
         raise Error(f"{final}: the folder {final.parent} does not exist")
     if final.exists() and not final.is_file():
         raise Error(f"{final} exists and is no ordinary file")
+    return final
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Gives a new file to write, which takes the name `path` only if the block ends without an exception."""
+    final = writable(path)
     part = final.with_name(f".{final.name}.{secrets.token_hex(4)}.part")
     part.touch(exist_ok=False)
     try:
@@ -61,6 +80,12 @@ def create(path: PathLike, kind: str) -> Iterator[Any]:
         yield file
 
 
+def write_json(path: PathLike, report: dict[str, Any]) -> None:
+    """Writes a report, which appears when it is complete."""
+    with replacing(path) as part:
+        part.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
+
+
 def _refuse_other_files(group: Any, path: PathLike, seen: set[Any]) -> None:
     seen.add(group.id)
     for name in group:
@@ -75,7 +100,8 @@ def _refuse_other_files(group: Any, path: PathLike, seen: set[Any]) -> None:
 @contextmanager
 def open_file(path: PathLike, kind: str) -> Iterator[Any]:
     """An existing file of `kind`, as an h5py.File."""
-    Path(path).stat()
+    path = locate(path)
+    path.open("rb").close()  # the system says in fewer words than HDF5 why a file cannot be opened
     try:
         file = h5py.File(path, "r", locking=False)
     except OSError as error:

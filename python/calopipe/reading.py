@@ -31,7 +31,7 @@ def owners(name: str, clusters: Collection, members: Collection) -> Array:
     local = members.columns["cluster"].astype(np.int64)
     if ((local < 0) | (local >= np.repeat(clusters.counts, members.counts))).any():
         raise Error(f"{name}{MEMBERS}/cluster names a row that its event does not have in {name}")
-    rows: Array = local + np.repeat(np.cumsum(clusters.counts) - clusters.counts, members.counts)
+    rows: Array = local + np.repeat(clusters.starts(), members.counts)
     return rows
 
 

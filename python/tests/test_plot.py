@@ -118,6 +118,8 @@ def test_spectra_count_every_finite_value(draw):
         ("a.h5 --histograms", 1, "no histograms"),
         ("a.h5 --resolution", 1, 'no collection "particles"'),
         ("a.h5 -o picture.bmp", 2, ".png"),
+        ("a.h5 --resolution --json picture.png", 2, "the name of two outputs"),
+        ("a.h5 --resolution --json picture.json -o absent/a.png", 1, "the folder absent does not exist"),
         ("--geometry g.h5 --cell 104", 1, "--cell-id"),
         ("--geometry g.h5 --cell-id 5", 1, "not in the geometry"),
         ("--geometry g.h5 --cell 4 --view eta-phi", 1, "beam axis"),
@@ -130,6 +132,16 @@ def test_mistakes_are_named(capsys, tmp_path, arguments, status, message):
     assert command.main(["-o", "picture.png", *arguments.split()]) == status
     assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("*picture*"))
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--dpi=1", "from 10 to 1000"), ("--only=5", "RUN:EVENT"), ("--point=a=1,2", "a point's number")],
+)
+def test_a_wrong_value_says_what_is_expected(capsys, option, message):
+    with pytest.raises(SystemExit, match="2"):
+        command.main(["a.h5", "-o", "picture.png", option])
+    assert message in capsys.readouterr().err.partition("; expected")[2]
 
 
 @pytest.mark.usefixtures("program")

@@ -77,5 +77,10 @@ def test_the_points_of_a_scan(job, convert):
     assert calopipe.read("out.h5", "spectrum", point={"grown.seed_energy": 200.0}).counts.tolist() == [0, 1]
     with pytest.raises(calopipe.Error, match="choose a point"):
         calopipe.read("out.h5", "grown")
-    convert("out.h5", "--point", "1", "-o", "out.csv")
+    convert("out.h5", "--point", "grown.seed_energy=200", "-o", "out.csv")
     assert len(Path("out.csv").read_text().splitlines()) == 3
+
+
+@pytest.mark.usefixtures("program")
+def test_the_installed_data_are_read_by_their_names_in_a_job():
+    assert "EMB2" in calopipe.read_geometry("calopipe:demo-geometry.h5").samplings["name"]

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from calopipe import detector, events, files, results, units
+from calopipe import commands, detector, events, files, results, units
 from calopipe.convert import export, formats, geometry, noise, sources
 from calopipe.convert.options import Options, Reporter
-from calopipe.errors import Error, UsageError, exit_status
+from calopipe.errors import Error, UsageError
 from calopipe.events import Batch
-from calopipe.study.tables import data_path
 
 _OUTPUTS = {".h5": "h5", ".hdf5": "h5", ".root": "root", ".parquet": "parquet", ".pq": "parquet", ".csv": "csv"}
 _EXAMPLES = """examples:
@@ -33,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("inputs", nargs="*", type=data_path, metavar="IN", help="input files; their contents show their format")
+    add("inputs", nargs="*", metavar="IN", help="input files; their contents show their format")
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="ends in .h5, .root, .parquet or .csv")
     add("-q", "--quiet", action="store_true", help="no progress and no summary")
     add = parser.add_argument_group("reading").add_argument
@@ -43,22 +42,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--tree", help="the tree, in a ROOT file with several")
     add("--collections", action="append", metavar="A,B", help="the collections of an EDM4hep or calopipe file")
     add("--particles", metavar="NAME", help="the true particles of an EDM4hep file; '' for none")
-    add("--point", type=int, metavar="N", help="one point of a scan")
-    add(
-        "--cell-ids",
-        type=lambda text: Path(data_path(text)),
-        metavar="GEOMETRY",
-        help="add the cells' ids beside their geometry indices",
-    )
+    add("--point", type=commands.scan_point, help="one point of a scan: a number, or KEY=VALUE,...")
+    add("--cell-ids", metavar="GEOMETRY", help="add the cells' ids beside their geometry indices")
     add = parser.add_argument_group("geometry and noise").add_argument
-    add(
-        "--geometry",
-        nargs="*",
-        type=data_path,
-        action="extend",
-        metavar="IN",
-        help="make a geometry; with --noise, the one to use",
-    )
+    add("--geometry", nargs="*", action="extend", metavar="IN", help="make a geometry; with --noise, the one to use")
     add("--neighbours", type=Path, metavar="TABLE", help="take the links from a table: id, neighbour, kind")
     add("--encoding", metavar="STRING", help="the fields of the cell ids, as in system:5,layer:9,x:32:-16,y:-16")
     add("--distance", metavar="LENGTH", help="link the cells whose centres are this close")
@@ -105,7 +92,7 @@ def _options(args: argparse.Namespace) -> Options:
     for name, use in (uses | {"cell_ids": "events"}).items():
         if getattr(args, name) is not None and making != use:
             raise UsageError(f"--{name.replace('_', '-')} is for making {use}, and this command makes {making}")
-    if sum(getattr(args, name) is not None for name in ("neighbours", "distance")) > 1:
+    if args.neighbours is not None and args.distance is not None:
         raise UsageError("--neighbours and --distance are two ways to get the links; choose one")
     distance = None if args.distance is None else units.quantity(args.distance, "mm", "--distance")
     if distance is not None and distance <= 0:
@@ -115,14 +102,12 @@ def _options(args: argparse.Namespace) -> Options:
     return Options(*reading, args.point, args.encoding, distance, Reporter(args.quiet))
 
 
-def _check_files(inputs: Sequence[Path], others: Iterable[Path | None], output: Path) -> None:
+def _check_inputs(paths: Iterable[Path]) -> None:
     seen = set()
-    for path in [*inputs, *filter(None, others)]:
+    for path in paths:
         identity = path.stat().st_dev, path.stat().st_ino
         if not path.is_file():
             raise Error(f"{path} is no ordinary file")
-        if output.exists() and output.samefile(path):
-            raise UsageError(f"{output} is one of the inputs; choose another name for the output")
         if identity in seen:
             raise UsageError(f"{path} is listed twice")
         seen.add(identity)
@@ -148,15 +133,6 @@ class _Tally:
         return ", ".join(f"{count} {name}" for name, count in self._counts.items())
 
 
-def _with_ids(batches: Iterable[Batch], inputs: Sequence[Path], path: Path) -> Iterable[Batch]:
-    cells = detector.read_geometry(path)
-    for source in inputs:
-        with files.open_file(source, "events") as file:
-            if files.text(file.attrs.get("geometry_hash", cells.hash)) != cells.hash:
-                raise Error(f"{source} was made with another geometry than {path}")
-    return export.with_cell_ids(batches, cells)
-
-
 def _histograms(own: Sequence[Path], kind: str, options: Options) -> dict[str, results.Histogram]:
     found = [results.read_histograms(path, options.point) for path in own]
     if kind == "root" and len(found) == 1:
@@ -173,7 +149,11 @@ def _convert_events(inputs: Sequence[Path], args: argparse.Namespace, kind: str,
     tally, histograms = _Tally(options.report), _histograms(own, kind, options)
     batches: Iterable[Batch] = tally.watch(sources.read_files(inputs, options))
     if args.cell_ids:
-        batches = _with_ids(batches, inputs, args.cell_ids)
+        if len(own) < len(inputs):
+            raise UsageError("--cell-ids is for calopipe's own files; the hits of others have their ids already")
+        cells = detector.read_geometry(args.cell_ids)
+        sources.check_geometry(own, cells)
+        batches = export.with_cell_ids(batches, cells)
     if kind == "h5":
         events.write_batches(args.output, batches)
     elif kind == "root":
@@ -207,14 +187,16 @@ def _make_noise(inputs: Sequence[Path], args: argparse.Namespace, options: Optio
 
 def _convert(args: argparse.Namespace) -> None:
     options, kind = _options(args), _OUTPUTS.get(args.output.suffix.lower())
-    inputs = [Path(name) for name in [*(args.geometry or []), *args.inputs]]
+    inputs = [files.locate(name) for name in [*(args.geometry or []), *args.inputs]]
     if kind is None or (kind != "h5" and (args.noise or args.geometry is not None)):
         endings = ".h5" if args.noise or args.geometry is not None else ".h5, .root, .parquet or .csv"
         raise UsageError(f"the name of the output, {args.output}, must end in {endings}")
     if not inputs and not args.noise:
         raise UsageError("no input file is named")
-    noise_files = [Path(spec) for spec in args.noise or [] if Path(spec).exists()]
-    _check_files(inputs, [args.neighbours, args.cell_ids, *noise_files], args.output)
+    others = [args.neighbours, args.cell_ids, *(spec for spec in args.noise or [] if Path(spec).exists())]
+    read = [*inputs, *(files.locate(name) for name in others if name)]
+    _check_inputs(read)
+    commands.check_outputs([args.output], read)
     if args.noise:
         summary = _make_noise(inputs, args, options)
     elif args.geometry is not None:
@@ -232,7 +214,7 @@ def _convert(args: argparse.Namespace) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 if the output is complete, 2 for a wrong command line, and otherwise 1."""
     args = _parser().parse_intermixed_args(arguments)
-    return exit_status("calopipe-convert", lambda: _convert(args))
+    return commands.exit_status("calopipe-convert", lambda: _convert(args))
 
 
 if __name__ == "__main__":

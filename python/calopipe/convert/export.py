@@ -132,8 +132,7 @@ def _csv_rows(batch: Batch, options: Options) -> dict[str, Array]:
     columns = [(key, "", np.repeat(values, table.counts, 0)) for key, values in batch.events.items()]
     columns += [(key, "", np.repeat(values, table.counts, 0)) for key, values in table.scalars.items()]
     if name + reading.MEMBERS in batch.collections:  # the number by which the members name their cluster
-        first = np.repeat(np.cumsum(table.counts) - table.counts, table.counts)
-        columns.append(("cluster", "", np.arange(len(first)) - first))
+        columns.append(("cluster", "", table.places()))
     rows: dict[str, Array] = {}
     for key, unit, values in [*columns, *((key, table.unit(key), values) for key, values in table.columns.items())]:
         key = f"{name}_{key}" if _heading(key, unit) in rows else key
@@ -149,11 +148,9 @@ def write_csv(path: Path, batches: Iterable[Batch], options: Options) -> None:
 
 def write_cells(path: Path, geometry: Geometry) -> None:
     """A geometry's cells as a CSV or Parquet table that --geometry reads again."""
-    cells = dict(geometry.cells)
-    sampling = cells.pop("sampling")
-    table = {"id": cells.pop("id"), "sampling": np.array(geometry.samplings["name"])[sampling]}
-    table["calorimeter"] = np.array(geometry.samplings["calorimeter"])[sampling]
-    table |= {_heading(name, units.UNITS.get(name, "")): values for name, values in cells.items()}
+    table = {"id": geometry.cells["id"]} | geometry.names()
+    numbers = {name: values for name, values in geometry.cells.items() if name not in table}
+    table |= {_heading(name, units.UNITS.get(name, "")): values for name, values in numbers.items()}
     if path.suffix.lower() == ".csv":
         _write_rows(path, [table])
     else:

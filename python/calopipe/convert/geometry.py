@@ -35,9 +35,7 @@ def _read(paths: Sequence[Path], kind: str, encodings: dict[str, str], options: 
             yield from ispy.read_cells(path, options)
         elif kind == "geometry":
             old = detector.read_geometry(path)
-            sampling = old.cells["sampling"]
-            names, calorimeters = (np.array(old.samplings[key])[sampling] for key in ("name", "calorimeter"))
-            yield old.cells | {"sampling": names, "calorimeter": calorimeters, "order": sampling}
+            yield old.cells | old.names() | {"order": old.cells["sampling"]}
         else:
             with tables.open_table(path, options) as table:
                 if kind == "edm4hep" and isinstance(table, tables.TreeTable):

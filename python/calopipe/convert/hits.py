@@ -23,7 +23,7 @@ _OPTIONAL = ["run", "event", "energy", "adc", "time", "gain", "quality", "flags"
 
 def repeats(hits: Collection) -> tuple[Array, Array]:
     """The rows whose id came earlier in their event, and those earlier rows."""
-    event, ids = np.repeat(np.arange(len(hits.counts)), hits.counts), hits.columns["id"]
+    event, ids = hits.events(), hits.columns["id"]
     order = np.lexsort((ids, event))
     same = (ids[order][1:] == ids[order][:-1]) & (event[order][1:] == event[order][:-1])
     return order[1:][same], order[:-1][same]
@@ -32,7 +32,7 @@ def repeats(hits: Collection) -> tuple[Array, Array]:
 def name_hit(batch: Batch, row: int) -> str:
     """The event and the cell of a hit, for a message."""
     hits = batch.collections["hits"]
-    event = np.searchsorted(np.cumsum(hits.counts), row, side="right")
+    event = hits.events()[row]
     return f"event {batch.events['run'][event]}:{batch.events['event'][event]} has the cell {hits.columns['id'][row]}"
 
 
@@ -41,8 +41,7 @@ def drop_copies(batch: Batch) -> Batch:
     hits = batch.collections["hits"]
     later, earlier = repeats(hits)
     copies = later[np.all([values[later] == values[earlier] for values in hits.columns.values()], axis=0)]
-    event = np.searchsorted(np.cumsum(hits.counts), copies, side="right")
-    hits.counts = hits.counts - np.bincount(event, minlength=len(batch))
+    hits.counts = hits.counts - np.bincount(hits.events()[copies], minlength=len(batch))
     hits.columns = {name: np.delete(values, copies) for name, values in hits.columns.items()}
     return batch
 

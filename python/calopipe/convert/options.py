@@ -9,6 +9,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from calopipe.results import PointChoice
+
 BATCH_ROWS = 1 << 16  # about how many rows are in memory at once
 _LOG_SECONDS = 10
 
@@ -64,7 +66,7 @@ class Options:
     tree: str | None = None
     collections: list[str] | None = None
     particles: str | None = None
-    point: int | None = None
+    point: PointChoice = None
     encoding: str | None = None
     distance: float | None = None
     report: Reporter = field(default_factory=Reporter)

@@ -9,10 +9,19 @@ import numpy as np
 from calopipe import events, files, reading
 from calopipe.convert import edm4hep, formats, hits, ispy, jivexml, tables
 from calopipe.convert.options import BATCH_ROWS, Options
+from calopipe.detector import Geometry
 from calopipe.errors import Error
 from calopipe.events import Batch, Collection
 
 _BATCH_EVENTS = 1 << 13
+
+
+def check_geometry(paths: Iterable[Path], geometry: Geometry) -> None:
+    """Fails if one of the files is an event file of calopipe's that belongs to another geometry."""
+    for path in paths:
+        if formats.recognise(path) == "events":
+            with files.open_file(path, "events") as file:
+                geometry.check(file)
 
 
 def _stop(file: Any, names: Iterable[str], start: int) -> int:

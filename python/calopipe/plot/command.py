@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from calopipe import events, files, results
+from calopipe import commands, events, files, results
 from calopipe.detector import read_geometry
-from calopipe.errors import Error, UsageError, exit_status, missing
+from calopipe.errors import Error, UsageError, missing
 from calopipe.plot import canvas, event, geometry, resolution, spectra
 from calopipe.plot.view import View
 from calopipe.results import Histogram, PointChoice
@@ -62,7 +62,7 @@ def _event(file: Any, options: argparse.Namespace) -> Figure:
     if not options.geometry:
         raise UsageError("drawing an event needs --geometry")
     view = View(read_geometry(options.geometry), options.view)
-    tables.check_geometry(file, view.geometry)
+    view.geometry.check(file)
     position = _position(file, options)
     table = tables.open_table(file, _collection(file, options), options.point)
     if table.members:
@@ -122,7 +122,7 @@ def _resolution(file: Any, options: argparse.Namespace) -> Figure:
     for name, curves in measured.items():
         print(f"{name}: {resolution.formula(curves)}")
     if options.json:
-        tables.write_json(options.json, {name: resolution.report(curves) for name, curves in measured.items()})
+        files.write_json(options.json, {name: resolution.report(curves) for name, curves in measured.items()})
     return resolution.draw(measured, options.file)
 
 
@@ -152,14 +152,19 @@ def _run(options: argparse.Namespace) -> None:
     if options.json and options.resolution is None:
         raise UsageError("--json goes with --resolution")
     canvas.picture_format(options.output)
-    tables.refuse_overwriting([options.output, options.json], [options.file, options.geometry])
+    commands.check_outputs([options.output, options.json], [options.file, options.geometry])
     canvas.save(_draw(options), options.output, options.dpi)
 
 
-def identity(text: str) -> tuple[int, int]:
-    """For argparse: RUN:EVENT."""
+@commands.expecting("RUN:EVENT")
+def _identity(text: str) -> tuple[int, int]:
     run, number = text.split(":")
     return int(run), int(number)
+
+
+@commands.expecting("a whole number, in decimal or after 0x")
+def _cell_id(text: str) -> int:
+    return int(text, 0)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -168,15 +173,15 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("file", nargs="?", metavar="FILE", help="an event file")
     add("-o", "--output", required=True, metavar="PICTURE", help="a .png, .pdf, .svg or .jpg file")
-    add("--geometry", type=tables.data_path, help="a geometry file, such as calopipe:demo-geometry.h5")
+    add("--geometry", help="a geometry file, such as calopipe:demo-geometry.h5")
     add("--collection", metavar="NAME", help="what to draw (default: clusters, or else cells or hits)")
-    add("--point", type=tables.scan_point, help="one point of a scan: a number, or KEY=VALUE,... (default: all)")
-    add("--dpi", type=tables.count, default=110, help="dots per inch (default: %(default)s)")
+    add("--point", type=commands.scan_point, help="one point of a scan: a number, or KEY=VALUE,... (default: all)")
+    add("--dpi", type=commands.between(10, 1000), default=110, help="dots per inch (default: %(default)s)")
     add = parser.add_argument_group("what to draw").add_mutually_exclusive_group().add_argument
     add("--event", type=int, metavar="POSITION", help="the event at this position (default: 0, the first)")
-    add("--only", type=identity, metavar="RUN:EVENT", help="the event with these numbers")
+    add("--only", type=_identity, metavar="RUN:EVENT", help="the event with these numbers")
     add("--cell", type=int, metavar="INDEX", help="the neighbours of the cell with this index")
-    add("--cell-id", type=lambda text: int(text, 0), metavar="ID", help="the neighbours of the cell with this id")
+    add("--cell-id", type=_cell_id, metavar="ID", help="the neighbours of the cell with this id")
     add("--spectra", nargs="*", metavar="COLUMN", help="distributions of these columns (default: the kinematics)")
     add("--histograms", nargs="*", metavar="NAME", help="the job's histograms (default: all)")
     add("--resolution", nargs="*", metavar="COLUMN", help="of these energies (default: energy calibrated_energy)")
@@ -184,7 +189,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--view", choices=["eta-phi", "x-y"], help="the plane (default: x-y for a planar detector)")
     add("--cluster", type=int, metavar="ROW", help="the cluster of the close-ups (default: the leading one)")
     group = parser.add_argument_group("resolutions")
-    group.add_argument("--bins", type=tables.count, default=8, help="in true energy (default: %(default)s)")
+    group.add_argument(
+        "--bins", type=commands.between(1, 1000), default=8, help="in true energy (default: %(default)s)"
+    )
     group.add_argument("--json", metavar="FILE", help="also write the points and the fit")
     truth.add_sample_options(group)
     return parser
@@ -193,4 +200,4 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """The command."""
     options = _parser().parse_args(arguments)
-    return exit_status(PROGRAM, lambda: _run(options))
+    return commands.exit_status(PROGRAM, lambda: _run(options))

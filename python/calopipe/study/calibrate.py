@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 from scipy import optimize, sparse
 
-from calopipe import files
+from calopipe import commands, files
 from calopipe.detector import read_geometry
-from calopipe.errors import Error, exit_status
+from calopipe.errors import Error
 from calopipe.study import resolution, tables, truth
 from calopipe.units import Array
 
@@ -135,7 +135,7 @@ def _sample(options: argparse.Namespace) -> tuple[truth.Sample, list[str]]:
         pairs = []
         for path in options.files:
             file = stack.enter_context(files.open_file(path, "events"))
-            tables.check_geometry(file, geometry)
+            geometry.check(file)
             clusters = tables.open_table(file, options.collection, options.point)
             if "energy_sampling" not in clusters.columns:
                 raise Error(f"{clusters} has no column energy_sampling; run with moments.extra=energy_sampling")
@@ -146,7 +146,7 @@ def _sample(options: argparse.Namespace) -> tuple[truth.Sample, list[str]]:
 
 
 def _run(options: argparse.Namespace) -> None:
-    tables.refuse_overwriting([options.output], [*options.files, options.geometry])
+    commands.check_outputs([options.output], [*options.files, options.geometry])
     sample, names = _sample(options)
     true, eta = sample.energy[sample.found], sample.clusters["eta"]
     energies = sample.clusters["energy_sampling"].reshape(len(true), len(names))
@@ -168,13 +168,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The command."""
     parser = argparse.ArgumentParser(prog=PROGRAM, description="Fits a calibration for the module calibrate.")
     parser.add_argument("files", nargs="+", metavar="FILE", help="clusters with energy_sampling, and true particles")
-    parser.add_argument("--geometry", required=True, type=tables.data_path, help="the geometry that they come from")
+    parser.add_argument("--geometry", required=True, help="the geometry that they come from")
     parser.add_argument("-o", "--output", required=True, help="the calibration file to write")
     parser.add_argument("--collection", default="clusters", metavar="NAME", help="the clusters (default: %(default)s)")
-    parser.add_argument("--point", type=tables.scan_point, help="the point of a scan: a number, or KEY=VALUE,...")
+    parser.add_argument("--point", type=commands.scan_point, help="the point of a scan: a number, or KEY=VALUE,...")
     for axis, nodes in (("energy", 6), ("eta", 7)):
         text = f"nodes of the response table in {axis} (default: %(default)s)"
-        parser.add_argument(f"--{axis}-nodes", type=int, choices=range(1, 65), default=nodes, metavar="N", help=text)
+        parser.add_argument(f"--{axis}-nodes", type=commands.between(1, 64), default=nodes, metavar="N", help=text)
     truth.add_sample_options(parser)
     options = parser.parse_args(arguments)
-    return exit_status(PROGRAM, lambda: _run(options))
+    return commands.exit_status(PROGRAM, lambda: _run(options))

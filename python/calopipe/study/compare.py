@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calopipe import files
+from calopipe import commands, files
 from calopipe.detector import read_geometry
-from calopipe.errors import Error, UsageError, exit_status
+from calopipe.errors import Error, UsageError
 from calopipe.study import comparison, tables, truth
 from calopipe.study.comparison import COUNTS, Comparison, Residual, Settings
 from calopipe.study.tables import Table
@@ -36,8 +36,8 @@ class Tolerance:
     relative: bool = False
 
 
-def tolerance(text: str) -> Tolerance:
-    """For argparse: NAME=LIMIT or NAME=LIMIT%."""
+@commands.expecting("NAME=LIMIT or NAME=LIMIT%")
+def _tolerance(text: str) -> Tolerance:
     name, limit = (part.strip() for part in text.split("="))
     value = float(limit.removesuffix("%"))
     if not 0 <= value < math.inf or name == "matched":
@@ -70,7 +70,7 @@ def _settings(stack: ExitStack, options: argparse.Namespace, a: Table, b: Table)
     if options.geometry:
         settings.geometry = read_geometry(options.geometry)
         for side in (a, b):
-            tables.check_geometry(side.file, settings.geometry)
+            settings.geometry.check(side.file)
     bare = [side for side in (a, b) if not side.members]
     if options.by == "distance" or (bare and not options.by):
         settings.cone = truth.cone_of(options)
@@ -131,7 +131,7 @@ def _run(options: argparse.Namespace) -> int:
         a, b = _open(stack, options.a, ["clusters"]), _open(stack, options.b, ["clusters"])
         settings = _settings(stack, options, a, b)
         inputs = [table.file.filename for table in (a, b, settings.cells) if table]
-        tables.refuse_overwriting([options.json, options.output], [*inputs, options.geometry])
+        commands.check_outputs([options.json, options.output], [*inputs, options.geometry])
         result = comparison.compare(a, b, settings)
         names = str(a), str(b)
         units = {name: a.unit(name) for name in settings.columns}
@@ -142,7 +142,7 @@ def _run(options: argparse.Namespace) -> int:
         report["failures"] = _failures(result, options.tolerance)
     _print(report)
     if options.json:
-        tables.write_json(options.json, report)
+        files.write_json(options.json, report)
     if options.output:
         from calopipe.plot import canvas, spectra  # matplotlib takes a second to load
 
@@ -158,14 +158,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("b", metavar="B.h5[:NAME]", help="what is compared with it")
     add("--by", choices=["energy", "cells", "distance"], help="how to match (default: the first that the files allow)")
     add("--cells", metavar="FILE[:NAME]", help="the cells or hits of the same events, if A and B do not hold them")
-    add("--geometry", type=tables.data_path, help="needed for hits that name their cells by id")
+    add("--geometry", help="needed for hits that name their cells by id")
     add("--min-shared", type=float, default=0.5, metavar="SHARE", help="of a cluster, to match (default: %(default)s)")
     truth.add_cone_options(parser)
     add("--min-energy", type=float, metavar="MEV", help="count only rows with at least this energy")
     add("--columns", nargs="+", metavar="NAME", help="whose residuals to give, or all (default: energy et eta phi)")
     text = f"a limit on a count or a column, such as lost=2 or energy=0.1%%; status {OUTSIDE_TOLERANCE} beyond it"
-    add("--tolerance", type=tolerance, nargs="+", action="extend", default=[], metavar="NAME=LIMIT", help=text)
+    add("--tolerance", type=_tolerance, nargs="+", action="extend", default=[], metavar="NAME=LIMIT", help=text)
     add("--json", metavar="FILE", help="also write the report as JSON")
     add("-o", "--output", metavar="PICTURE", help="draw overlays and residuals")
     options = parser.parse_args(arguments)
-    return exit_status(PROGRAM, lambda: _run(options))
+    return commands.exit_status(PROGRAM, lambda: _run(options))

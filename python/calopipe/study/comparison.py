@@ -81,7 +81,7 @@ def check_same_events(a: Table, b: Table) -> None:
 
 
 def _cell_keys(table: Table, rows: Collection, geometry: Geometry | None) -> Array:
-    keys: Array = tables.event_of_rows(rows) << 32 | tables.cell_indices(table, rows, geometry)
+    keys: Array = rows.events() << 32 | tables.cell_indices(table, rows, geometry)
     return keys
 
 

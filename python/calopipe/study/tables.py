@@ -1,12 +1,7 @@
 """Collections as the commands name them, and what the commands need of their rows."""
 
-import argparse
-import json
-import math
-import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -72,24 +67,12 @@ def spans(*tables: Table | None) -> Iterator[tuple[int, int]]:
         yield start, min(start + step, count)
 
 
-def event_of_rows(rows: Collection) -> Array:
-    """For each row, its event's place in the batch."""
-    return np.repeat(np.arange(len(rows.counts)), rows.counts)
-
-
-def check_geometry(file: Any, geometry: Geometry) -> None:
-    """Fails if the file says that it belongs to another geometry."""
-    found = files.text(file.attrs.get("geometry_hash", geometry.hash))
-    if found != geometry.hash:
-        raise Error(f"{file.filename} belongs to another geometry: its hash is {found}, and this one's {geometry.hash}")
-
-
 def cell_indices(table: Table, rows: Collection, geometry: Geometry | None) -> Array:
     """The geometry index of each row of cells, members or hits."""
     if "cell" in rows.columns:
         cells = rows.columns["cell"].astype(np.int64)
     elif "id" not in rows.columns:
-        cells = np.arange(rows.counts.sum()) - np.repeat(np.cumsum(rows.counts) - rows.counts, rows.counts)
+        cells = rows.places()
     elif geometry is None:
         raise UsageError(f"{table} names cells by their ids, so --geometry is needed")
     else:
@@ -111,48 +94,3 @@ def wrap(phi: Array) -> Array:
     """The same angles, from -pi to pi."""
     wrapped: Array = phi - 2 * np.pi * np.round(phi / (2 * np.pi))
     return wrapped
-
-
-def data_path(text: str) -> str:
-    """For argparse: a path, in which `calopipe:` is the installed data, as in a job file."""
-    if not text.startswith("calopipe:"):
-        return text
-    program = shutil.which("calopipe")
-    if program is None:
-        raise argparse.ArgumentTypeError(f"{text} needs the program calopipe on the PATH")
-    return str(Path(program).resolve().parents[1] / "share" / "calopipe" / text.removeprefix("calopipe:"))
-
-
-def positive(text: str) -> float:
-    """For argparse: a finite number above 0."""
-    if not 0 < float(text) < math.inf:
-        raise ValueError(text)
-    return float(text)
-
-
-def count(text: str) -> int:
-    """For argparse: a whole number from 1 to 1000."""
-    if not 0 < int(text) <= 1000:
-        raise ValueError(text)
-    return int(text)
-
-
-def scan_point(text: str) -> PointChoice:
-    """For argparse: a scan point's number, or settings such as grown.seed_threshold=4,clusters.energy_cut=300."""
-    if "=" not in text:
-        return int(text)
-    return {key.strip(): value.strip() for key, value in (setting.split("=", 1) for setting in text.split(","))}
-
-
-def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Fails if an output is one of the inputs."""
-    sources = [name for name in inputs if name and Path(name).exists()]
-    for output in outputs:
-        if output and Path(output).exists() and any(Path(output).samefile(source) for source in sources):
-            raise UsageError(f"the output {output} is also an input")
-
-
-def write_json(path: str, report: dict[str, Any]) -> None:
-    """Writes a report, which appears when it is complete."""
-    with files.replacing(path) as part:
-        part.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from calopipe import commands
 from calopipe.errors import Error
 from calopipe.events import Collection
 from calopipe.study import tables
@@ -37,9 +38,9 @@ def add_cone_options(parser: argparse._ActionsContainer) -> None:
     """The options that `cone_of` reads."""
     group = parser.add_mutually_exclusive_group()
     text = "the greatest distance in eta and phi of a match (default: %(default)s)"
-    group.add_argument("--max-distance", type=tables.positive, default=Cone.size, metavar="DR", help=text)
+    group.add_argument("--max-distance", type=commands.positive, default=Cone.size, metavar="DR", help=text)
     text = "the greatest angle of a match instead, for a detector on the beam axis"
-    group.add_argument("--max-angle", type=tables.positive, metavar="RAD", help=text)
+    group.add_argument("--max-angle", type=commands.positive, metavar="RAD", help=text)
 
 
 def cone_of(options: argparse.Namespace) -> Cone:
@@ -75,7 +76,7 @@ def _points(table: Table, rows: Collection, cone: Cone) -> Array:
         if np.isinf(eta).any():
             raise Error(f"{table} has a row on the beam axis, where eta is infinite; match with --max-angle")
         points = np.stack([np.cos(phi), np.sin(phi), eta], axis=1)
-    return np.column_stack([points, 2 * cone.size * tables.event_of_rows(rows)])
+    return np.column_stack([points, 2 * cone.size * rows.events()])
 
 
 def near_pairs(a: Table, a_rows: Collection, b: Table, b_rows: Collection, cone: Cone) -> tuple[Array, Array, Array]:
