@@ -72,7 +72,9 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
 
 def exit_status(program: str, work: Callable[[], int | None]) -> int:
     """Runs a command's work. An error becomes one line on stderr, and a signal unwinds so that no part file stays."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    fatal = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
     try:
         return work() or 0
     except Error as error:
@@ -86,4 +88,5 @@ def exit_status(program: str, work: Callable[[], int | None]) -> int:
         print(f"{program}: interrupted", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)

@@ -1,12 +1,13 @@
 """Opening and creating calopipe's HDF5 files."""
 
+import errno
 import json
 import os
 import secrets
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ from calopipe.units import Array
 
 PathLike = str | os.PathLike[str]
 VERSION = 1
-_CHUNK_CACHE = 1 << 20  # bytes for each open dataset
 
 
 def geometry_hash(ids: ArrayLike) -> str:
@@ -56,15 +56,30 @@ def writable(path: PathLike) -> Path:
 
 
 @contextmanager
+def naming_full_disk(place: PathLike) -> Iterator[None]:
+    """Adds to the error for a lack of space where the block was writing."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and not error.filename:
+            raise OSError(error.errno, os.strerror(error.errno), os.fspath(place)) from None
+        raise
+
+
+@contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Gives a new file to write, which takes the name `path` only if the block ends without an exception."""
     final = writable(path)
-    part = final.with_name(f".{final.name}.{secrets.token_hex(4)}.part")
-    part.touch(exist_ok=False)
+    part = final.with_name(f".{final.name[:40]}.{secrets.token_hex(4)}.part")
     try:
-        yield part
-        with part.open("rb") as written:
-            os.fsync(written.fileno())
+        part.touch(exist_ok=False)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(final)) from None
+    try:
+        with naming_full_disk(final):
+            yield part
+            with part.open("rb") as written:
+                os.fsync(written.fileno())
         part.replace(final)
     finally:
         part.unlink(missing_ok=True)
@@ -73,11 +88,19 @@ def replacing(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def create(path: PathLike, kind: str) -> Iterator[Any]:
     """A new file of `kind` (events, geometry or conditions), which appears when it is complete."""
-    options = {"libver": ("earliest", "v108"), "locking": False, "rdcc_nbytes": _CHUNK_CACHE}
-    with replacing(path) as part, h5py.File(part, "w", **options) as file:
-        file.attrs["calopipe_format"] = kind
-        file.attrs["calopipe_version"] = np.int32(VERSION)
-        yield file
+    with replacing(path) as part:
+        # With a chunk cache, a write can fail while a dataset is closed. h5py ignores that, and HDF5 then crashes.
+        file = h5py.File(part, "w", libver=("earliest", "v108"), locking=False, rdcc_nbytes=0)
+        try:
+            file.attrs["calopipe_format"] = kind
+            file.attrs["calopipe_version"] = np.int32(VERSION)
+            yield file
+            file.close()
+        except RuntimeError as error:
+            raise Error(f"{path} cannot be written: {' '.join(str(error).split())}") from None
+        finally:
+            with suppress(RuntimeError, OSError):  # after a failed write, closing fails too
+                file.close()
 
 
 def write_json(path: PathLike, report: dict[str, Any]) -> None:

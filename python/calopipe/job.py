@@ -29,6 +29,18 @@ def _word(word: str) -> str:
     return '"{}"'.format(word.replace('"', '""'))
 
 
+def _call(command: list[str]) -> tuple[int, str]:
+    """The exit status and stderr. If Python is interrupted, the program gets the time to remove its partial files."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace") as process:
+        try:
+            errors = process.communicate()[1]
+        except BaseException:
+            process.terminate()
+            process.communicate()
+            raise
+    return process.returncode, errors
+
+
 def run(
     job: PathLike,
     *overrides: str | Mapping[str, object],
@@ -62,9 +74,9 @@ def run(
         command += ["--scan", f"{key}={','.join(map(_value, values))}"]
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        done = subprocess.run([*command, "--report", str(report)], capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            raise JobError(done.stderr.strip() or f"{program} ended with status {done.returncode}", done.returncode)
-        sys.stderr.writelines(line for line in done.stderr.splitlines(keepends=True) if "warning" in line.lower())
+        status, errors = _call([*command, "--report", str(report)])
+        if status:
+            raise JobError(errors.strip() or f"{program} ended with status {status}", status)
+        sys.stderr.writelines(line for line in errors.splitlines(keepends=True) if "warning" in line.lower())
         result: dict[str, Any] = json.loads(report.read_bytes().decode(errors="replace"))
         return result

@@ -5,12 +5,12 @@ import os
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import IO, Any
 
 import numpy as np
 
-from calopipe import units
+from calopipe import files, units
 from calopipe.convert import columns
 from calopipe.convert.columns import Chunk, Table
 from calopipe.convert.options import BATCH_ROWS
@@ -68,6 +68,17 @@ def _listed_events(chunks: Iterable[Chunk], table: Table) -> Iterator[Batch]:
         first += len(numbers)
 
 
+@contextmanager
+def _scratch() -> Iterator[tuple[IO[bytes], sqlite3.Connection]]:
+    """A file and a database that vanish afterwards."""
+    place = f"the scratch space in {tempfile.gettempdir()} (TMPDIR)"
+    try:
+        with files.naming_full_disk(place), tempfile.TemporaryFile() as spool, closing(sqlite3.connect("")) as index:
+            yield spool, index
+    except sqlite3.OperationalError as error:
+        raise Error(f"{place}: {error}") from None
+
+
 def _spool(chunks: Iterable[Chunk], spool: IO[bytes], index: sqlite3.Connection, table: Table) -> Any:
     """Copies the rows to disk, and lists in `index` each stretch of rows of one event. Returns their record type."""
     index.execute("CREATE TABLE stretch (run INTEGER, event INTEGER, start INTEGER, stop INTEGER)")
@@ -113,7 +124,7 @@ def _packed(events: list[tuple[Any, bytes, bool]], dtype: Any, table: Table) -> 
 
 def _grouped_events(chunks: Iterable[Chunk], table: Table) -> Iterator[Batch]:
     """Events from a table whose rows are hits, in any order. They are sorted on disk, so that memory stays flat."""
-    with tempfile.TemporaryFile() as spool, closing(sqlite3.connect("")) as index:
+    with _scratch() as (spool, index):
         dtype = _spool(chunks, spool, index, table)
         events, rows = [], 0
         for event in _gathered(spool, index, dtype.itemsize):
