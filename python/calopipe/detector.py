@@ -15,6 +15,8 @@ from calopipe.units import Array
 
 # A link's kind is its place in this list.
 KINDS = "phi- phi+ eta- eta+ corner layer-in layer-out subdet-in subdet-out calo-in calo-out".split()  # noqa: SIM905
+_CELL_TYPES = units.TYPES | {"sampling": np.uint8}
+_REQUIRED = ("cells/id", "samplings/name", "samplings/calorimeter", "neighbours/offsets")
 
 
 @dataclass
@@ -43,12 +45,18 @@ class Geometry:
 
     def index(self, ids: ArrayLike, where: str = "the input") -> Array:
         """The geometry indices of cell ids."""
-        known, wanted = self.cells["id"], units.cast(ids, np.uint64, where)
+        known, wanted = self.cells["id"], _ids(ids, where)
         order = np.argsort(known, kind="stable")
         rows: Array = order[np.searchsorted(known, wanted, sorter=order).clip(max=len(known) - 1)]
         if (unknown := wanted[known[rows] != wanted]).size:
             raise Error(f"{where} has the cell id {unknown[0]}, which is not in the geometry")
         return rows
+
+
+def _ids(values: ArrayLike, where: str) -> Array:
+    """As in the file formats, a negative id of 64 bits keeps them."""
+    ids = units.cast(values, None, where)
+    return units.cast(units.unsigned(ids) if ids.itemsize == 8 else ids, np.uint64, where)
 
 
 def direction(x: Array, y: Array, z: Array) -> tuple[Array, Array]:
@@ -61,19 +69,23 @@ def direction(x: Array, y: Array, z: Array) -> tuple[Array, Array]:
 def read_geometry(path: PathLike) -> Geometry:
     """Reads a geometry file."""
     with files.open_file(path, "geometry") as file:
-        for name in ("cells/id", "cells/sampling", "samplings/name", "samplings/calorimeter", "neighbours/offsets"):
-            if name not in file:
-                raise Error(f"{path} has no dataset /{name}")
-        return Geometry(
-            {name: files.load(dataset) for name, dataset in file["cells"].items()},
-            {name: [files.text(value) for value in file["samplings"][name][:]] for name in ("name", "calorimeter")},
-            {name: files.load(dataset) for name, dataset in file["neighbours"].items()},
+        files.require(file, *_REQUIRED)
+        cells, neighbours = (
+            {name: files.load(dataset) for name, dataset in files.columns(file[group]).items()}
+            for group in ("cells", "neighbours")
         )
+        names = {name: [files.text(value) for value in file["samplings"][name][:]] for name in ("name", "calorimeter")}
+    try:
+        own = {name: cells.pop(name) for name in list(cells) if name not in _CELL_TYPES}
+        cells = _checked_cells(cells | {"id": _ids(cells["id"], "cells/id")}, len(names["name"]))
+        cells |= {name: values for name, values in own.items() if values.shape == cells["id"].shape}
+        return Geometry(cells, names, _checked_links(neighbours, len(cells["id"])))
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
 
 
 def _checked_cells(given: Mapping[str, ArrayLike], samplings: int) -> dict[str, Array]:
-    types = units.TYPES | {"sampling": np.uint8}
-    cells = {name: units.cast(values, types.get(name), f"cells/{name}") for name, values in given.items()}
+    cells = {name: units.cast(values, _CELL_TYPES.get(name), f"cells/{name}") for name, values in given.items()}
     if absent := [name for name in ("id", "x", "y", "z") if name not in cells]:
         raise Error(f"the cells need the columns id, x, y and z, and lack {', '.join(absent)}")
     ids = cells["id"]
@@ -85,9 +97,8 @@ def _checked_cells(given: Mapping[str, ArrayLike], samplings: int) -> dict[str, 
             raise Error(f"cells/{name} has the shape {values.shape}; expected {len(ids)} rows, as in id")
         if (bad := np.isnan(values) if name == "eta" else ~np.isfinite(values)).any():
             raise Error(f"cell {ids[bad][0]} has {name} = {values[bad][0]}; expected a finite number")
-    unique, counts = np.unique(ids, return_counts=True)
-    if len(unique) < len(ids):
-        raise Error(f"the cell id {unique[counts > 1][0]} is there more than once")
+    if (twice := (ordered := np.sort(ids))[1:][np.diff(ordered) == 0]).size:
+        raise Error(f"the cell id {twice[0]} is there more than once")
     if cells["sampling"].max() >= samplings:
         raise Error(f"cells/sampling has {cells['sampling'].max()}, but only {samplings} samplings are named")
     for name, values in zip(("eta", "phi"), direction(cells["x"], cells["y"], cells["z"]), strict=True):
@@ -97,7 +108,7 @@ def _checked_cells(given: Mapping[str, ArrayLike], samplings: int) -> dict[str, 
 
 def _checked_links(given: Mapping[str, ArrayLike], cells: int) -> dict[str, Array]:
     types = {"offsets": np.uint32, "cell": np.uint32, "kind": np.uint8}
-    if set(given) != set(types):
+    if not set(types) <= set(given):
         raise Error(f"the neighbours have {', '.join(given)}; expected offsets, cell and kind")
     links = {name: units.cast(given[name], dtype, f"neighbours/{name}") for name, dtype in types.items()}
     offsets = links["offsets"].astype(np.int64)
@@ -121,8 +132,10 @@ def write_geometry(
     `samplings` is a list of names, or has the lists "name" and "calorimeter". `neighbours` has offsets, cell and kind.
     """
     named = samplings if isinstance(samplings, Mapping) else {"name": samplings}
-    names = list(named["name"])
-    calorimeters = list(named.get("calorimeter", ["CALO"] * len(names)))
+    if "name" not in named or any(isinstance(listed, str) for listed in named.values()):
+        raise Error('the samplings must be a list of names, or have the lists "name" and "calorimeter"')
+    names = [files.text(name) for name in named["name"]]
+    calorimeters = [files.text(name) for name in named.get("calorimeter", ["CALO"] * len(names))]
     if len(set(names)) != len(names) or len(calorimeters) != len(names):
         raise Error("every sampling needs a name of its own, and one calorimeter")
     groups = {"cells": _checked_cells(cells, len(names))}
@@ -132,7 +145,7 @@ def write_geometry(
             for name, values in columns.items():
                 files.store(file.require_group(group), name, values)
         for name, strings in (("name", names), ("calorimeter", calorimeters)):
-            file.create_dataset(f"samplings/{name}", data=[str(s) for s in strings], dtype=h5py.string_dtype())
+            file.create_dataset(f"samplings/{name}", data=strings, dtype=h5py.string_dtype())
 
 
 def write_conditions(

@@ -62,7 +62,7 @@ def _checked(columns: Mapping[str, Array], rows: int, types: Mapping[str, Any], 
     for name, values in checked.items():
         if "/" in name or name in ("", ".", "offsets", "scalars"):
             raise Error(f'{group}: "{name}" cannot be the name of a column')
-        if values.ndim not in (1, 2) or len(values) != rows:
+        if values.ndim not in (1, 2) or len(values) != rows or 0 in values.shape[1:]:
             raise Error(f"{group}/{name} has the shape {values.shape}; expected {rows} rows")
     return checked
 
@@ -127,8 +127,10 @@ def write_batches(path: PathLike, batches: Iterable[Batch], attributes: Mapping[
 
 
 def _collection(name: str, given: Mapping[str, Any]) -> Collection:
+    if not isinstance(given, Mapping):
+        raise Error(f"{name}= is a collection, so it must map the names of columns to arrays")
     columns = {k: units.cast(v, units.TYPES.get(k), f"{name}/{k}") for k, v in given.items() if k != "scalars"}
-    scalars = {key: np.asarray(values) for key, values in given.get("scalars", {}).items()}
+    scalars = {k: units.cast(v, None, f"{name}/scalars/{k}") for k, v in given.get("scalars", {}).items()}
     if "offsets" in columns:
         offsets = units.cast(columns.pop("offsets"), np.int64, f"{name}/offsets")
         if offsets.ndim != 1 or not offsets.size or offsets[0] != 0 or (np.diff(offsets) < 0).any():
@@ -163,12 +165,11 @@ def write_events(
     numbers = np.atleast_1d(units.cast(event, np.uint64, "event"))
     runs = units.cast(run, np.uint32, "run")
     events = {"run": runs if runs.ndim else np.full(len(numbers), runs), "event": numbers}
-    events |= {name: np.asarray(values) for name, values in (per_event or {}).items()}
+    for name, values in (per_event or {}).items():
+        if name in events or name in tables:
+            raise Error(f'per_event has "{name}", which is an argument of its own')
+        events[name] = units.cast(values, None, f"events/{name}")
     write_batches(path, [Batch(events, tables)], {"geometry_hash": read_geometry(geometry).hash} if geometry else {})
-
-
-def _numeric(group: Any) -> dict[str, Any]:
-    return {name: item for name, item in group.items() if isinstance(item, h5py.Dataset) and item.dtype.kind in "biuf"}
 
 
 def collection_names(file: Any) -> list[str]:
@@ -178,24 +179,22 @@ def collection_names(file: Any) -> list[str]:
 
 def event_count(file: Any) -> int:
     """The number of events in an open event file."""
-    for name in ("events/run", "events/event"):
-        if name not in file:
-            raise Error(f"{file.filename} has no dataset /{name}")
+    files.require(file, "events/run", "events/event")
     return len(file["events/event"])
 
 
 def _per_event(group: Any, start: int, stop: int) -> dict[str, Array]:
-    for dataset in _numeric(group).values():
+    for dataset in files.columns(group).values():
         if dataset.shape[:1] != (event_count(group.file),):
             raise Error(f"{group.file.filename}: {dataset.name} has the shape {dataset.shape}; expected a row an event")
-    return {name: files.load(dataset, slice(start, stop)) for name, dataset in _numeric(group).items()}
+    return {name: files.load(dataset, slice(start, stop)) for name, dataset in files.columns(group).items()}
 
 
 def read_collection(file: Any, name: str, start: int, stop: int) -> Collection:
     """Events `start` to `stop` - 1 of one collection of an open event file."""
     if name not in file or name not in collection_names(file):
         raise missing(file.filename, "collection", name, collection_names(file))
-    datasets = _numeric(file[name])
+    datasets = files.columns(file[name])
     stored = datasets.pop("offsets")
     offsets = stored[start : stop + 1].astype(np.int64)
     if len(stored) != event_count(file) + 1 or offsets[0] < 0 or (np.diff(offsets) < 0).any():

@@ -143,6 +143,19 @@ def open_file(path: PathLike, kind: str) -> Iterator[Any]:
         yield file
 
 
+def columns(group: Any) -> dict[str, Any]:
+    """A group's columns. Text, records and single numbers are none."""
+    datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
+    return {name: dataset for name, dataset in datasets.items() if dataset.shape and dataset.dtype.kind in "biuf"}
+
+
+def require(file: Any, *paths: str) -> None:
+    """Fails unless the file has these lists."""
+    for path in paths:
+        if not getattr(file.get(path), "shape", None):
+            raise Error(f"{file.filename} has no dataset /{path}")
+
+
 def unit_of(dataset: Any) -> str:
     """The unit in which `load` gives a dataset; empty if it has none."""
     unit = text(dataset.attrs.get("unit", ""))

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,14 @@ from calopipe.errors import Error, JobError
 from calopipe.files import PathLike
 
 
-def _value(value: object) -> str:
+def _value(key: str, value: object) -> str:
     """A Python value as a job file spells it. A path or a list item is one word, whatever it holds."""
+    if value is None:
+        raise Error(f'{key} is None; leave it out, or give "" for an empty value')
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, list | tuple):
-        return " ".join(_word(_value(item) if isinstance(item, bool) else str(item)) for item in value)
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return " ".join(_word(item) if isinstance(item, str) else _value(key, item) for item in value)
     return _word(os.fspath(value)) if isinstance(value, os.PathLike) else str(value)
 
 
@@ -51,7 +53,7 @@ def run(
     skip: int | None = None,
     only: tuple[int, int] | None = None,
     shard: tuple[int, int] | None = None,
-    scan: Mapping[str, Sequence[object]] | None = None,
+    scan: Mapping[str, Iterable[object]] | None = None,
     program: PathLike = "calopipe",
 ) -> dict[str, Any]:
     """Runs a job and returns its report. A job that fails raises JobError with the program's message.
@@ -64,14 +66,15 @@ def run(
         raise Error(f'the program "{program}" was not found; put it on the PATH, or give its path as program=')
     command = [found, "run", os.fspath(job)]
     for given in overrides:
-        command += [given] if isinstance(given, str) else [f"{key}={_value(value)}" for key, value in given.items()]
+        command += [given] if isinstance(given, str) else [f"{k}={_value(k, value)}" for k, value in given.items()]
     options = {"backend": backend, "threads": threads, "batch": batch, "events": events, "skip": skip}
     options["only"] = "{}:{}".format(*only) if only else None
     options["shard"] = "{}/{}".format(*shard) if shard else None
     for name, value in options.items():
         command += [] if value is None else [f"--{name}", str(value)]
     for key, values in (scan or {}).items():
-        command += ["--scan", f"{key}={','.join(map(_value, values))}"]
+        points = values if isinstance(values, str) else ",".join(_value(key, value) for value in values)
+        command += ["--scan", f"{key}={points}"]
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         status, errors = _call([*command, "--report", str(report)])

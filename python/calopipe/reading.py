@@ -65,8 +65,8 @@ def chosen(file: Any, collections: str | Sequence[str] | None, point: PointChoic
         return present
     names = collections.split() if isinstance(collections, str) else list(collections)
     for name in names:
-        if any(stored.startswith(f"{name}@") for stored in present) and name not in present:
-            raise Error(f'{file.filename} holds a scan, with "{name}" once for each point; choose a point')
+        if name not in present and (copies := [stored for stored in present if stored.startswith(f"{name}@")]):
+            raise Error(f'{file.filename} holds a scan, with "{name}" for each point; choose a point, or {copies[0]}')
         if name not in present:
             raise missing(file.filename, "collection", name, present)
     return {key: present[key] for name in names for key in (name, name + MEMBERS) if key in present}

@@ -1,12 +1,13 @@
 """What a job writes at its end: histograms, and the points of a scan."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from calopipe import files
+from calopipe import files, units
 from calopipe.errors import Error
 from calopipe.files import PathLike
 from calopipe.units import Array
@@ -74,7 +75,7 @@ def without_point(name: str) -> tuple[str, int | None]:
 
 def _same(typed: str, wanted: object) -> bool:
     try:
-        return float(typed) == float(str(wanted))
+        return math.isclose(units.measure(typed)[0], units.measure(str(wanted))[0], rel_tol=1e-12)
     except ValueError:
         return typed.casefold() == str(wanted).casefold()
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -56,13 +57,22 @@ def factor(unit: str, ours: str, where: str) -> float:
     return found[1]
 
 
-def quantity(text: str, ours: str, where: str) -> float:
-    """A value from the command line, such as 0.5GeV. As in a job file, a bare number is in calopipe's unit."""
+def measure(text: str) -> tuple[float, str]:
+    """A text such as 0.5GeV as the value in calopipe's unit and that unit, or an empty one. Raises ValueError."""
     match = re.fullmatch(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)\s*(\S*)\s*", text)
-    unit = lookup(match[2] or ours) if match else None
-    if match is None or unit is None or unit[0] != ours:
-        raise UsageError(f"{where} must be a number with a unit, such as 2.5{ours}")
-    return float(match[1]) * unit[1]
+    unit = (lookup(match[2]) if match[2] else ("", 1)) if match else None
+    if match is None or unit is None:
+        raise ValueError(text)
+    return float(match[1]) * unit[1], unit[0]
+
+
+def quantity(text: str, ours: str, where: str) -> float:
+    """A value from the command line. As in a job file, a bare number is in calopipe's unit."""
+    with suppress(ValueError):
+        value, unit = measure(text)
+        if unit in ("", ours):
+            return value
+    raise UsageError(f"{where} must be a number with a unit, such as 2.5{ours}")
 
 
 def scaled(values: ArrayLike, size: float) -> Array:
@@ -70,11 +80,28 @@ def scaled(values: ArrayLike, size: float) -> Array:
     return np.asarray(values) if size == 1 else np.asarray(values, np.float64) * size
 
 
+def _array(values: ArrayLike, where: str) -> Array:
+    if np.ma.is_masked(values):
+        raise Error(f"{where} has masked values; fill them in or leave their rows out")
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise Error(f"{where} has lists of different lengths; expected a regular array") from None
+    if isinstance(values, list | tuple) and array.dtype.kind == "f" and (array >= 2.0**63).any():
+        exact = np.array(values, object)  # NumPy makes floats of integers on both sides of 2^63
+        if all(isinstance(value, int | np.integer) and value >= 0 for value in exact.flat):
+            return exact.astype(np.uint64)
+    return array
+
+
+def unsigned(values: Array) -> Array:
+    """Keeps the bits of identifiers that a file stores in a signed type of 32 or 64 bits."""
+    return values.view(f"u{values.itemsize}") if values.dtype.kind == "i" and values.itemsize >= 4 else values
+
+
 def cast(values: ArrayLike, dtype: DTypeLike | None, where: str) -> Array:
     """The numbers as `dtype`, or in their own type. An integer never changes its value on the way."""
-    array = np.asarray(values)
-    if isinstance(values, list | tuple) and array.dtype.kind == "f" and all(isinstance(v, int) for v in values):
-        array = np.array(values, np.uint64 if min(values, default=0) >= 0 else float)  # NumPy rounds those over 2^63
+    array = _array(values, where)
     if array.dtype.kind not in "biuf":
         raise Error(f"{where} must hold numbers, not {array.dtype}")
     if array.dtype.kind == "b":

@@ -1,5 +1,6 @@
 """calopipe.read and the three writers."""
 
+import awkward as ak
 import h5py
 import numpy as np
 import pytest
@@ -93,6 +94,11 @@ def test_a_newer_version_is_refused(clusters):
         ({"offsets": [0, 1], "energy": [1e60]}, "too large"),
         ({"offsets": [0, 2], "energy": [1]}, "expected 2 rows"),
         ({"energy": [1]}, "offsets"),
+        ({"energy": [[1, 2], [3]]}, "hits/energy has lists of different lengths"),
+        ({"energy": ak.Array([[1, 2], [3]])}, "hits/energy has lists of different lengths"),
+        ({"energy": np.ma.masked_less([[1.0, -999]], 0)}, "masked values"),
+        ({"energy": np.ones((1, 1, 0))}, "has the shape"),
+        (np.ones((2, 3)), "must map the names of columns"),
     ],
 )
 def test_a_failed_write_keeps_the_older_file(clusters, hits, message):
@@ -123,3 +129,39 @@ def test_geometry_and_conditions(tmp_path):
 def test_a_bad_geometry_is_refused(tmp_path, cells, links, message):
     with pytest.raises(calopipe.Error, match=message):
         calopipe.write_geometry(tmp_path / "g.h5", CELLS | cells, ["front"], LINKS | links)
+
+
+def test_names_are_taken_whole(tmp_path):
+    calopipe.write_geometry(tmp_path / "g.h5", CELLS, np.array([b"front"]), LINKS)
+    assert calopipe.read_geometry(tmp_path / "g.h5").samplings["name"] == ["front"]
+    with pytest.raises(calopipe.Error, match="a list of names"):
+        calopipe.write_geometry(tmp_path / "g.h5", CELLS, "front", LINKS)
+    with pytest.raises(calopipe.Error, match='per_event has "hits"'):
+        calopipe.write_events(tmp_path / "a.h5", hits={"energy": [[1]]}, per_event={"hits": [1]})
+
+
+def test_ids_in_nested_lists_keep_their_digits(tmp_path):
+    calopipe.write_events(tmp_path / "a.h5", hits={"id": [[BIG, 1], [np.uint64(BIG - 1), 2]]})
+    assert calopipe.read(tmp_path / "a.h5").hits.id.tolist() == [[BIG, 1], [BIG - 1, 2]]
+
+
+def test_what_the_formats_allow_beside_the_columns_is_ignored(clusters):
+    whole = calopipe.read(clusters).tolist()
+    with h5py.File(clusters, "a") as file:
+        file["events/beam"], file["clusters/threshold"], file["clusters/label"] = 120.0, 5, ["a", "b", "c"]
+    assert calopipe.read(clusters).tolist() == whole
+
+
+def test_a_geometry_in_other_types_reads_as_the_standard_one(tmp_path):
+    calopipe.write_geometry(tmp_path / "g.h5", CELLS, ["front"], LINKS)
+    with h5py.File(tmp_path / "g.h5", "a") as file:
+        del file["cells/id"]
+        file["cells/id"], file["cells/label"], file["cells/survey"] = [2**62 + 1, -3], ["a", "b"], [1.5, np.nan]
+    geometry = calopipe.read_geometry(tmp_path / "g.h5")
+    assert geometry.cells["id"].tolist() == [2**62 + 1, BIG]
+    assert geometry.index([BIG, 2**62 + 1]).tolist() == geometry.index([-3, 2**62 + 1]).tolist() == [1, 0]
+    assert geometry.cells["survey"][0] == 1.5
+    with h5py.File(tmp_path / "g.h5", "a") as file:
+        file["neighbours/cell"][0] = 2
+    with pytest.raises(calopipe.Error, match=r"g\.h5: neighbours/cell .* below 2"):
+        calopipe.read_geometry(tmp_path / "g.h5")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import uproot
 
@@ -84,3 +85,12 @@ def test_the_points_of_a_scan(job, convert):
 @pytest.mark.usefixtures("program")
 def test_the_installed_data_are_read_by_their_names_in_a_job():
     assert "EMB2" in calopipe.read_geometry("calopipe:demo-geometry.h5").samplings["name"]
+
+
+def test_values_as_python_has_them(job):
+    values = {"input.files": Path().glob("events.*"), "spectrum.x_range": np.array([0, 1000.0])}
+    calopipe.run(job, values, scan={"grown.seed_energy": "50MeV,0.2GeV"})
+    for wanted in (200, "200 MeV", "0.2 GeV"):
+        assert calopipe.read("out.h5", "spectrum", point={"grown.seed_energy": wanted}).counts.tolist() == [1, 1]
+    with pytest.raises(calopipe.Error, match=r"output\.file is None"):
+        calopipe.run(job, {"output.file": None})

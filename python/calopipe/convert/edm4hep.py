@@ -99,7 +99,7 @@ def _hits(arrays: dict[str, Any], times: dict[str, list[str]]) -> tuple[Collecti
     """Several collections as one, and the collection that each row came from."""
     parts, counts = [], [ak.to_numpy(ak.num(arrays[f"{name}.cellID"])) for name in times]
     for number, (name, branches) in enumerate(times.items()):
-        ids = tables.unsigned(_flat(arrays[f"{name}.cellID"]))
+        ids = units.unsigned(_flat(arrays[f"{name}.cellID"]))
         part = {"id": ids, "energy": units.scaled(_flat(arrays[f"{name}.energy"]), 1000)}
         part["time"] = _flat(arrays[branches[0]]) if len(branches) == 1 else np.full(len(ids), np.nan)
         if len(branches) > 1:
@@ -133,7 +133,7 @@ def _identity(arrays: dict[str, Any], first: int, count: int) -> dict[str, Array
     for name, branch in _HEADER.items():
         if branch in arrays:
             values = events.setdefault(name, np.ones(count))
-            values[ak.to_numpy(ak.num(arrays[branch])) > 0] = tables.unsigned(_flat(arrays[branch][:, :1]))
+            values[ak.to_numpy(ak.num(arrays[branch])) > 0] = units.unsigned(_flat(arrays[branch][:, :1]))
     return events
 
 
@@ -171,7 +171,7 @@ def read_cells(table: TreeTable) -> Iterator[dict[str, Array]]:
     for arrays in table.steps([f"{name}.{member}" for name in names for member in members.values()]):
         for name in names:
             cells = {column: _flat(arrays[f"{name}.{member}"]) for column, member in members.items()}
-            yield cells | {"id": tables.unsigned(cells["id"]), "calorimeter": np.full(len(cells["id"]), name)}
+            yield cells | {"id": units.unsigned(cells["id"]), "calorimeter": np.full(len(cells["id"]), name)}
 
 
 def read_encodings(table: TreeTable) -> dict[str, str]:

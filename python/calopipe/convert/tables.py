@@ -25,18 +25,13 @@ UNITS_KEY = "calopipe_units"  # under this name, the Parquet and ROOT files that
 _STEP_BYTES = 2 << 20
 
 
-def unsigned(values: Array) -> Array:
-    """Keeps the bits of identifiers that a file stores in a signed type of 32 or 64 bits."""
-    return values.view(f"u{values.itemsize}") if values.dtype.kind == "i" and values.itemsize >= 4 else values
-
-
 def _chunk(table: Table, columns: Sequence[Column], data: list[tuple[Array, Array | None]]) -> Chunk:
     """Joins columns, each given as its values and, if its entries are lists, their lengths."""
     chunk = Chunk({})
     for column, (values, counts) in zip(columns, data, strict=True):
         where = f'{table.path}: the {table.noun} "{column.heading}"'
         if column.name not in TEXT_COLUMNS:
-            values = units.cast(unsigned(values) if column.dtype is np.uint64 else values, None, where)
+            values = units.cast(units.unsigned(values) if column.dtype is np.uint64 else values, None, where)
             values = units.cast(units.scaled(values, column.factor), column.dtype, where)
         if counts is not None and chunk.counts is not None and not np.array_equal(counts, chunk.counts):
             raise Error(f'{where} and "{next(iter(chunk.rows))}" have lists of different lengths')

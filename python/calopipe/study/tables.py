@@ -35,7 +35,7 @@ class Table:
     @property
     def columns(self) -> list[str]:
         """The names of its columns."""
-        return [name for name in self.file[self.name] if name not in ("offsets", "scalars")]
+        return [name for name in files.columns(self.file[self.name]) if name != "offsets"]
 
     def unit(self, column: str) -> str:
         """The unit in which a column is read."""
