@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import root_sample
 import uproot
 
 import calopipe
@@ -44,6 +45,10 @@ SAVED = {
     "rows of events mixed": HEADER + ROWS[0] + ROWS[2] + ROWS[1],
     "ids as text": CLEAN.replace(str(BIG), f"'{BIG}").replace(",12,", ",12.0,"),
     "hexadecimal ids": CLEAN.replace(str(BIG), hex(BIG)),
+    "signed ids": CLEAN.replace(str(BIG), "-3"),
+    "whole numbers as numpy.savetxt writes them": CLEAN.replace(",12,", f",{12:.18e},").replace("7,1,", "7.0e0,1,"),
+    "blanks, and many other columns": CLEAN.replace("\n", ",a,b,c,d,f\n").replace(",", " "),
+    "a comment that lists the columns": "# run,event,id,energy\n" + CLEAN,
     "typographic minus": CLEAN.replace("-", "\u2212"),
 }
 
@@ -76,6 +81,12 @@ def test_a_table_as_people_save_it(convert, name):
         (CLEAN + ROWS[1], "event 7:1 has the cell 12 twice, and its rows lie apart"),
         (HEADER[:-1] + ',note\n1,1,1,1,"a\n1,1,2,1,b\n', "hits.csv:2: unexpected end of data"),
         ("", "is empty"),
+        ("\ufeff", "is empty"),
+        (CLEAN.replace(",12,", ",1.2e3,"), '"id" has "1.2e3"; expected a whole number with all its digits'),
+        (CLEAN.replace("7,1,", "7,-1,"), '"event" has -1; expected 0 to'),
+        (CLEAN + "# " + IN_GEV.replace("MeV", "GeV"), "hits.csv:5: this header differs from the first"),
+        (CLEAN + IN_GEV.replace("MeV", "GeV"), "hits.csv:5: this header differs from the first"),
+        (CLEAN[4:].replace("\n7,", "\n") + CLEAN, "hits.csv:2: this row of numbers is above the header, in line 5"),
     ],
 )
 def test_an_ambiguous_or_wrong_table_names_the_cause(convert, text, message):
@@ -94,6 +105,29 @@ def test_options_settle_what_a_table_leaves_open(convert):
 def test_a_unit_option_may_not_contradict_a_heading(convert):
     Path("hits.csv").write_text(CLEAN)
     assert "two units, MeV and GeV" in convert("hits.csv", "--unit", "energy=GeV", "-o", "out.h5", status=1)
+
+
+def test_a_unit_option_stands_for_a_remark(convert):
+    Path("hits.csv").write_text(IN_GEV.replace("[MeV]", "(calibrated)"))
+    assert 'the unit "calibrated"' in convert("hits.csv", "--unit", "GeV", "-o", "out.h5", status=1)
+    convert("hits.csv", "--unit", "energy=GeV", "-o", "out.h5")
+    assert calopipe.read("out.h5").tolist() == EVENTS
+
+
+def test_further_columns_keep_their_units_and_are_never_rounded(convert):
+    Path("hits.csv").write_text(f"event,id,E [MeV],true [GeV],plane,track\n1,5,2,0.5,3,{BIG}\n")
+    convert("hits.csv", "--map", "truth=true,sampling=plane", "-o", "out.csv")
+    assert Path("out.csv").read_text() == "run,event,id,energy [MeV],truth [MeV],sampling\n0,1,5,2,500,3\n"
+    assert f'hits.csv:2: "track" has {BIG}, but' in convert("hits.csv", "--map", "track=track", "-o", "a.h5", status=1)
+
+
+def test_what_is_passed_over_is_told(convert):
+    Path("hits.csv").write_text(CLEAN + "#7,3,1,5\n")
+    errors = convert("hits.csv", "--collections", "ECAL", "-o", "out.h5")
+    assert "rows that start with # are left out" in errors
+    assert "--collections has no effect on CSV files" in errors
+    assert "--unit has no effect on calopipe's own files" in convert("out.h5", "--unit", "GeV", "-o", "out.csv")
+    assert "--map event= cannot leave it out" in convert("hits.csv", "--map", "event=", "-o", "out.h5", status=1)
 
 
 def test_a_long_table_in_any_order(convert):
@@ -157,6 +191,22 @@ def test_parquet_with_spoilt_ids(convert, ids, message):
     assert message in convert("hits.parquet", "-o", "out.h5", status=1)
 
 
+def test_parquet_with_text_and_booleans(convert):
+    def write(energies):
+        columns = {"event": [1, 1], "id": [1, 2], "energy [MeV]": energies, "flags": [True, False]}
+        pq.write_table(pa.table(columns), "hits.parquet")
+
+    write(["1,250", "2,5"])
+    convert("hits.parquet", "-o", "out.h5")
+    assert calopipe.read("out.h5").hits[["energy", "flags"]].tolist() == [
+        [{"energy": 1.25, "flags": 1}, {"energy": 2.5, "flags": 0}]
+    ]
+    write(["1,250", "2,500"])
+    assert "decimals or thousands" in convert("hits.parquet", "-o", "out.h5", status=1)
+    Path("hits.gz").write_bytes(gzip.compress(Path("hits.parquet").read_bytes()))
+    assert "is compressed; unpack it first" in convert("hits.gz", "-o", "out.h5", status=1)
+
+
 def write_tree(path, branches, kind="mktree"):
     with uproot.recreate(path) as file:
         getattr(file, kind)("beam", branches)
@@ -185,6 +235,24 @@ def test_a_missing_branch_or_tree_lists_those_that_exist(convert):
     errors = convert("beam.root", "--map", "id=pads", "-o", "out.h5", status=1)
     assert 'no branch "pads" (did you mean "pad"?); it has run, trigger, pad, q' in errors
     assert 'no tree "hits"; it has beam' in convert("beam.root", "--tree", "hits", "-o", "out.h5", status=1)
+
+
+def test_the_energy_of_the_beam_is_not_that_of_the_hits(convert):
+    write_tree("beam.root", {"energy": np.array([120.0, 120]), "hit_id": LISTS["pad"], "hit_e": LISTS["q"]})
+    assert "its energy must be a list" in convert("beam.root", "--unit", "GeV", "-o", "out.h5", status=1)
+    convert("beam.root", "--map", "energy=hit_e [GeV]", "--map", "beam=energy [GeV]", "-o", "out.h5")
+    events = calopipe.read("out.h5")
+    assert (events.hits.tolist(), events.beam.tolist()) == ([event["hits"] for event in EVENTS], [120_000] * 2)
+
+
+def test_objects_of_one_class_and_lists_of_leaves(convert):
+    Path("beam.root").write_bytes(root_sample.DATA)
+    options = ["beam.root", "--unit", "GeV", "-o", "out.h5", "--tree"]
+    assert "it has ecal.n, ecal.id[2], ecal.energy[2], hcal.n," in convert(*options, "objects", status=1)
+    convert(*options, "objects", "--map", "id=ecal.id,energy=ecal.energy")
+    assert calopipe.read("out.h5").hits.tolist() == [[{"id": 1, "energy": 500}, {"id": 2, "energy": 1000}]]
+    convert(*options, "leaves")
+    assert calopipe.read("out.h5").tolist() == [{"run": 0, "event": 4, "hits": [{"id": BIG, "energy": 2500}]}]
 
 
 def test_lists_of_different_lengths(convert):

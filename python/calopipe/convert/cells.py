@@ -15,21 +15,9 @@ from calopipe.units import Array
 
 Cells = dict[str, Array]
 MAX_SAMPLINGS = 256
-_OPTIONAL = [
-    "sampling",
-    "calorimeter",
-    "x",
-    "y",
-    "z",
-    "r",
-    "eta",
-    "phi",
-    *WIDTHS,
-    "volume",
-    "axis_x",
-    "axis_y",
-    "axis_z",
-]
+_NUMBERS = ["x", "y", "z", "r", "eta", "phi", *WIDTHS, "volume", "axis_x", "axis_y", "axis_z"]
+_NAMES = ["sampling", "calorimeter"]
+COLUMNS = ["id", *_NUMBERS, *_NAMES]
 # ATLAS's samplings, in the order of FastCaloSim's layer numbers.
 _ATLAS = {
     "EM": "PreSamplerB EMB1 EMB2 EMB3 PreSamplerE EME1 EME2 EME3",
@@ -43,7 +31,7 @@ def _fastcalosim(table: Table) -> Cells:
     lengths = ["x", "y", "z", "eta", "phi", *WIDTHS]
     flags = ["isXYZ", "isRPhiZ"]
     found = [Column(name, name) for name in ["id", *lengths, *flags] if name in table.headings]
-    cells = tables.concatenate(list(tables.flat_chunks(table, [*found, Column("sampling", "layer")])))
+    cells = tables.whole(table, [*found, Column("sampling", "layer")])
     planar, rings = (cells.pop(flag, np.zeros(len(cells["id"]))).astype(bool) for flag in flags)
     cells["dx"][~planar] = cells["dy"][~planar] = cells["deta"][rings] = 0
     layer = cells["sampling"]
@@ -76,12 +64,12 @@ def read_table(table: Table) -> Iterator[Cells]:
     if {"isEtaPhiR", "layer", "id", "x", "y", "z", "eta", "phi", *WIDTHS} <= set(table.headings):
         yield _fastcalosim(table)
         return
-    found = columns.find(table, ["id"], _OPTIONAL)
+    found = columns.find(table, ["id"], _NUMBERS, _NAMES)
     columns.note_unused(table, found)
     for cells in tables.flat_chunks(table, found):
         _add_position(cells, table)
         cells.pop("r", None)
-        for name in (name for name in cells if name not in ("id", *columns.TEXT_COLUMNS)):
+        for name in (name for name in cells if name in _NUMBERS):
             bad = np.isnan(cells[name]) if name == "eta" else ~np.isfinite(cells[name])
             if (bad := bad | (cells[name] < 0) if name in WIDTHS else bad).any():
                 raise Error(f"{table.path}: the cell {cells['id'][bad][0]} has {name} = {cells[name][bad][0]}")

@@ -1,7 +1,8 @@
 """Finding calopipe's columns, and their units, among the headings of a table."""
 
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from calopipe.convert.options import Options
 from calopipe.errors import Error, missing
 from calopipe.units import Array
 
-TEXT_COLUMNS = {"sampling", "calorimeter", "kind"}
 _TYPES = units.TYPES | {"neighbour": np.uint64, "adc": np.int32}
 _ALIASES = {
     "run": "runnumber runnum runno runnr runid",
@@ -38,11 +38,13 @@ _TRAILING = re.compile(r"(.+?)(?:[\s_]+in)?[\s_/,.-]+([^\s_/,.-]+)")
 
 @dataclass
 class Column:
-    """A column of calopipe's, the heading under which the table has it, and the factor to calopipe's unit."""
+    """A column of calopipe's, the heading under which the table has it, and the factor to its unit."""
 
     name: str
     heading: str
+    unit: str = ""
     factor: float = 1
+    is_text: bool = False
 
     @property
     def dtype(self) -> Any:
@@ -69,9 +71,18 @@ class Table:
         self.headings: list[str] = []
         self.units: dict[str, str] = {}  # by heading, where the file states them apart from it
 
+    def unit_in(self, heading: str) -> str | None:
+        """What the heading gives as its unit."""
+        return split_unit(heading)[1]
+
     def chunks(self, columns: Sequence[Column]) -> Iterator[Chunk]:
         """The columns, in calopipe's units, a bounded number of rows at a time."""
         raise NotImplementedError
+
+
+def as_names(words: Iterable[str]) -> Array:
+    """Text in one spelling, whichever way it encodes accents and blanks."""
+    return np.array([unicodedata.normalize("NFC", word).replace("\u00a0", " ").strip() for word in words], str)
 
 
 def split_unit(heading: str) -> tuple[str, str | None]:
@@ -96,8 +107,10 @@ def closeness(heading: str, name: str) -> int:
     return int(word in words or re.sub(r"^(hits?|cells?)", "", word) in words)
 
 
-def _mapped(table: Table, name: str) -> tuple[str, str | None]:
+def _mapped(table: Table, name: str) -> tuple[str | None, str | None]:
     wanted = table.options.map[name]
+    if not wanted:
+        return None, None
     if wanted in table.headings:
         return wanted, None
     stem, unit = split_unit(wanted)
@@ -117,40 +130,63 @@ def _recognised(table: Table, name: str) -> str | None:
     return found[0] if found else None
 
 
-def _factor(table: Table, name: str, heading: str, mapped_unit: str | None) -> float:
-    ours, where = units.UNITS.get(name), f'{table.path}: the {table.noun} "{heading}"'
+def _has_degrees(table: Table) -> bool:
+    stated = [*map(table.unit_in, table.headings), *table.units.values(), *table.options.units.values()]
+    return any(units.lookup(unit or "") == units.lookup("deg") for unit in stated)
+
+
+def _unit(table: Table, name: str, heading: str, mapped_unit: str | None) -> tuple[str, float]:
+    """calopipe's unit for the column, and the factor to it."""
+    where = f'{table.path}: the {table.noun} "{heading}"'
+    in_heading, chosen = table.unit_in(heading), [mapped_unit, table.options.units.get(name)]
+    if any(chosen) and not units.lookup(in_heading or ""):
+        in_heading = None  # a remark, as in "energy (calibrated)"
+    stated = [unit for unit in (in_heading, table.units.get(heading), *chosen) if unit]
+    ours = units.UNITS.get(name)
+    if name not in _TYPES and (known := next(filter(None, map(units.lookup, stated)), None)):
+        ours = known[0]
+        if known[1] != 1:
+            table.options.report.note(f'"{heading}" is converted to {ours}')
     if ours is None:
-        return 1
-    stated = [split_unit(heading)[1], table.units.get(heading), mapped_unit, table.options.units.get(name)]
-    named = [unit for unit in stated if unit] or [unit for unit in [table.options.units.get(ours)] if unit]
-    if len({units.factor(unit, ours, where) for unit in named}) > 1:
-        raise Error(f"{where} is given two units, {' and '.join(dict.fromkeys(named))}")
-    if named:
-        return units.factor(named[0], ours, where)
-    if ours == "rad":  # cells.py refuses angles that cannot be radians
+        return "", 1
+    stated = stated or [unit for unit in [table.options.units.get(ours)] if unit]
+    if not stated and ours == "rad" and not _has_degrees(table):  # cells.py refuses angles that cannot be radians
         table.options.report.note(f'"{heading}" names no unit and is read in rad; --unit deg changes that')
-        return 1
-    raise Error(f'{where} has no unit; add an option such as --unit {ours}, or name it as in "{heading} [{ours}]"')
+        return ours, 1
+    if not stated:
+        raise Error(f'{where} has no unit; add an option such as --unit {ours}, or name it as in "{heading} [{ours}]"')
+    factors = {units.factor(unit, ours, where) for unit in stated}
+    if len(factors) > 1:
+        raise Error(f"{where} is given two units, {' and '.join(dict.fromkeys(stated))}")
+    return ours, factors.pop()
 
 
 def require(table: Table, name: str) -> Error:
     """The error for a column that is needed and was not found."""
+    if table.options.map.get(name) == "":
+        return Error(f"{table.path}: the {name} is needed, so --map {name}= cannot leave it out")
     return Error(f"{missing(table.path, table.noun, name, table.headings)}; name the right one with --map {name}=NAME")
 
 
-def find(table: Table, required: Sequence[str], optional: Sequence[str] = ()) -> list[Column]:
-    """The table's columns of these names. `--map NAME=HEADING` names one, and `--map NAME=` leaves one out."""
+def has(table: Table, name: str) -> bool:
+    """Whether `find` would look at some heading for that name."""
+    return bool(table.options.map.get(name, any(closeness(heading, name) for heading in table.headings)))
+
+
+def find(table: Table, required: Sequence[str], optional: Sequence[str] = (), text: Sequence[str] = ()) -> list[Column]:
+    """The table's columns of these names; those of `text` are optional and may hold words.
+
+    `--map NAME=HEADING` names one, and `--map NAME=` leaves one out.
+    """
     columns = []
-    for name in dict.fromkeys([*required, *optional]):
-        if table.options.map.get(name) == "":
-            continue
+    for name in dict.fromkeys([*required, *optional, *text]):
         heading, unit = _mapped(table, name) if name in table.options.map else (_recognised(table, name), None)
         if heading is None and name in required:
             raise require(table, name)
         if heading is not None:
             if table.headings.count(heading) > 1:
                 raise Error(f'{table.path} has the heading "{heading}" twice')
-            columns.append(Column(name, heading, _factor(table, name, heading, unit)))
+            columns.append(Column(name, heading, *_unit(table, name, heading, unit), is_text=name in text))
     return columns
 
 

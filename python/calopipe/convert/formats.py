@@ -19,6 +19,7 @@ MAX_MEMBER_BYTES = 256 << 20  # one event; the largest real ones have tens of MB
 MAX_RATIO = 200  # real files expand about 5 to 20 times
 _FREE_BYTES = 32 << 20  # this much may expand at any ratio
 _GZIP = b"\x1f\x8b"
+_BLANK = b"\xef\xbb\xbf \t\r\n"  # with a byte-order mark
 
 
 def _allowance(path: Path) -> int:
@@ -132,8 +133,12 @@ def recognise(path: Path) -> str:
     """One of events, geometry (both calopipe's own), root, parquet, ispy, jivexml and csv."""
     with open_bytes(path) as stream:
         start = stream.read(1024)
-    if not start.strip():
+    if len(start) < 1024 and not start.strip(_BLANK):
         raise Error(f"{path} is empty")
+    with path.open("rb") as raw:
+        packed = raw.read(2) == _GZIP and start.startswith((b"\x89HDF", b"PK\x03", b"root\0", b"PAR1"))
+    if packed or start.startswith((b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
+        raise Error(f"{path} is compressed; unpack it first, since only text in gzip is read as it is")
     if start.startswith(b"\x89HDF"):
         return _hdf5_kind(path)
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
@@ -144,7 +149,7 @@ def recognise(path: Path) -> str:
         return "parquet"
     if start.startswith(b"version https://git-lfs"):
         raise Error(f"{path} is a Git LFS pointer, not the data; fetch it with git lfs pull")
-    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+    if start.lstrip(_BLANK).startswith(b"<"):
         return "jivexml"
     if b"\0" in start:
         raise Error(f"{path} is not ROOT, Parquet, iSpy, JiveXML or UTF-8 text; save a UTF-16 table as CSV UTF-8")

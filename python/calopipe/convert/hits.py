@@ -58,10 +58,15 @@ def _listed_events(chunks: Iterable[Chunk], table: Table) -> Iterator[Batch]:
     first = 0
     for chunk in chunks:
         assert chunk.counts is not None
-        for name, wrong in (("run", chunk.rows), ("event", chunk.rows), ("id", chunk.entries)):
-            if name in wrong:
-                expected = "a list" if name == "id" else "one number"
-                raise Error(f"{table.path}: an entry is an event, so its {name} must be {expected}")
+        for name in ("run", "event"):
+            if name in chunk.rows:
+                raise Error(f"{table.path}: an entry is an event, so its {name} must be one number")
+        for name in ("id", "energy", "adc", "time"):
+            if name in chunk.entries:
+                raise Error(
+                    f"{table.path}: an entry is an event, so its {name} must be a list with a value for each hit; "
+                    f"name that with --map {name}=NAME, or leave it out with --map {name}="
+                )
         numbers = np.arange(first, first + len(chunk.counts), dtype=np.uint64)
         identity: dict[str, Array] = {"run": np.zeros(len(numbers), np.uint32), "event": numbers}
         yield Batch(identity | chunk.entries, {"hits": Collection(chunk.counts, chunk.rows)})
@@ -138,7 +143,7 @@ def _grouped_events(chunks: Iterable[Chunk], table: Table) -> Iterator[Batch]:
 
 def read_events(table: Table) -> Iterator[Batch]:
     """The events in a table of hits."""
-    found = columns.find(table, ["id"], [*_OPTIONAL, *table.options.map])
+    found = columns.find(table, [] if "id" in table.options.map else ["id"], ["id", *_OPTIONAL, *table.options.map])
     names = {column.name for column in found}
     if not names & {"energy", "adc"}:
         raise columns.require(table, "energy")
@@ -148,4 +153,6 @@ def read_events(table: Table) -> Iterator[Batch]:
         raise columns.require(table, "event")
     columns.note_unused(table, found)
     read = _grouped_events if first.counts is None else _listed_events
-    yield from read(itertools.chain([first], chunks), table)
+    for batch in read(itertools.chain([first], chunks), table):
+        batch.collections["hits"].units = {column.name: column.unit for column in found}
+        yield batch

@@ -101,7 +101,7 @@ def read_table(path: Path, geometry: Geometry, options: Options) -> Links:
     with tables.open_table(path, options) as table:
         if options.map.get("id") not in table.headings:  # --map id= was meant for the table of cells
             table.options = dataclasses.replace(options, map={k: v for k, v in options.map.items() if k != "id"})
-        rows = tables.concatenate(list(tables.flat_chunks(table, columns.find(table, ["id", "neighbour"], ["kind"]))))
+        rows = tables.whole(table, columns.find(table, ["id", "neighbour"], text=["kind"]))
     a, b = (geometry.index(rows[name], str(path)) for name in ("id", "neighbour"))
     links = make(a, b, _kind_numbers(rows["kind"], path)) if "kind" in rows else classified(geometry, a, b)
     links = make(*links[a != b].T)

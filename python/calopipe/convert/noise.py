@@ -48,10 +48,10 @@ def _gains(rows: dict[str, Array], count: int, where: object) -> Array:
 
 
 def _from_table(noise: Array, geometry: Geometry, table: Table) -> None:
-    keys = columns.find(table, [], ["id"]) or columns.find(table, [], ["sampling"])
+    keys = columns.find(table, [], ["id"]) or columns.find(table, [], text=["sampling"])
     if not keys:
         raise Error(f"{columns.require(table, 'id')}, or give the noise of each sampling")
-    rows = tables.concatenate(list(tables.flat_chunks(table, keys + columns.find(table, ["noise"], ["gain"]))))
+    rows = tables.whole(table, keys + columns.find(table, ["noise"], ["gain"]))
     key, values = rows[keys[0].name], rows["noise"]
     gains = _gains(rows, len(key), table.path)
     if (bad := ~(np.isfinite(values) & (values >= 0))).any():

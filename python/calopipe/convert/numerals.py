@@ -1,12 +1,15 @@
 """Numbers as people and spreadsheets write them."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calopipe.convert.columns import Column
 from calopipe.errors import Error
 from calopipe.units import Array
 
@@ -24,13 +27,18 @@ def _matches(texts: Any, pattern: str) -> Array:
     return np.asarray(pc.match_substring_regex(texts, pattern))
 
 
-def tidy(texts: Any) -> Any:
+def is_number(text: str) -> bool:
+    """Whether a cell is a number, with either decimal mark."""
+    return any(re.match(_pattern(mark), text.strip()) for mark in _OTHER)
+
+
+def _tidy(texts: Any) -> Any:
     """Strings without surrounding space, a spreadsheet's text marks ('7 and ="7") or a typographic minus."""
     trimmed = pc.utf8_trim(pc.utf8_trim_whitespace(texts), "'=\"\u00a0")
     return pc.replace_substring(trimmed, "\u2212", "-")
 
 
-def decimal_mark(columns: Iterable[tuple[Any, Where]], usual: str) -> str | None:
+def _decimal_mark(columns: Iterable[tuple[Any, Where]], usual: str) -> str | None:
     """The mark that the numbers show, or None if they have no mark at all.
 
     1,234 and 1.234 fit both marks. If nothing else decides, the `usual` mark is taken for a decimal mark, and the
@@ -59,17 +67,22 @@ def _plain(texts: Any, mark: str, where: Where) -> Any:
     return pc.replace_substring(pc.replace_substring_regex(texts, f"^[+]|[{_OTHER[mark]}{_SPACES}]", ""), mark, ".")
 
 
-def _integer(text: str, dtype: Any, where: str) -> int:
-    whole, point, fraction = text.partition(".")
-    try:
-        value = int(whole, 16 if "x" in whole.lower() else 10)
-    except ValueError:
-        value = None
-    if value is None or fraction.strip("0") or (point and value >= 2**53):
-        lost = "; a spreadsheet rounds long numbers unless their column is text" if abs(_real(text)) >= 1e11 else ""
-        raise Error(f'{where} has "{text}"; expected a whole number with all its digits{lost}')
-    if not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
-        raise Error(f"{where} has {value}; expected {np.iinfo(dtype).min} to {np.iinfo(dtype).max}")
+def _integer(text: str, column: Column, where: str) -> int:
+    """A number with a point or an exponent may have been a float, and counts only if that cannot have rounded it."""
+    if re.fullmatch(r"(?i)-?(\d+|0x[0-9a-f]+)", text):
+        value = int(text, 16 if "x" in text.lower() else 10)
+    else:
+        number = Decimal(text.lower().replace("d", "e"))
+        exponent = number.as_tuple().exponent
+        if not (isinstance(exponent, int) and exponent <= 0 and abs(number) < 2**53 and number == int(number)):
+            lost = "; a spreadsheet rounds long numbers unless their column is text" if abs(_real(text)) >= 1e11 else ""
+            raise Error(f'{where} has "{text}"; expected a whole number with all its digits{lost}')
+        value = int(number)
+    if column.name in ("id", "neighbour") and -(2**63) <= value < 0:  # printed from a signed type
+        value += 2**64
+    limits = np.iinfo(column.dtype)
+    if not limits.min <= value <= limits.max:
+        raise Error(f"{where} has {value}; expected {limits.min} to {limits.max}")
     return value
 
 
@@ -77,8 +90,9 @@ def _real(text: str) -> float:
     return float.fromhex(text) if "x" in text.lower() else float(text.lower().replace("d", "e"))
 
 
-def parse(texts: Any, dtype: Any, mark: str, where: Where) -> Array:
-    """Tidy strings as integers of `dtype`, which never pass through a float, or else as float64."""
+def _parse(texts: Any, column: Column, mark: str, where: Where) -> Array:
+    """Tidy strings as integers of the column's type, which never pass through a float, or else as float64."""
+    dtype = column.dtype
     whole = dtype is not None and np.dtype(dtype).kind in "iu"
     target = pa.from_numpy_dtype(dtype) if whole else pa.float64()
     try:
@@ -91,5 +105,23 @@ def parse(texts: Any, dtype: Any, mark: str, where: Where) -> Array:
         return np.asarray(plain.cast(target))
     except pa.ArrowInvalid:
         if whole:
-            return np.array([_integer(text, dtype, where(row)) for row, text in enumerate(plain.to_pylist())], dtype)
+            return np.array([_integer(text, column, where(row)) for row, text in enumerate(plain.to_pylist())], dtype)
         return np.array([_real(text) for text in plain.to_pylist()])
+
+
+class Reader:
+    """Reads the numbers of one file, all with one decimal mark: the given one, or the first that they show."""
+
+    def __init__(self, mark: str | None, usual: str = ".") -> None:
+        self._mark, self._usual = mark, usual
+
+    def read(self, columns: Sequence[tuple[Column, Any, Where]]) -> list[Array]:
+        """The values of columns, each given with its Arrow strings and a way to name its rows."""
+        tidy = [(column, _tidy(texts), where) for column, texts, where in columns]
+        self._mark = self._mark or _decimal_mark(((texts, where) for _, texts, where in tidy), self._usual)
+        found = [_parse(texts, column, self._mark or ".", where) for column, texts, where in tidy]
+        for (column, texts, where), values in zip(tidy, found, strict=True):
+            if column.dtype is None and (long := (np.abs(values) >= 2**53) & _matches(texts, r"^[+-]?\d+$")).any():
+                row = int(np.argmax(long))
+                raise Error(f"{where(row)} has {texts[row]}, but a further column is read as floats, which round it")
+        return found

@@ -13,6 +13,16 @@ from calopipe.results import PointChoice
 
 BATCH_ROWS = 1 << 16  # about how many rows are in memory at once
 _LOG_SECONDS = 10
+# Each kind of input, and the options for reading that apply to it.
+_USES = {
+    "csv": ("CSV files", "map unit decimal"),
+    "parquet": ("Parquet files", "map unit decimal"),
+    "root": ("a plain ROOT tree", "map unit tree"),
+    "edm4hep": ("EDM4hep files", "tree collections particles"),
+    "ispy": ("iSpy files", ""),
+    "jivexml": ("JiveXML files", ""),
+    "events": ("calopipe's own files", "collections point"),
+}
 
 
 class Reporter:
@@ -70,3 +80,12 @@ class Options:
     encoding: str | None = None
     distance: float | None = None
     report: Reporter = field(default_factory=Reporter)
+
+    def note_idle(self, kind: str) -> None:
+        """Tells of the options that were given and mean nothing for this kind of file."""
+        given: dict[str, object] = {"map": self.map, "unit": self.units, "decimal": self.decimal, "tree": self.tree}
+        given |= {"collections": self.collections, "particles": self.particles}
+        given["point"] = self.point is not None
+        name, used = _USES[kind]
+        for option in (option for option, value in given.items() if value and option not in used.split()):
+            self.report.note(f"--{option} has no effect on {name}")

@@ -1,6 +1,7 @@
 """Events from files of any format, in batches of a bounded size."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -45,23 +46,27 @@ def _own_events(path: Path, options: Options) -> Iterator[Batch]:
             options.report.reached(start / count)
 
 
-def _foreign_events(path: Path, kind: str, options: Options) -> Iterator[Batch]:
-    if kind in ("ispy", "jivexml"):
-        yield from (ispy if kind == "ispy" else jivexml).read_events(path, options)
-        return
-    with tables.open_table(path, options) as table:
-        if isinstance(table, tables.TreeTable) and edm4hep.recognised(table):
-            yield from edm4hep.read_events(table)
-        else:
-            yield from hits.read_events(table)
+def _reader(path: Path, options: Options, stack: ExitStack) -> tuple[str, Iterator[Batch]]:
+    """The kind of a file, and its events."""
+    kind = formats.recognise(path)
+    if kind == "geometry":
+        raise Error(f"{path} is a geometry; on its own, it converts to a table of cells in .csv or .parquet")
+    readers = {"events": _own_events, "ispy": ispy.read_events, "jivexml": jivexml.read_events}
+    if kind in readers:
+        return kind, readers[kind](path, options)
+    table = stack.enter_context(tables.open_table(path, options))
+    if isinstance(table, tables.TreeTable) and edm4hep.recognised(table):
+        return "edm4hep", edm4hep.read_events(table)
+    return kind, hits.read_events(table)
 
 
 def _read_file(path: Path, options: Options) -> Iterator[Batch]:
     """Columns of calopipe's own files keep their types, and others take those of the file format."""
-    kind = formats.recognise(path)
-    if kind == "events":
-        return _own_events(path, options)
-    return (events.typed(batch, path) for batch in _foreign_events(path, kind, options))
+    with ExitStack() as stack:
+        kind, batches = _reader(path, options, stack)
+        options.note_idle(kind)
+        for batch in batches:
+            yield batch if kind == "events" else events.typed(batch, path)
 
 
 def _layout(batch: Batch) -> set[str]:

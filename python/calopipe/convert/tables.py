@@ -1,6 +1,7 @@
 """Parquet files and ROOT trees as tables, and the choice among all three kinds."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ import uproot
 
 from calopipe import units
 from calopipe.convert import formats, numerals
-from calopipe.convert.columns import TEXT_COLUMNS, Chunk, Column, Table
+from calopipe.convert.columns import Chunk, Column, Table, as_names
 from calopipe.convert.csv_table import CsvTable
 from calopipe.convert.options import BATCH_ROWS, Options
 from calopipe.errors import Error, missing
@@ -30,7 +31,9 @@ def _chunk(table: Table, columns: Sequence[Column], data: list[tuple[Array, Arra
     chunk = Chunk({})
     for column, (values, counts) in zip(columns, data, strict=True):
         where = f'{table.path}: the {table.noun} "{column.heading}"'
-        if column.name not in TEXT_COLUMNS:
+        if column.is_text:
+            values = as_names(values) if values.dtype.kind == "U" else values
+        else:
             values = units.cast(units.unsigned(values) if column.dtype is np.uint64 else values, None, where)
             values = units.cast(units.scaled(values, column.factor), column.dtype, where)
         if counts is not None and chunk.counts is not None and not np.array_equal(counts, chunk.counts):
@@ -58,6 +61,7 @@ class ParquetTable(Table):
         except (pa.ArrowException, OSError) as error:
             raise formats.cut_short(path, "Parquet", error) from None
         schema = self._file.schema_arrow
+        self._numbers = numerals.Reader(options.decimal)
         self._routes: dict[str, list[str]] = {}
         for column in schema:
             self._add(column, [column.name])
@@ -91,12 +95,12 @@ class ParquetTable(Table):
                 break
         if pa.types.is_nested(array.type):
             raise Error(f"{where} has lists within lists; expected one value or one list in each row")
-        if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
+        if pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or pa.types.is_boolean(array.type):
             return np.asarray(array), counts
         texts = array.cast(pa.string())
-        if column.name in TEXT_COLUMNS:
+        if column.is_text:
             return np.array(texts.to_pylist(), str), counts
-        return numerals.parse(numerals.tidy(texts), column.dtype, self.options.decimal or ".", lambda _: where), counts
+        return self._numbers.read([(column, texts, lambda _: where)])[0], counts
 
     def chunks(self, columns: Sequence[Column]) -> Iterator[Chunk]:
         about, first = self._file.metadata, 0
@@ -131,6 +135,8 @@ def _reading_root(where: object) -> Iterator[None]:
 def _tree_name(file: Any, path: Path, wanted: str | None) -> str:
     kinds = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
     trees = [name for name, kind in file.classnames(cycle=False).items() if kind in kinds]
+    if not trees and "ROOT::Experimental::RNTuple" in file.classnames().values():
+        raise Error(f"{path} has an RNTuple of before ROOT 6.34, which cannot be read; write it again, or as a TTree")
     if wanted is None and len(trees) == 1:
         return str(trees[0])
     if wanted is None and "events" not in trees:
@@ -138,6 +144,20 @@ def _tree_name(file: Any, path: Path, wanted: str | None) -> str:
     if wanted is not None and wanted not in trees:
         raise missing(path, "tree", wanted, trees)
     return wanted or "events"
+
+
+def _leaves(tree: Any) -> dict[str, tuple[Any, str | None]]:
+    """By heading, the branch or field that holds values, and which of its leaves if it has a list of them."""
+    found = {path: branch for path, branch in tree.items() if not branch.keys()}
+    if not isinstance(tree, uproot.TTree):
+        return {path: (field, None) for path, field in found.items()}
+    names = Counter(branch.name for branch in found.values())
+    leaves: dict[str, tuple[Any, str | None]] = {}
+    for path, branch in found.items():
+        name = branch.name if names[branch.name] == 1 else path.replace("/", ".")  # as in two objects of one class
+        listed = [leaf.member("fName") for leaf in branch.member("fLeaves")]
+        leaves |= {f"{name}.{leaf}": (branch, leaf) for leaf in listed} if len(listed) > 1 else {name: (branch, None)}
+    return leaves
 
 
 class TreeTable(Table):
@@ -154,25 +174,29 @@ class TreeTable(Table):
                 raise formats.cut_short(path, "ROOT", f"its header promises {header.fEND} bytes")
             self.file = header.root_directory
             self._tree = self.file[_tree_name(self.file, path, options.tree)]
-            self._is_ttree = isinstance(self._tree, uproot.TTree)
-            items = self._tree.items(full_paths=not self._is_ttree)
-            self._branches = {name: branch for name, branch in items if not branch.keys()}
-            self.headings = list(self._branches)
+            self._leaves = _leaves(self._tree)
+            self.headings = list(self._leaves)
             self.units = json.loads(str(self.file[UNITS_KEY])) if UNITS_KEY in self.file else {}
+
+    def unit_in(self, heading: str) -> str | None:
+        """The brackets of energy[100] and energy[n] give the length of an array."""
+        unit = super().unit_in(heading) or ""
+        return None if heading.endswith(f"[{unit}]") and (unit.isdigit() or unit in self.headings) else unit
 
     def steps(self, headings: Sequence[str]) -> Iterator[dict[str, Any]]:
         """The branches as awkward arrays, some entries at a time, and at least once."""
         entries = self._tree.num_entries
         size = 3 * self.path.stat().st_size
-        if self._is_ttree:
-            size = sum(self._branches[heading].uncompressed_bytes for heading in headings)
+        if isinstance(self._tree, uproot.TTree):
+            size = sum(self._leaves[heading][0].uncompressed_bytes for heading in headings)
         step = min(BATCH_ROWS, max(1, entries * _STEP_BYTES // max(size, 1)))
         for start in range(0, max(entries, 1), step):
             span = {"entry_start": start, "entry_stop": min(start + step, entries)}
             arrays = {}
             for heading in headings:
                 with _reading_root(f'{self.path}: the branch "{heading}", from entry {start},'):
-                    arrays[heading] = self._branches[heading].array(**span)
+                    branch, leaf = self._leaves[heading]
+                    arrays[heading] = branch.array(**span)[leaf or ...]
             self.options.report.reached(start / max(entries, 1))
             yield arrays
 
@@ -213,3 +237,8 @@ def flat_chunks(table: Table, columns: Sequence[Column]) -> Iterator[dict[str, A
 def concatenate(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
     """Joins pieces that all have the same columns."""
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def whole(table: Table, columns: Sequence[Column]) -> dict[str, Array]:
+    """All of `flat_chunks` at once."""
+    return concatenate(list(flat_chunks(table, columns)))
