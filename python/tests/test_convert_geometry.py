@@ -115,6 +115,23 @@ def test_grids_give_their_widths(links):
     assert (found[122], found[104][144], found[104][103]) == (expected, "phi-", "eta-")
 
 
+def test_a_row_across_the_beam_axis_is_no_grid_in_eta_and_phi(links):
+    found = links("id,x,y,z", [(i, 10 * i - 25, 0, 100) for i in range(6)], "--unit", "mm")
+    assert [sorted(found[cell]) for cell in range(6)] == [[1], [0, 2], [1, 3], [2, 4], [3, 5], [4]]
+
+
+@pytest.mark.parametrize(
+    ("width", "note"), [(5, "no cells touch within layer0, layer1"), (10, ""), (100, "touch over 12 others")]
+)
+def test_doubtful_widths_get_a_note(convert, width, note):
+    write_table(
+        "c.csv", "id,layer,x,y,z,dx,dy", [(n, k, 10 * i, 10 * j, 99 * k, width, width) for n, k, i, j in grid(2)]
+    )
+    errors = convert("--geometry", "c.csv", "--unit", "mm", "-q", "-o", "g.h5")
+    assert note in errors
+    assert bool(errors) == bool(note)
+
+
 def test_the_fields_of_an_encoding(links):
     def cell(layer, x, y):
         return layer | (x % 2**16) << 32 | (y % 2**16) << 48
@@ -142,6 +159,25 @@ def test_an_experiments_own_links(links, convert):
     assert "the cell id 9" in convert("--geometry", "g.h5", "--neighbours", "n.csv", "-o", "new.h5", status=1)
 
 
+def test_a_map_names_a_column_of_the_geometry(convert):
+    write_table("cells.csv", HEADER.replace("sampling", "plane"), ROW)
+    assert "expected one of id," in convert("--geometry", "cells.csv", "--map", "layer=plane", "-o", "g.h5", status=2)
+
+
+def test_new_links_keep_the_samplings(convert):
+    cells = {"id": [1, 2], "sampling": [2, 2], "x": [0, 10], "y": [0, 0], "z": [9, 9]}
+    calopipe.write_geometry("old.h5", cells, ["a", "b", "7"], {"offsets": [0, 0, 0], "cell": [], "kind": []})
+    convert("--geometry", "old.h5", "--distance", "10mm", "-o", "g.h5")
+    geometry = calopipe.read_geometry("g.h5")
+    assert (geometry.samplings["name"], geometry.neighbours["cell"].tolist()) == (["a", "b", "7"], [1, 0])
+    assert "converts to a table of cells" in convert("g.h5", "-o", "g.root", status=1)
+
+
+def test_a_name_is_the_same_in_any_encoding_of_its_accents(links):
+    links(HEADER, [(1, "R\u00fcck 1", 0, 0, 100), (2, "Ru\u0308ck\u00a01", 10, 0, 100)])
+    assert calopipe.read_geometry("g.h5").samplings["name"] == ["R\u00fcck 1"]
+
+
 def test_names_stay_text_in_a_table_of_cells(links, convert):
     links(HEADER, ROW)
     convert("g.h5", "-o", "back.csv")
@@ -161,6 +197,10 @@ def test_names_stay_text_in_a_table_of_cells(links, convert):
         (HEADER, [(i, i, 0, 0, i) for i in range(257)], "257 samplings"),
         (HEADER, [*ROW, (4, "A", 5, 0, 100)], 'both "a" and "A"'),
         (HEADER, [], "no cells"),
+        ("id,r [m],phi,eta,dphi", [(1, 1, 1, 0, 11.25)], "dphi = 11.25 rad; if it is in degrees"),
+        ("id,r [m],phi [deg],eta,dphi", [(1, 1, 90, 0, 5.625)], '"dphi" has no unit'),
+        ("id,z [mm],phi,eta", [(1, 1, 1, -2)], "from its z and eta, which need the same sign"),
+        ("id,z [mm],phi,eta", [(1, 1, 0, 0)], "the cell 1 has r = inf"),
     ],
 )
 def test_a_bad_table_of_cells(convert, header, rows, message):
@@ -188,6 +228,11 @@ def test_noise_from_numbers_and_tables(noise, convert):
     assert noise("n.csv") == {"noise": [0.5, 0.5, 1]}
     write_table("n.csv", "id,gain,noise [MeV]", [(3, 0, 7), (3, 2, 70)])
     assert noise("2MeV", "n.csv") == {"noise": [[2] * 4, [2] * 4, [7, 7, 70, 7]]}
+    write_table("later.csv", "id,noise [MeV]", [(3, 9)])
+    assert noise("2MeV", "n.csv", "later.csv") == {"noise": [2, 2, 9]}
+    write_table("n.csv", "id,width [MeV]", [(3, 9)])
+    assert 'no column "noise"' in convert("g.h5", "--noise", "n.csv", "-o", "x.h5", status=1)
+    assert "too large" in convert("g.h5", "--noise", "1e99", "-o", "x.h5", status=1)
     assert "1 cells have no noise, such as 3, in =b" in convert("g.h5", "--noise", "a=1", "-o", "x.h5", status=1)
     assert "it has a, =b, CALO" in convert("g.h5", "--noise", "c=1", "-o", "x.h5", status=1)
     assert "number with a unit" in convert("g.h5", "--noise", "4,5", "-o", "x.h5", status=2)
@@ -199,6 +244,20 @@ def test_noise_from_pedestal_events(noise):
     found = noise("pedestals.h5")
     assert found["noise"] == pytest.approx(energy.std(0, np.float64, ddof=1), rel=1e-6)
     assert found["pedestal"] == pytest.approx(energy.mean(0, np.float64), rel=1e-6)
+
+
+@pytest.mark.usefixtures("noise")
+def test_pedestals_of_another_geometry_are_refused(convert):
+    calopipe.write_events("pedestals.h5", hits={"energy": np.eye(3)}, geometry="g.h5")
+    write_table("other.csv", HEADER, ROW[::-1])
+    convert("--geometry", "other.csv", "-o", "other.h5")
+    assert "another geometry" in convert("other.h5", "--noise", "pedestals.h5", "-o", "x.h5", status=1)
+
+
+def test_noise_by_the_number_of_a_layer(links, convert):
+    links(HEADER, [(1, 0, 0, 0, 100), (2, 1, 0, 0, 200)])
+    write_table("n.csv", "layer,noise [MeV]", [(0.0, 3), ("01", 4)])
+    assert "noise of 3 to 4 MeV" in convert("g.h5", "--noise", "n.csv", "-o", "c.h5")
 
 
 def test_ispy_gives_cms_cells_axes_and_links(convert, shared):

@@ -1,5 +1,6 @@
 """Cells from a table, and the samplings that they fall into."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
@@ -46,17 +47,21 @@ def _fastcalosim(table: Table) -> Cells:
 
 
 def _add_position(cells: Cells, table: Table) -> None:
-    if "phi" in cells and (np.abs(cells["phi"]) > 2 * np.pi + 1e-3).any():
-        raise Error(f"{table.path} has phi = {np.abs(cells['phi']).max():g} rad; if it is in degrees, add --unit deg")
+    for name in ("phi", "dphi"):
+        if (largest := np.abs(cells.get(name, 0)).max(initial=0)) > 2 * np.pi + 1e-3:
+            raise Error(f"{table.path} has {name} = {largest:g} rad; if it is in degrees, add --unit deg")
     if {"x", "y", "z"} <= set(cells):
         return
     if "phi" not in cells or len({"r", "z", "eta"} & set(cells)) < 2:
         absent = next(axis for axis in "xyz" if axis not in cells)
         raise Error(f"{columns.require(table, absent)}, or give phi and two of r, z and eta")
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         r = cells["r"] if "r" in cells else cells["z"] / np.sinh(cells["eta"])
         cells["z"] = cells["z"] if "z" in cells else r * np.sinh(cells["eta"])
-    cells["x"], cells["y"] = r * np.cos(cells["phi"]), r * np.sin(cells["phi"])
+        cells["x"], cells["y"] = r * np.cos(cells["phi"]), r * np.sin(cells["phi"])
+    if (bad := ~np.isfinite(r) | (r < 0)).any():
+        hint = "" if "r" in cells else ", from its z and eta, which need the same sign"
+        raise Error(f"{table.path}: the cell {cells['id'][bad][0]} has r = {r[bad][0]:g}{hint}")
 
 
 def read_table(table: Table) -> Iterator[Cells]:
@@ -105,14 +110,10 @@ def gather(parts: Iterable[Cells], from_table: bool) -> Cells:
     return _distinct(kept, from_table)
 
 
-def _labels(values: Array) -> Array:
-    """Names for the values of a column of samplings: layer3 for the number 3."""
-    words, place = np.unique(values, return_inverse=True)
-    numbers = [str(word).removesuffix(".0").removesuffix(",0") for word in words]
-    labels: Array = np.array(
-        [f"layer{int(n)}" if n.isdecimal() else str(w) for n, w in zip(numbers, words, strict=True)]
-    )
-    return labels[place]
+def label(value: object) -> str:
+    """The name for a value in a column of samplings: layer3 for the number 3."""
+    number = str(value).removesuffix(".0").removesuffix(",0")
+    return f"layer{int(number)}" if number.isdecimal() else str(value)
 
 
 def _check_spelling(names: Iterable[str]) -> None:
@@ -120,7 +121,7 @@ def _check_spelling(names: Iterable[str]) -> None:
     spellings: dict[str, str] = {}
     for name in names:
         if not name.isprintable():
-            raise Error(f"the name {name!r} has a control character")
+            raise Error(f"the name {name!r} has a character that does not print")
         plain = "".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
         if spellings.setdefault(plain, name) != name:
             raise Error(f'the cells have both "{spellings[plain]}" and "{name}"; spell them alike, or clearly apart')
@@ -130,17 +131,16 @@ def name_samplings(cells: Cells, prefix: bool = False) -> dict[str, list[str]]:
     """Turns the cells' `sampling` and `calorimeter`, as far as they have them, into row numbers and the samplings."""
     count = len(cells["id"])
     calorimeter = cells.pop("calorimeter", np.full(count, "CALO")).astype(str)
-    label = _labels(cells["sampling"]) if "sampling" in cells else calorimeter
+    values, place = np.unique(cells.get("sampling", calorimeter), return_inverse=True)
+    labels = np.array([label(value) for value in values])[place] if "sampling" in cells else calorimeter
     order = cells.pop("order", np.arange(count))
-    groups = sorted(by_ids.groups(calorimeter, label), key=lambda rows: order[rows].min())
+    groups = sorted(by_ids.groups(calorimeter, labels), key=lambda rows: order[rows].min())
     if len(groups) > MAX_SAMPLINGS:
         raise Error(f"the cells have {len(groups)} samplings, and a geometry holds at most {MAX_SAMPLINGS}")
-    pairs = [(str(calorimeter[rows[0]]), str(label[rows[0]])) for rows in groups]
+    pairs = [(str(calorimeter[rows[0]]), str(labels[rows[0]])) for rows in groups]
     for spelled in zip(*pairs, strict=True):
         _check_spelling(spelled)
-    if all(
-        name.removeprefix("layer").isdecimal() and name.startswith("layer") for _, name in pairs
-    ):  # numbered layers keep their numbers' order
+    if all(re.fullmatch(r"layer\d+", name) for _, name in pairs):  # numbered layers keep their numbers' order
         first = [owner for owner, _ in pairs]
         ranks = sorted(range(len(pairs)), key=lambda i: (first.index(pairs[i][0]), int(pairs[i][1][5:])))
         groups, pairs = [groups[i] for i in ranks], [pairs[i] for i in ranks]

@@ -11,7 +11,9 @@ from calopipe.convert.cells import Cells
 from calopipe.convert.links import Links
 from calopipe.convert.options import Options
 from calopipe.detector import Geometry
-from calopipe.errors import Error
+from calopipe.errors import Error, UsageError
+
+_MOST_BESIDE = 12  # a square touches 8 others, and a triangle 12
 
 
 def _kind(path: Path, options: Options) -> str:
@@ -59,6 +61,24 @@ def _encoded_layers(found: Cells, encodings: dict[str, str], options: Options) -
         options.report.note(f"there are over {cells.MAX_SAMPLINGS} layers, so each calorimeter is one sampling")
 
 
+def _doubt_widths(geometry: Geometry, found: Links, options: Options) -> None:
+    """Tells of samplings whose links suggest half widths, or widths in another unit."""
+    sampling = geometry.cells["sampling"]
+    a, b, kind = found.T
+    beside = np.bincount(a[(kind <= links.CORNER) & (sampling[a] == sampling[b])], minlength=len(sampling))
+    apart, crowded = [], []
+    for rows in by_ids.groups(sampling):
+        name = geometry.samplings["name"][sampling[rows[0]]]
+        apart += [name] * (len(rows) >= 4 and not beside[rows].any())
+        crowded += [name] * bool(np.median(beside[rows]) > _MOST_BESIDE)
+    if apart:
+        options.report.note(f"no cells touch within {', '.join(apart)}; widths are full widths, not half")
+    if crowded:
+        options.report.note(
+            f"most cells of {', '.join(crowded)} touch over {_MOST_BESIDE} others of their sampling; check the widths"
+        )
+
+
 def _derived(geometry: Geometry, kind: str, encodings: dict[str, str], options: Options) -> Links:
     if options.distance is not None:
         return by_distance.within(geometry, options.distance)
@@ -66,7 +86,9 @@ def _derived(geometry: Geometry, kind: str, encodings: dict[str, str], options: 
         return by_ids.cms_links(geometry.cells["id"], geometry.cells["sampling"], geometry.samplings["name"])
     sized = by_widths.has_widths(geometry.cells)
     if sized.all():
-        return by_widths.derive(geometry)
+        found = by_widths.derive(geometry)
+        _doubt_widths(geometry, found, options)
+        return found
     if sized.any():
         raise Error(f"the cell {geometry.cells['id'][~sized][0]} lacks widths that others have; add them or --distance")
     if kind != "edm4hep" and not encodings and (widths := grids.infer_widths(geometry.cells)):
@@ -81,13 +103,14 @@ def _derived(geometry: Geometry, kind: str, encodings: dict[str, str], options: 
     return found
 
 
-def build(paths: Sequence[Path], neighbours: Path | None, options: Options) -> Geometry:
-    """The geometry of the cells in `paths`, with the links of the table `neighbours` or else with derived ones."""
-    kind = _kind(paths[0], options)
+def _unlinked(paths: Sequence[Path], kind: str, options: Options) -> tuple[Geometry, dict[str, str]]:
+    """The cells and samplings, and the encoding string of each calorimeter that has one."""
     encodings: dict[str, str] = {}
     found = cells.gather(_read(paths, kind, encodings, options), from_table=kind in ("table", "geometry"))
     if options.encoding:
         encodings = dict.fromkeys(np.unique(found.get("calorimeter", ["CALO"])).tolist(), options.encoding)
+    if kind == "geometry" and len(paths) == 1:  # jobs may name its samplings, even those without a cell
+        return detector.read_geometry(paths[0]), encodings
     if kind == "ispy":
         found["sampling"], samplings = by_ids.cms_samplings(found["id"])
     else:
@@ -95,12 +118,22 @@ def build(paths: Sequence[Path], neighbours: Path | None, options: Options) -> G
             _encoded_layers(found, encodings, options)
         samplings = cells.name_samplings(found, prefix=kind == "edm4hep")
     cells.complete(found)
-    geometry = Geometry(found, samplings, {})
+    return Geometry(found, samplings, {}), encodings
+
+
+def build(paths: Sequence[Path], neighbours: Path | None, options: Options) -> Geometry:
+    """The geometry of the cells in `paths`, with the links of the table `neighbours` or else with derived ones."""
+    names = [*cells.COLUMNS, "neighbour", "kind"]
+    if unknown := [name for name in options.map if name not in names]:
+        raise UsageError(f"--map {unknown[0]}= is no column of a geometry; expected one of {', '.join(names)}")
+    kind = _kind(paths[0], options)
+    geometry, encodings = _unlinked(paths, kind, options)
     linked = (
         links.read_table(neighbours, geometry, options) if neighbours else _derived(geometry, kind, encodings, options)
     )
-    geometry.neighbours = links.to_datasets(linked, len(found["id"]))
+    count = len(geometry.cells["id"])
+    geometry.neighbours = links.to_datasets(linked, count)
     if alone := int((np.diff(geometry.neighbours["offsets"]) == 0).sum()):
         seen = "; an event file shows only the cells with a hit" if kind in ("ispy", "edm4hep") else ""
-        options.report.note(f"{alone} of {len(found['id'])} cells have no neighbour{seen}")
+        options.report.note(f"{alone} of {count} cells have no neighbour{seen}")
     return geometry

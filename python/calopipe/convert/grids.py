@@ -33,6 +33,8 @@ def _fit(cells: dict[str, Array], axes: tuple[str, str]) -> tuple[float, dict[st
     lines, steps = zip(*(_lines(cells[axis]) for axis in axes), strict=True)
     if min(map(len, steps)) == 0 or len(by_ids.groups(*lines)) < 0.6 * (len(steps[0]) + 1) * (len(steps[1]) + 1):
         return None
+    if axes[1] == "phi" and len(steps[1]) < 2:  # a row across the beam axis
+        return None
     if axes[0] == "z" and np.ptp(cells["r"]) > np.median(steps[1]) * cells["r"].min():  # not a cylinder
         return None
     widths = {f"d{axis}": _widths(step)[line] for axis, line, step in zip(axes, lines, steps, strict=True)}

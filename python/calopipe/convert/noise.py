@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from calopipe import units
-from calopipe.convert import columns, formats, sources, tables
+from calopipe.convert import cells, columns, edm4hep, formats, sources, tables
 from calopipe.convert.columns import Table
 from calopipe.convert.options import Options
 from calopipe.detector import Geometry
@@ -21,15 +21,21 @@ GAINS = 4
 def _selected(geometry: Geometry, pattern: str) -> Array:
     """The cells of the samplings or calorimeters that a name or a pattern such as Tile* fits."""
     names, calorimeters = geometry.samplings["name"], geometry.samplings["calorimeter"]
-    for spelling in (pattern, f"layer{pattern}"):
+    for spelling in (pattern, cells.label(pattern)):
         fits = [
             any(spelling == name or fnmatch.fnmatchcase(name.casefold(), spelling.casefold()) for name in both)
             for both in zip(names, calorimeters, strict=True)
         ]
         if any(fits):
-            cells: Array = np.array(fits)[geometry.cells["sampling"]]
-            return cells
+            return np.flatnonzero(np.array(fits)[geometry.cells["sampling"]])
     raise missing("the geometry", "sampling or calorimeter", pattern, dict.fromkeys(names + calorimeters))
+
+
+def _set(noise: Array, rows: Array, values: Array | float, gains: Array | None = None) -> None:
+    """A noise without a gain replaces those of all gains."""
+    if gains is None:
+        noise[rows] = np.nan
+    noise[rows, 0 if gains is None else gains] = values
 
 
 def _from_number(noise: Array, geometry: Geometry, spec: str) -> None:
@@ -37,7 +43,7 @@ def _from_number(noise: Array, geometry: Geometry, spec: str) -> None:
     value = units.quantity(number, "MeV", f'--noise "{spec}", which is no file,')
     if not value > 0:
         raise UsageError(f'--noise "{spec}": the noise must be above 0')
-    noise[_selected(geometry, pattern.strip() or "*")] = [value, *[np.nan] * (GAINS - 1)]
+    _set(noise, _selected(geometry, pattern.strip() or "*"), value)
 
 
 def _gains(rows: dict[str, Array], count: int, where: object) -> Array:
@@ -59,22 +65,24 @@ def _from_table(noise: Array, geometry: Geometry, table: Table) -> None:
     _, first, place = np.unique(np.rec.fromarrays([key, gains]), return_index=True, return_inverse=True)
     if (clash := values != values[first][place]).any():
         raise Error(f"{table.path} gives {keys[0].name} {key[clash][0]} two different noises")
+    by_gain = gains if "gain" in rows else None
     if "id" in rows:
-        noise[geometry.index(key, str(table.path)), gains] = values
-    for name, gain, value in zip(key, gains, values, strict=True) if "id" not in rows else []:
-        noise[_selected(geometry, str(name)), gain] = value
+        _set(noise, geometry.index(key, str(table.path)), values, by_gain)
+    else:
+        for row, name in enumerate(key):
+            _set(noise, _selected(geometry, str(name)), values[row], None if by_gain is None else by_gain[row])
 
 
 def _readings(batch: Batch, geometry: Geometry) -> tuple[Array, Array]:
     """Each hit's place in a table of [cells, gains], and its energy."""
-    hits, cells = batch.collections.get("hits"), len(geometry.cells["id"])
+    hits, count = batch.collections.get("hits"), len(geometry.cells["id"])
     if hits is None or "energy" not in hits.columns:
         raise Error("pedestal events need the collection hits, with energies")
-    if "id" not in hits.columns and (hits.counts != cells).any():
-        raise Error(f"the pedestal events have no ids, so each must have a row for all {cells} cells")
+    if "id" not in hits.columns and (hits.counts != count).any():
+        raise Error(f"the pedestal events have no ids, so each must have a row for all {count} cells")
     energy = hits.columns["energy"].astype(np.float64)
     cell = geometry.index(hits.columns["id"], "a pedestal event") if "id" in hits.columns else np.arange(len(energy))
-    place = cell % cells * GAINS + _gains(hits.columns, len(energy), "a pedestal event")
+    place = cell % count * GAINS + _gains(hits.columns, len(energy), "a pedestal event")
     return place[np.isfinite(energy)], energy[np.isfinite(energy)]
 
 
@@ -101,7 +109,8 @@ def _is_noise_table(path: Path, options: Options) -> bool:
     if formats.recognise(path) not in ("csv", "parquet", "root"):
         return False
     with tables.open_table(path, options) as table:
-        return "noise" in options.map or any(columns.closeness(heading, "noise") for heading in table.headings)
+        events = edm4hep.recognised(table) or any(columns.has(table, name) for name in ("event", "energy", "adc"))
+        return columns.has(table, "noise") or not events
 
 
 def _filled(table: Array, by_gain: bool) -> Array:
@@ -124,6 +133,7 @@ def build(specs: Sequence[str], geometry: Geometry, options: Options) -> dict[st
             pedestal_files.append(Path(spec))
     found = {"noise": noise}
     if pedestal_files:
+        sources.check_geometry(pedestal_files, geometry)
         found["pedestal"] = _from_pedestals(noise, geometry, sources.read_files(pedestal_files, options), options)
     if (lacking := np.flatnonzero(np.isnan(noise).all(1))).size:
         names = ", ".join(geometry.samplings["name"][row] for row in np.unique(geometry.cells["sampling"][lacking]))
@@ -136,4 +146,4 @@ def build(specs: Sequence[str], geometry: Geometry, options: Options) -> dict[st
         options.report.note("a gain for which a cell has no noise takes that of the cell's first gain with one")
     if silent := int((noise == 0).any(1).sum()):
         options.report.note(f"{silent} cells have a noise of 0, so they cannot start or extend a cluster")
-    return {name: np.nan_to_num(_filled(table, by_gain)).astype(np.float32) for name, table in found.items()}
+    return {name: units.cast(np.nan_to_num(_filled(table, by_gain)), np.float32, name) for name, table in found.items()}
