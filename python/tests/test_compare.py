@@ -99,7 +99,15 @@ def test_energy_decides_where_the_cells_are_known(run):
 def test_clusters_below_the_least_energy_do_not_count(run):
     write("a.h5", [[[0, 1, 2, 3], [8], [10, 11]]])
     write("b.h5", [[[0, 1, 2], [3], [10], [20, 21]]])
-    assert counts(run("a.h5", "b.h5", "--min-energy", 150)) == {"matched": 1, "extra": 1}
+    for least in (150, "0.15GeV"):
+        assert counts(run("a.h5", "b.h5", "--min-energy", least)) == {"matched": 1, "extra": 1}
+
+
+@pytest.mark.parametrize("option", ["--min-energy=nan", "--tolerance=eta=1GeV", "--output=a.bmp"])
+def test_a_wrong_option_stops_it_before_it_writes(run, tmp_path, option):
+    write("a.h5", [[[0]]])
+    run("a.h5", "a.h5", option, status=2)
+    assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
 
 
 def test_particles_are_matched_by_distance_across_the_seam(run):
@@ -121,6 +129,8 @@ def test_particles_are_matched_by_distance_across_the_seam(run):
         (["energy=99", "lost=1"], ["energy"]),
         (["energy=49%", "lost=49%"], ["lost", "energy"]),
         (["eta=1"], ["lost"]),
+        (["energy=0.1GeV", "lost=1"], []),
+        (["energy=0.099 GeV", "lost=1"], ["energy"]),
     ],
 )
 def test_tolerances_set_the_status(run, tolerances, failed):

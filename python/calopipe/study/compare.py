@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calopipe import commands, files
+from calopipe import commands, files, units
 from calopipe.detector import read_geometry
 from calopipe.errors import Error, UsageError
 from calopipe.study import comparison, tables, truth
@@ -34,15 +34,16 @@ class Tolerance:
     name: str
     limit: float
     relative: bool = False
+    unit: str = ""
 
 
-@commands.expecting("NAME=LIMIT or NAME=LIMIT%")
+@commands.expecting("NAME=LIMIT, with a limit such as 2, 0.5GeV or 0.1%, for any name but matched")
 def _tolerance(text: str) -> Tolerance:
     name, limit = (part.strip() for part in text.split("="))
-    value = float(limit.removesuffix("%"))
-    if not 0 <= value < math.inf or name == "matched":
+    value, unit = units.measure(limit.removesuffix("%"))
+    if value < 0 or name == "matched" or (unit and (limit.endswith("%") or name in COUNTS)):
         raise ValueError(text)
-    return Tolerance(name, value / 100, relative=True) if limit.endswith("%") else Tolerance(name, value)
+    return Tolerance(name, value / 100, relative=True) if limit.endswith("%") else Tolerance(name, value, unit=unit)
 
 
 def _open(stack: ExitStack, text: str, default: Sequence[str]) -> Table:
@@ -64,7 +65,11 @@ def _settings(stack: ExitStack, options: argparse.Namespace, a: Table, b: Table)
     common = [name for name in a.columns if name in b.columns]
     columns = common if options.columns == ["all"] else options.columns or [n for n in _KINEMATICS if n in common]
     columns = list(dict.fromkeys([*columns, *(limit.name for limit in options.tolerance if limit.name not in COUNTS)]))
-    settings = Settings(columns, min_shared=options.min_shared, min_energy=options.min_energy)
+    for limit in (limit for limit in options.tolerance if limit.unit and limit.name in common):
+        if a.unit(limit.name) != limit.unit:
+            raise UsageError(f"--tolerance has a limit in {limit.unit} for {limit.name}, which has no such unit")
+    least = None if options.min_energy is None else units.quantity(options.min_energy, "MeV", "--min-energy")
+    settings = Settings(columns, min_shared=options.min_shared, min_energy=least)
     if not 0 <= options.min_shared < 1:
         raise UsageError(f"--min-shared is {options.min_shared}; expected at least 0 and less than 1")
     if options.geometry:
@@ -127,6 +132,10 @@ def _print(report: dict[str, Any]) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
+    if options.output:
+        from calopipe.plot import canvas, spectra  # matplotlib takes a second to load
+
+        canvas.picture_format(options.output)
     with ExitStack() as stack:
         a, b = _open(stack, options.a, ["clusters"]), _open(stack, options.b, ["clusters"])
         settings = _settings(stack, options, a, b)
@@ -134,7 +143,7 @@ def _run(options: argparse.Namespace) -> int:
         commands.check_outputs([options.json, options.output], [*inputs, options.geometry])
         result = comparison.compare(a, b, settings)
         names = str(a), str(b)
-        units = {name: a.unit(name) for name in settings.columns}
+        shown_units = {name: a.unit(name) for name in settings.columns}
     report: dict[str, Any] = {side: {"name": names[i], "rows": result.rows[i]} for i, side in enumerate("ab")}
     report |= {"events": result.events, "by": "distance" if settings.cone else "energy" if settings.cells else "cells"}
     report |= result.counts | {"residuals": {name: _figures(residual) for name, residual in result.residuals.items()}}
@@ -144,9 +153,7 @@ def _run(options: argparse.Namespace) -> int:
     if options.json:
         files.write_json(options.json, report)
     if options.output:
-        from calopipe.plot import canvas, spectra  # matplotlib takes a second to load
-
-        canvas.save(spectra.draw_comparison(result, names, units), options.output)
+        canvas.save(spectra.draw_comparison(result, names, shown_units), options.output)
     return OUTSIDE_TOLERANCE if report.get("failures") else 0
 
 
@@ -161,7 +168,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--geometry", help="needed for hits that name their cells by id")
     add("--min-shared", type=float, default=0.5, metavar="SHARE", help="of a cluster, to match (default: %(default)s)")
     truth.add_cone_options(parser)
-    add("--min-energy", type=float, metavar="MEV", help="count only rows with at least this energy")
+    add("--min-energy", metavar="ENERGY", help="count only rows with at least this energy; a bare number is in MeV")
     add("--columns", nargs="+", metavar="NAME", help="whose residuals to give, or all (default: energy et eta phi)")
     text = f"a limit on a count or a column, such as lost=2 or energy=0.1%%; status {OUTSIDE_TOLERANCE} beyond it"
     add("--tolerance", type=_tolerance, nargs="+", action="extend", default=[], metavar="NAME=LIMIT", help=text)
