@@ -164,3 +164,34 @@ def test_a_scan_has_a_curve_for_each_point(draw, tmp_path):
     assert [axes.collections[0].get_array().sum() for axes in draw("scan.h5", "--histograms", "map")[:2]] == rows
     energy, _ = draw("scan.h5", "--spectra", "energy", "--point", "clusters.seed_threshold=5")
     assert [line.get_data().values.sum() for line in energy.patches] == rows[1:]
+    energy, _ = draw("scan.h5", "--spectra", "energy", "--collection", "clusters@0")
+    assert [line.get_data().values.sum() for line in energy.patches] == rows[:1]
+
+
+def barrel(eta, phi, sampling, names, links):
+    cells = {"x": 1000 * np.cos(phi), "y": 1000 * np.sin(phi), "z": 1000 * np.sinh(eta), "sampling": sampling}
+    calopipe.write_geometry("g.h5", cells | {"id": np.arange(len(eta))}, names, links)
+
+
+def test_scattered_cells_are_no_wider_than_linked_ones(draw):
+    """As in a geometry from event files: four cells in a row, and two of another sampling far apart."""
+    links = {"offsets": [0, 1, 2, 3, 4, 4, 4], "cell": [1, 0, 3, 2], "kind": [3, 2, 3, 2]}
+    barrel([0, 0.01, 0.5, 0.51, -2, 2], [0, 0, 0, 0, -2, 2], [0, 0, 0, 0, 1, 1], ["a", "b"], links)
+    calopipe.write_events("a.h5", hits={"energy": np.ones((1, 6))})
+    cells = draw("a.h5", "--geometry", "g.h5")[0].collections[0].get_paths()
+    assert [np.ptp(path.vertices, axis=0).max() for path in cells] == pytest.approx([0.01] * 6, rel=1e-3)
+
+
+def test_many_samplings_are_keyed_by_their_calorimeters(draw):
+    layers = np.arange(40)
+    names = {"name": [f"ECalBarrelCollection_layer{k}" for k in layers], "calorimeter": ["E"] * 30 + ["H"] * 10}
+    barrel(layers / 100, layers / 100, layers, names, {"offsets": [0] * 41, "cell": [], "kind": []})
+    side, layer = draw("--geometry", "g.h5", "--cell", "12")
+    assert [text.get_text() for text in side.get_legend().get_texts()] == ["E", "H"]
+    assert layer.get_title() == "ECalBarrel…_layer12"
+
+
+def test_surveyed_planes_are_seen_in_x_and_y(draw):
+    cells = {"id": [1, 2, 3], "x": [10, 30, 50], "y": [10, 10, 10], "z": [500.2, 499.7, 500.1]}
+    calopipe.write_geometry("g.h5", cells, ["a"], {"offsets": [0] * 4, "cell": [], "kind": []})
+    assert draw("--geometry", "g.h5")[1].get_xlabel() == "x [mm]"

@@ -41,7 +41,9 @@ def _collection(file: Any, options: argparse.Namespace) -> str:
 
 
 def _curves(file: Any, options: argparse.Namespace) -> dict[str, Table]:
-    found = {label: tables.open_table(file, _collection(file, options), at) for label, at in _points(options).items()}
+    name = _collection(file, options)
+    points: dict[str, PointChoice] = {"": None} if "@" in name else _points(options)
+    found = {label: tables.open_table(file, name, point) for label, point in points.items()}
     return found if len({table.name for table in found.values()}) > 1 else {"": next(iter(found.values()))}
 
 

@@ -12,6 +12,7 @@ from calopipe.plot.view import View
 _COLOURS = colormaps["tab20"](np.r_[0:20:2, 1:20:2])
 _KIND_COLOURS = colormaps["tab20"]([1, 0, 5, 4, 16, 3, 2, 9, 8, 7, 6])
 _COLUMNS = 4
+_MOST_NAMED = 32  # with more samplings, the colours stand for calorimeters
 
 
 def draw(view: View, cell: int, title: str) -> Figure:
@@ -27,10 +28,14 @@ def draw(view: View, cell: int, title: str) -> Figure:
 
     side = top.subplots()
     shown = view.outline()
-    view.draw_side(side, shown, _COLOURS[view.sampling[shown] % len(_COLOURS)], 5)
+    groups = names if len(names) <= _MOST_NAMED else list(map(canvas.plain, geometry.samplings["calorimeter"]))
+    labels = list(dict.fromkeys(groups))
+    colours = _COLOURS[np.array([labels.index(name) for name in groups]) % len(_COLOURS)]
+    view.draw_side(side, shown, colours[view.sampling[shown]], 5)
     view.draw_side(side, np.array([cell]), "black", 40)
-    key = [Patch(color=_COLOURS[number % len(_COLOURS)]) for number in range(len(names))]
-    side.legend(key, names, loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(names) // 16), fontsize="small")
+    labels = labels[:_MOST_NAMED]
+    key = [Patch(color=colours[groups.index(name)]) for name in labels]
+    side.legend(key, labels, loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(labels) // 16), fontsize="small")
     top.suptitle(canvas.plain(f"{title}: {len(view.centre)} cells and {len(geometry.neighbours['cell'])} links"))
 
     middle, seen = view.centre[cell], group[view.visible[group]]

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from scipy.spatial import KDTree
 
-from calopipe.detector import Geometry
+from calopipe.detector import KINDS, Geometry
 from calopipe.plot.canvas import plain
 from calopipe.study.tables import wrap
 from calopipe.units import Array
@@ -14,35 +14,51 @@ from calopipe.units import Array
 _CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 
+def _is_planar(cells: dict[str, Array], layers: list[Array]) -> bool:
+    boxes = all(np.all(cells.get(name, 0) > 0) for name in ("dx", "dy"))
+    if not np.isfinite(cells["eta"]).all() or (boxes and not cells["z"].min() < 0 < cells["z"].max()):
+        return True
+    spreads = (np.array([np.ptp(cells[axis][rows]) for axis in "xyz"]) for rows in layers)
+    return all(z <= 0.05 * max(x, y) + 1e-3 for x, y, z in spreads)
+
+
 class View:
-    """A geometry's cells in a plane. A detector on the beam axis, or of flat layers, is seen in x and y by default."""
+    """A geometry's cells in a plane. A planar detector is seen in x and y by default."""
 
     def __init__(self, geometry: Geometry, plane: str | None = None) -> None:
         self.geometry = geometry
         cells = geometry.cells
         self.sampling = cells["sampling"]
         layers = [np.flatnonzero(self.sampling == number) for number in np.unique(self.sampling)]
-        flat = not np.isfinite(cells["eta"]).all() or all(np.ptp(cells["z"][rows]) < 1e-3 for rows in layers)
-        self.axes = (plane or ("x-y" if flat else "eta-phi")).split("-")
+        self.axes = (plane or ("x-y" if _is_planar(cells, layers) else "eta-phi")).split("-")
         self.round = self.axes[1] == "phi"
         self.centre = np.stack([cells[axis] for axis in self.axes], axis=1).astype(float)
         self.visible = np.isfinite(self.centre).all(axis=1)
         self.size = np.stack([cells.get(f"d{axis}", np.zeros(len(self.centre))) for axis in self.axes], axis=1)
-        for rows in layers:
-            self._guess_sizes(rows[self.visible[rows]])
+        self._guess_sizes([rows[self.visible[rows]] for rows in layers if (self.size[rows] <= 0).any()])
 
-    def _guess_sizes(self, rows: Array) -> None:
-        """A cell without widths is a square as wide as is usual between the cells of its sampling."""
-        bare = rows[(self.size[rows] <= 0).any(axis=1)]
-        if bare.size:
-            points = np.unique(self.centre[rows], axis=0)
-            gaps = KDTree(points).query(points, 2)[0][:, 1]
-            self.size[bare] = np.median(gaps) if len(points) > 1 else 0.01 if self.round else 10
+    def _guess_sizes(self, layers: list[Array]) -> None:
+        """A missing width is the usual distance between the linked cells of the sampling, or else between all cells.
+
+        A geometry from event files has only the cells with a hit, and those without a link can be far apart.
+        """
+        links = self.geometry.neighbours
+        owner = np.arange(len(self.centre)).repeat(links["offsets"][1:] - links["offsets"][:-1])
+        linked = np.zeros(len(self.centre), bool)
+        linked[owner[links["kind"] <= KINDS.index("corner")]] = True
+        gaps = np.full(len(self.centre), np.inf)
+        for rows in layers:
+            gaps[rows] = KDTree(np.unique(self.centre[rows], axis=0)).query(self.centre[rows], 2)[0][:, 1]
+        known = np.isfinite(gaps)
+        usual = np.median(gaps[known]) if known.any() else 0.01 if self.round else 10
+        for rows in layers:
+            own = gaps[rows[linked[rows] & known[rows]]]
+            self.size[rows] = np.where(self.size[rows] > 0, self.size[rows], np.median(own) if own.size else usual)
 
     def name(self, sampling: int) -> str:
-        """A sampling's name for a small panel. Of a long one, the end tells the most."""
+        """A sampling's name for a small panel. A long one, as ECalBarrelCollection_layer12, loses its middle."""
         name = self.geometry.samplings["name"][sampling]
-        return plain(name if len(name) <= 20 else "…" + name[-18:])
+        return plain(name if len(name) <= 20 else f"{name[:10]}…{name[-8:]}")
 
     def around(self, cells: Array, middle: Array) -> Array:
         """The cells' centres, with phi within half a turn of `middle`, so that the seam does not cut a close-up."""
