@@ -71,6 +71,15 @@ def test_a_hit_listed_twice_counts_once(convert):
     assert events.hits.tolist() == [[{"id": 9, "energy": 500, "time": 1}, {"id": 4, "energy": -1000, "time": 2}], []]
 
 
+def test_the_ig_files_of_2010_have_tuples_and_single_quotes(convert):
+    event = ig_event([[9, 1, 0.5]]).replace('["banana", -nan]', """["it's (old)", (1.5, nan, -inf)]""")
+    pack(
+        "a.ig", {"Events/Run_3/Event_1": event.replace('"Types"', "'Types'").replace('"Collections"', "'Collections'")}
+    )
+    convert("a.ig", "-o", "out.h5")
+    assert calopipe.read("out.h5").hits.tolist() == [[{"id": 9, "energy": 500, "time": 1}]]
+
+
 def test_damaged_archives(convert):
     name = "Events/Run_3/Event_1"
     pack("a.ig", {name: ig_event([])[:-9]})

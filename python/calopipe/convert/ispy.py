@@ -18,8 +18,9 @@ from calopipe.units import Array
 
 _CALORIMETERS = ("EBRecHits", "EERecHits", "HBRecHits", "HERecHits")
 _CORNERS = [f"{face}_{corner}" for face in ("front", "back") for corner in range(1, 5)]
-# What C++ prints for NaN and infinity, and how Python reads them in JSON.
-_BARE = [
+# What makes an event JSON for Python: C++'s NaN and infinity, and the quotes of files written in 2010.
+_RESPELLINGS = [
+    (re.compile(rb"'(Types|Collections|Associations)'"), rb'"\1"'),
     (re.compile(rb"(?<=[\[, ])-?nan(?=\s*[\],])"), b"NaN"),
     (re.compile(rb"(?<=[\[, -])inf(?=\s*[\],])"), b"1e999"),
 ]
@@ -36,7 +37,8 @@ def _understood(where: str) -> Iterator[None]:
 
 
 def _load(data: bytes) -> Any:
-    for pattern, spelling in _BARE:
+    data = data.translate(bytes.maketrans(b"()", b"[]"))  # those files also have tuples for vectors
+    for pattern, spelling in _RESPELLINGS:
         data = pattern.sub(spelling, data)
     return json.loads(data.decode(errors="replace"))
 
