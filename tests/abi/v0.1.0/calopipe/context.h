@@ -46,6 +46,9 @@ CP_API int cp_open_table(cp_context *context, const char *key, const char *name,
 CP_API const char *const *cp_list_tables(cp_context *context, const char *collection);
 /* Leaves a column out: a product does not have it, and an input does not use it. Its pointer is NULL. */
 CP_API void cp_drop_column(cp_context *context, cp_table table, uint32_t column);
+/* Says that the input `from` serves only to fill the product `to`, which has the same columns in the same order. A
+ * column that nothing uses in the product is then not asked of the input either. */
+CP_API void cp_copies_columns(cp_context *context, cp_table from, cp_table to);
 /* Sets the width of a product's column. */
 CP_API void cp_set_width(cp_context *context, cp_table table, uint32_t column, uint32_t width);
 /* Attaches text to a product, for the modules that read it. */

@@ -96,6 +96,11 @@ CP_INLINE uint32_t cp_count_bits(uint32_t bits) {
 #endif
 }
 
+/* `condition ? a : b`, without a branch that the CPU would mispredict. */
+CP_INLINE uint32_t cp_either(bool condition, uint32_t a, uint32_t b) {
+    return CP_SERIAL ? b ^ ((a ^ b) & (0 - (uint32_t)condition)) : condition ? a : b;
+}
+
 /* True for one thread of the event. */
 CP_DEVICE bool cp_once(cp_team team) {
     return team.index == 0 && team.rank == 0;
