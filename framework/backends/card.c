@@ -164,10 +164,24 @@ static int queue_or_replay(cp_slot *slot) {
     return slot->error.status;
 }
 
+/* Spares each warp of each kernel the arithmetic of cp_column_data. */
+static void write_pointers(const cp_job *job, const cp_grid *grid) {
+    for (uint32_t index = 0; index < grid->events; index++) {
+        const cp_extent *extents = cp_grid_event(grid, index).extents;
+        uint64_t *pointers = cp_event_pointers(grid, index);
+        for (uint32_t i = 0; i < job->address_count; i++) {
+            const cp_address address = grid->addresses[i];
+            const uint64_t first = address.row_bytes ? extents[job->field_at[i]->table->extent].first : 0;
+            pointers[i] = (uintptr_t)address.base + first * address.row_bytes + (uint64_t)index * address.event_bytes;
+        }
+    }
+}
+
 static void write_addresses(cp_slot *slot) {
     char *buffers = cp_slot_buffers(slot, slot->arena.data), *resident = slot->input->resident.data;
     cp_slot_locate(slot, slot->on_card.scalars, resident ? resident : buffers, buffers);
     cp_bind_addresses(slot->job, slot->bases, slot->directory.addresses);
+    write_pointers(slot->job, &slot->directory.grid);
     cp_export_column *column = slot->directory.exports;
     CP_EACH (cp_field, field, slot->job->fields)
         if (cp_is_fetched(field))

@@ -40,9 +40,18 @@ CP_API cp_grid cp_launch_begin(cp_context *context, const char *name, cp_shape s
 CP_API void cp_launch_end(cp_context *context);
 CP_END_C
 
+/* On a card, an event has a pointer for each address. They lie before the addresses, which end at the headers. */
+CP_INLINE uint64_t *cp_event_pointers(const cp_grid *grid, uint32_t index) {
+    const uint32_t count = (uint32_t)((const cp_address *)(const void *)grid->headers - grid->addresses);
+    return (uint64_t *)grid->addresses - (size_t)(index + 1) * count;
+}
+
 CP_INLINE cp_event cp_grid_event(const cp_grid *grid, uint32_t index) {
-    const cp_event event = {grid->addresses, grid->extents + (size_t)index * grid->tables, grid->headers + index, index,
-                            grid->launch};
+    cp_event event = {grid->addresses, grid->extents + (size_t)index * grid->tables, grid->headers + index, index,
+                      grid->launch};
+#ifdef __CUDA_ARCH__
+    event.addresses = (const cp_address *)cp_event_pointers(grid, index);
+#endif
     return event;
 }
 

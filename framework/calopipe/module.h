@@ -11,7 +11,7 @@
 #include <calopipe/kernel.h>
 #include <calopipe/param.h>
 
-#define CP_ABI_VERSION 1
+#define CP_ABI_VERSION 2
 
 /* A collection is a main table NAME and any parts NAME_suffix, such as `clusters` and `clusters_members`. */
 typedef enum cp_role {

@@ -70,7 +70,7 @@ typedef struct cp_event_header {
 
 /* One event of a batch. */
 typedef struct cp_event {
-    const cp_address *addresses;
+    const cp_address *addresses; /* in a GPU kernel, the cp_event_pointers instead */
     cp_extent *extents;
     cp_event_header *header;
     uint32_t index;
@@ -95,16 +95,16 @@ CP_INLINE bool cp_present(cp_table table) {
 
 /* The event's part of a column, by its index in the module's schema; NULL if the column is absent. */
 CP_INLINE void *cp_column_data(cp_event event, cp_table table, uint32_t column) {
+#ifdef __CUDA_ARCH__
+    /* It never changes during a kernel, and saying so lets the compiler share and move the load. */
+    uint64_t pointer;
+    asm("{ .reg .pred there; setp.ne.u32 there, %2, 0; mov.u64 %0, 0; @there ld.global.nc.u64 %0, [%1]; }"
+        : "=&l"(pointer)
+        : "l"((const uint64_t *)event.addresses + table.columns + column), "r"(table.extent));
+    return __cvta_global_to_generic(pointer);
+#else
     const cp_address *const address = &event.addresses[table.columns + (table.extent ? column : 0)];
     const uint64_t *const first = &event.extents[table.extent].first;
-#ifdef __CUDA_ARCH__
-    /* These never change during a kernel, and saying so lets the compiler share and move the loads. */
-    uint64_t base, sizes, row;
-    asm("ld.global.nc.u64 %0, [%1];" : "=l"(base) : "l"(&address->base));
-    asm("ld.global.nc.u64 %0, [%1];" : "=l"(sizes) : "l"(&address->row_bytes));
-    asm("ld.global.nc.u64 %0, [%1];" : "=l"(row) : "l"(first));
-    return __cvta_global_to_generic(base + row * (uint32_t)sizes + (sizes >> 32) * event.index);
-#else
     const uint64_t offset = *first * address->row_bytes + (uint64_t)event.index * address->event_bytes;
     return (void *)((uintptr_t)address->base + offset); /* NOLINT(performance-no-int-to-ptr): the base may be NULL */
 #endif

@@ -28,7 +28,7 @@ typedef struct range {
 } range;
 
 static size_t directory_offset(const cp_slot *slot, const void *place) {
-    return (size_t)((const char *)place - (const char *)slot->directory.addresses);
+    return (size_t)((const char *)place - (const char *)slot->directory.exports);
 }
 
 /* Where the event's rows of a field lie. It is empty if kernels cannot reach them. */

@@ -7,8 +7,14 @@
 
 enum { ALIGNMENT = 128 };
 
-static size_t fixed_bytes(const cp_job *job) {
-    return cp_round_up(job->address_count * sizeof(cp_address) + job->export_count * sizeof(cp_export_column), 16);
+/* All that lies before the addresses. */
+static size_t card_bytes(const cp_job *job, uint32_t events) {
+    const size_t pointers = job->card ? (size_t)events * job->address_count * sizeof(char *) : 0;
+    return cp_round_up(job->export_count * sizeof(cp_export_column) + pointers, 16);
+}
+
+static size_t fixed_bytes(const cp_job *job, uint32_t events) {
+    return card_bytes(job, events) + job->address_count * sizeof(cp_address);
 }
 
 static size_t header_bytes(uint32_t events) {
@@ -17,13 +23,13 @@ static size_t header_bytes(uint32_t events) {
 
 size_t cp_directory_bytes(const cp_job *job, uint32_t events) {
     const size_t each = job->extent_count * sizeof(cp_extent) + job->scalar_bytes;
-    return cp_round_up(fixed_bytes(job) + header_bytes(events) + events * each, 256);
+    return cp_round_up(fixed_bytes(job, events) + header_bytes(events) + events * each, 256);
 }
 
 cp_directory cp_directory_at(const cp_job *job, char *block, uint32_t events) {
-    cp_directory directory = {.fixed_bytes = fixed_bytes(job), .bytes = cp_directory_bytes(job, events)};
-    directory.addresses = (cp_address *)block;
-    directory.exports = (cp_export_column *)(directory.addresses + job->address_count);
+    cp_directory directory = {.fixed_bytes = fixed_bytes(job, events), .bytes = cp_directory_bytes(job, events)};
+    directory.exports = (cp_export_column *)block;
+    directory.addresses = (cp_address *)(block + card_bytes(job, events));
     directory.grid = (cp_grid){.addresses = directory.addresses, .tables = job->extent_count, .events = events};
     directory.grid.headers = (cp_event_header *)(block + directory.fixed_bytes);
     directory.grid.extents = (cp_extent *)(block + directory.fixed_bytes + header_bytes(events));

@@ -1,6 +1,7 @@
 /* A batch's input in host memory, and the directory that says where a batch's tables are.
  *
- * A directory is one block: the addresses, the columns to export, the headers, the extents and the scalars.
+ * A directory is one block: the columns to export, for a card each event's pointers (see cp_event_pointers), the
+ * addresses, the headers, the extents and the scalars.
  */
 #ifndef CP_CORE_INPUT_H
 #define CP_CORE_INPUT_H

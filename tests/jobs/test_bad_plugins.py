@@ -35,7 +35,7 @@ def _input():
     [
         ("int something;", "has no module descriptor"),
         ("int lost(void *, cp_context *);" + EMPTY % ".configure = lost", "has the unresolved symbol lost"),
-        (EMPTY % ".abi = 2", "was built for ABI version 2, but this calopipe has version 1"),
+        (EMPTY % ".abi = 3", "was built for ABI version 3, but this calopipe has version 2"),
         (EMPTY % ".module_size = sizeof(cp_module) + 8", "was built against a newer release"),
         (EMPTY % ".param_size = 44", "has structures of other sizes"),
         (EMPTY % ".cuda = 1", "was compiled by nvcc, so it must be called NAME.cuda.so"),
