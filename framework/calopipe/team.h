@@ -219,8 +219,13 @@ CP_DEVICE uint64_t cp_team_broadcast(CP_UNUSED cp_team team, uint64_t value, CP_
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #ifdef __CUDACC__
-#define CP_TEAM_REDUCTION(name, type, identity, combined)                           \
+#define CP_TEAM_REDUCTION(name, type, identity, combined) \
+    CP_TEAM_REDUCTION_WITH(name, type, identity, combined, false, a)
+/* `whole` is the result for a whole warp, which is used if `fast`. */
+#define CP_TEAM_REDUCTION_WITH(name, type, identity, combined, fast, whole)         \
     CP_DEVICE type name##_lanes(uint32_t mask, uint32_t lanes, type a) {            \
+        if (fast && lanes == 32)                                                    \
+            return whole;                                                           \
         CP_UNROLL                                                                   \
         for (uint32_t step = 1; step < lanes; step *= 2) {                          \
             const type b = __shfl_xor_sync(mask, a, step);                          \
@@ -251,14 +256,29 @@ CP_DEVICE uint64_t cp_team_broadcast(CP_UNUSED cp_team team, uint64_t value, CP_
         return a;                                                      \
     }
 #endif
+/* From sm_80 on, one instruction reduces 32 bits over a warp. */
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#define CP_WARP_REDUCE(operation, value) __reduce_##operation##_sync(0xFFFFFFFFu, (uint32_t)(value))
+#define CP_FAST_REDUCTION(name, type, combined, whole) CP_TEAM_REDUCTION_WITH(name, type, 0u, combined, true, whole)
+CP_DEVICE uint64_t cp_warp_add64(uint64_t a) {
+    return ((uint64_t)CP_WARP_REDUCE(add, a >> 32) << 32) + ((uint64_t)CP_WARP_REDUCE(add, a >> 16 & 0xFFFF) << 16) +
+           CP_WARP_REDUCE(add, a & 0xFFFF);
+}
+CP_DEVICE uint64_t cp_warp_max64(uint64_t a) {
+    const uint32_t high = CP_WARP_REDUCE(max, a >> 32);
+    return (uint64_t)high << 32 | CP_WARP_REDUCE(max, a >> 32 == high ? a : 0);
+}
+#else
+#define CP_FAST_REDUCTION(name, type, combined, whole) CP_TEAM_REDUCTION(name, type, 0u, combined)
+#endif
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The sum, the bitwise or and the maximum of one value from each thread of a team. All threads get the result. */
-CP_TEAM_REDUCTION(cp_team_add, uint32_t, 0u, a + b)
-CP_TEAM_REDUCTION(cp_team_add64, uint64_t, 0u, a + b)
-CP_TEAM_REDUCTION(cp_team_or, uint32_t, 0u, a | b)
-CP_TEAM_REDUCTION(cp_team_max, uint32_t, 0u, a > b ? a : b)
-CP_TEAM_REDUCTION(cp_team_max64, uint64_t, 0u, a > b ? a : b)
+CP_FAST_REDUCTION(cp_team_add, uint32_t, a + b, CP_WARP_REDUCE(add, a))
+CP_FAST_REDUCTION(cp_team_add64, uint64_t, a + b, cp_warp_add64(a))
+CP_FAST_REDUCTION(cp_team_or, uint32_t, a | b, __reduce_or_sync(0xFFFFFFFFu, a))
+CP_FAST_REDUCTION(cp_team_max, uint32_t, a > b ? a : b, CP_WARP_REDUCE(max, a))
+CP_FAST_REDUCTION(cp_team_max64, uint64_t, a > b ? a : b, cp_warp_max64(a))
 
 /* Declares `name`, an array that the threads of a kernel's own team share. It starts with any contents. A kernel may
  * have 32 KB of them. After `part = cp_split(team, lanes)`, a part's number in the team is team.rank / part.size. */

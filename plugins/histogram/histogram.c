@@ -25,8 +25,6 @@ typedef struct histogram {
     int64_t *counts;
 } histogram;
 
-CP_TEAM_REDUCTION(team_add64, uint64_t, 0u, a + b)
-
 #define SIGN_BIT 0x8000000000000000u
 #define INFINITE_BITS 0x7FF0000000000000u
 
@@ -47,7 +45,7 @@ CP_DEVICE double sum_rows(const operand *of, cp_event event, cp_table table, cp_
     const double step = cp_bits_double(exponent << 52);
     CP_FOR (team, row, rows)
         sum += (uint64_t)(int64_t)(operand_value(of, event, table, row).value / step);
-    return (double)(int64_t)team_add64(team, sum) * step;
+    return (double)(int64_t)cp_team_add64(team, sum) * step;
 }
 
 /* The largest of `sign` times the values, times `sign`. NaN if there is no row, or if one is NaN. */
