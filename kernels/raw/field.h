@@ -14,7 +14,8 @@ typedef struct raw_field {
     uint8_t bits; /* 0 if the record has no such field */
     uint8_t kind;
     bool big_endian;
-    bool aligned; /* one load of that size reads it in every record */
+    bool aligned;  /* one load of that size reads it in every record */
+    bool in_words; /* so do two loads of 4 bytes */
 } raw_field;
 
 CP_INLINE uint64_t raw_mask(raw_field field) {
@@ -58,6 +59,8 @@ CP_INLINE uint64_t raw_read(raw_field field, const uint8_t *record) {
     uint64_t value = 0;
     if (field.aligned)
         value = raw_load(record + field.offset, field.bytes);
+    else if (field.in_words)
+        value = raw_load(record + field.offset, 4) | raw_load(record + field.offset + 4, 4) << 32;
     else
         for (uint32_t i = 0; i < field.bytes; i++)
             value |= (uint64_t)record[field.offset + i] << 8 * i;

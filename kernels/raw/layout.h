@@ -52,7 +52,7 @@ static inline uint32_t raw_take_number(const char **text, uint32_t most) {
 
 /* Takes a type, and sets `bits` and `kind`. `aligned` tells a whole number type from a bit field. */
 static inline raw_field raw_take_type(const char **text) {
-    raw_field field = {0, 0, 0, 0, RAW_UNSIGNED, false, false};
+    raw_field field = {0, 0, 0, 0, RAW_UNSIGNED, false, false, false};
     for (uint32_t type = CP_U8; type <= CP_F64; type++) {
         const char *const name = cp_type_name((cp_type)type);
         if (strncasecmp(*text, name, strlen(name)) == 0) {
@@ -151,6 +151,7 @@ static inline int raw_parse_layout(const char *text, bool big_endian, raw_layout
     for (uint32_t i = 0; i < layout->count; i++) {
         raw_field *const field = &layout->entries[i].field;
         field->aligned = ((field->offset | layout->bytes | field->bytes) & (field->bytes - 1)) == 0;
+        field->in_words = field->bytes == 8 && (field->offset | layout->bytes) % 4 == 0;
     }
     return CP_OK;
 }

@@ -42,21 +42,31 @@ CP_DEVICE int32_t unpack_record_adc(const unpack_layout *layout, cp_event event,
     return (int32_t)unpack_integer(event, layout->adc, records + (size_t)hit * layout->bytes, RAW_SIGNED, 32, false);
 }
 
-/* A thread for each of the `rows` cells. `native` is layout.native, as a constant. Returns unpack_suspect. */
+/* `native` is layout.native, as a constant. */
+CP_DEVICE unpack_row unpack_record(const unpack_layout *layout, cp_event event, const uint8_t *record, bool native) {
+    const uint8_t implied = layout->time.bits && !layout->flags.bits ? CP_HIT_TIMED : 0;
+    const uint8_t allowed = (uint8_t)(layout->time.bits ? 0xFF : ~CP_HIT_TIMED);
+    unpack_row hit = {unpack_real(layout->energy, record, layout->energy_unit, native),
+                      unpack_real(layout->time, record, layout->time_unit, native),
+                      (uint16_t)unpack_integer(event, layout->quality, record, RAW_UNSIGNED, 16, native),
+                      (uint8_t)unpack_integer(event, layout->gain, record, RAW_UNSIGNED, 8, native),
+                      (uint8_t)unpack_integer(event, layout->flags, record, RAW_UNSIGNED, 8, native)};
+    hit.flags = (hit.flags | implied) & allowed;
+    return hit;
+}
+
+/* Fills the `rows` cells, and returns the unpack_suspect of the thread's own. */
 CP_DEVICE uint32_t unpack_copy_records(unpack_layout layout, cp_event event, cp_team team, const uint8_t *records,
                                        uint32_t rows, cp_cells cells, const uint32_t *order, bool native) {
-    const uint8_t implied = layout.time.bits && !layout.flags.bits ? CP_HIT_TIMED : 0;
-    const uint8_t allowed = (uint8_t)(layout.time.bits ? 0xFF : ~CP_HIT_TIMED);
     uint32_t suspect = 0;
+    if (native) {
+        UNPACK_ROWS(team, cells, rows, order, suspect, at,
+                    unpack_record(&layout, event, records + (size_t)at * layout.bytes, true));
+        return suspect;
+    }
     CP_FOR (team, row, rows) {
         const uint8_t *const record = records + (size_t)(order ? order[row] : row) * layout.bytes;
-        unpack_row hit = {unpack_real(layout.energy, record, layout.energy_unit, native),
-                          unpack_real(layout.time, record, layout.time_unit, native),
-                          (uint16_t)unpack_integer(event, layout.quality, record, RAW_UNSIGNED, 16, native),
-                          (uint8_t)unpack_integer(event, layout.gain, record, RAW_UNSIGNED, 8, native),
-                          (uint8_t)unpack_integer(event, layout.flags, record, RAW_UNSIGNED, 8, native)};
-        hit.flags = (hit.flags | implied) & allowed;
-        suspect |= unpack_store(cells, row, hit);
+        suspect |= unpack_store(cells, row, unpack_record(&layout, event, record, false));
     }
     return suspect;
 }

@@ -78,18 +78,19 @@ CP_DEVICE void unpack_sort_hits(const unpack *self, cp_event event, cp_team team
     } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+CP_DEVICE unpack_row unpack_hit(cp_hits_const hits, uint32_t at, uint8_t no_flags) {
+    const unpack_row hit = {hits.energy ? hits.energy[at] : 0, hits.time ? hits.time[at] : 0,
+                            hits.quality ? hits.quality[at] : (uint16_t)0, hits.gain ? hits.gain[at] : (uint8_t)0,
+                            hits.flags ? hits.flags[at] : no_flags};
+    return hit;
+}
+
 /* This and the next return the unpack_suspect of the thread's rows. */
 CP_DEVICE uint32_t unpack_copy_columns(cp_team team, cp_hits_const hits, cp_cells cells, const uint32_t *order) {
     const uint8_t no_flags = hits.time ? CP_HIT_TIMED : 0;
     uint32_t suspect = 0;
-    if (!CP_SERIAL) { /* a GPU wants all of a row's loads in flight at once */
-        CP_FOR (team, row, hits.rows) {
-            const uint32_t at = order ? order[row] : row;
-            const unpack_row hit = {hits.energy ? hits.energy[at] : 0, hits.time ? hits.time[at] : 0,
-                                    hits.quality ? hits.quality[at] : (uint16_t)0,
-                                    hits.gain ? hits.gain[at] : (uint8_t)0, hits.flags ? hits.flags[at] : no_flags};
-            suspect |= unpack_store(cells, row, hit);
-        }
+    if (!CP_SERIAL) {
+        UNPACK_ROWS(team, cells, hits.rows, order, suspect, at, unpack_hit(hits, at, no_flags));
     } else {
         UNPACK_COLUMN(cells.energy, hits.energy, 0);
         UNPACK_COLUMN(cells.time, hits.time, 0);
@@ -190,11 +191,11 @@ CP_JOINT_KERNEL(unpack_sort_records, unpack) {
     unpack_sort_hits(self, event, team, true);
 }
 
-CP_KERNEL(unpack_fill, unpack) {
+CP_KERNEL_AS(unpack_fill, unpack, CP_SHAPE_WIDE, 256, 4) {
     unpack_fill_cells(self, event, team, false);
 }
 
-CP_KERNEL(unpack_fill_records, unpack) {
+CP_KERNEL_AS(unpack_fill_records, unpack, CP_SHAPE_WIDE, 256, 4) {
     unpack_fill_cells(self, event, team, true);
 }
 

@@ -87,11 +87,11 @@ static int produce(const void *state, cp_context *context) {
     if (cp_present(self->records)) {
         if (self->has_ids)
             CP_LAUNCH(context, unpack_sort_records, self, hits / 2);
-        CP_LAUNCH(context, unpack_fill_records, self, hits);
+        CP_LAUNCH(context, unpack_fill_records, self, hits / CP_AT_ONCE);
     } else {
         if (self->has_ids)
             CP_LAUNCH(context, unpack_sort, self, hits / 2);
-        CP_LAUNCH(context, unpack_fill, self, hits);
+        CP_LAUNCH(context, unpack_fill, self, hits / CP_AT_ONCE);
     }
     return CP_OK;
 }
