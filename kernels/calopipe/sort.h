@@ -12,24 +12,50 @@ CP_INLINE uint32_t cp_search(const uint64_t *keys, uint32_t count, uint64_t key)
     return low + (count == 1 && keys[low] < key);
 }
 
-/* Batcher's bitonic network, in the form whose comparisons all point one way, so that any count works in place. */
+/* Batcher's bitonic network, in the form whose comparisons all point one way, so that any count works in place. These
+ * are the steps from `first` down to `last` of the merging of sorted runs of `half` keys. */
+CP_DEVICE void cp_sort_merge(cp_team team, uint64_t *keys, uint32_t count, uint32_t half, uint32_t first,
+                             uint32_t last) {
+    for (uint32_t step = first; step >= last; step /= 2) {
+        for (uint32_t pair = team.rank;; pair += team.size) {
+            const uint32_t low = 2 * pair - (pair & (step - 1)), high = low ^ (step == half ? 2 * half - 1 : step);
+            if (low >= count)
+                break;
+            if (high >= count)
+                continue;
+            const uint64_t a = keys[low], b = keys[high];
+            if (a > b) {
+                keys[low] = b;
+                keys[high] = a;
+            }
+        }
+        cp_barrier(team);
+    }
+}
+
 CP_DEVICE void cp_sort_network(cp_team team, uint64_t *keys, uint32_t count) {
     for (uint32_t half = 1; half < count; half *= 2)
-        for (uint32_t step = half; step > 0; step /= 2) {
-            for (uint32_t pair = team.rank;; pair += team.size) {
-                const uint32_t low = 2 * pair - (pair & (step - 1)), high = low ^ (step == half ? 2 * half - 1 : step);
-                if (low >= count)
-                    break;
-                if (high >= count)
-                    continue;
-                const uint64_t a = keys[low], b = keys[high];
-                if (a > b) {
-                    keys[low] = b;
-                    keys[high] = a;
-                }
-            }
+        cp_sort_merge(team, keys, count, half, half, 1);
+}
+
+/* The same network, with all steps that stay within a tile of `room` keys, a power of 2, made in `near`. */
+CP_DEVICE void cp_sort_in_tiles(cp_team team, uint64_t *keys, uint32_t count, uint64_t *near, uint32_t room) {
+    for (uint32_t half = room / 2; half < room || half < count; half *= 2) {
+        cp_sort_merge(team, keys, count, half, half, room);
+        for (uint32_t first = 0; first < count; first += room) {
+            const uint32_t size = count - first < room ? count - first : room;
+            CP_FOR_RANKS (team, i, size)
+                near[i] = keys[first + i];
+            cp_barrier(team);
+            if (half < room)
+                cp_sort_network(team, near, size);
+            else
+                cp_sort_merge(team, near, size, half, room / 2, 1);
+            CP_FOR_RANKS (team, i, size)
+                keys[first + i] = near[i];
             cp_barrier(team);
         }
+    }
 }
 
 /* One thread: by bytes from the lowest, leaving out those in which all keys agree. */
@@ -63,15 +89,8 @@ CP_DEVICE void cp_sort(cp_team team, uint64_t *keys, uint64_t *spare, uint32_t c
     cp_barrier(team);
 #ifdef __CUDACC__
     __shared__ uint64_t near[4096];
-    if (team.size > 32 && count <= CP_LENGTH(near)) {
-        CP_FOR_RANKS (team, i, count)
-            near[i] = keys[i];
-        cp_barrier(team);
-        cp_sort_network(team, near, count);
-        CP_FOR_RANKS (team, i, count)
-            keys[i] = near[i];
-        return cp_barrier(team);
-    }
+    if (team.size > 32)
+        return cp_sort_in_tiles(team, keys, count, near, CP_LENGTH(near));
 #endif
     if (CP_SERIAL && count > 32)
         cp_sort_radix(keys, spare, count);
