@@ -85,12 +85,12 @@ CP_INLINE uint32_t cp_cell_row(cp_cell_finder finder, uint32_t cell) {
     return low < finder.rows && finder.cell[low] == cell ? low : CP_NONE;
 }
 
-/* Runs `statement` with a `finder`. The CPU gets a second copy for full readout, in which the look-ups vanish. */
+/* Runs `statement` with a `finder`. There is a second copy for full readout, in which the look-ups vanish. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define CP_WITH_FINDER(finder, value, statement)                           \
     do {                                                                   \
         const cp_cell_finder given_ = (value);                             \
-        if (CP_SERIAL && given_.identity) {                                \
+        if (given_.identity) {                                             \
             const cp_cell_finder finder = {NULL, NULL, given_.rows, true}; \
             statement;                                                     \
         } else {                                                           \

@@ -98,24 +98,41 @@ CP_DEVICE cp_group cp_queued_group(cp_groups groups, size_t place, bool there) {
 }
 
 /* Calls `function(self, event, some team, group)` for each group that has entries. Small teams are in step. */
-#define CP_EACH_GROUP(function, self, event, team, groups)                                              \
-    do {                                                                                                \
-        CP_UNUSED const cp_team warp_ = cp_reversed(cp_split(team, 32)),                                \
-                                lanes_ = cp_in_step(cp_split(warp_, CP_SUM_LANES));                     \
-        CP_UNUSED const uint32_t small_ = (groups).queued[0], medium_ = (groups).queued[1],             \
-                                 parts_ = warp_.size / lanes_.size;                                     \
-        CP_FOR_TEAMS (team, place_, (groups).queued[2])                                                 \
-            function(self, event, team, cp_large_group(groups, place_));                                \
-        CP_FOR_TEAMS (warp_, task_, CP_SERIAL ? 0 : medium_ + (small_ + parts_ - 1) / parts_) {         \
-            const uint32_t place_ = (task_ - medium_) * parts_ + cp_place_in_warp(lanes_);              \
-            if (task_ < medium_)                                                                        \
-                function(self, event, warp_, cp_queued_group(groups, (groups).rows - 1 - task_, true)); \
-            else                                                                                        \
-                function(self, event, lanes_, cp_queued_group(groups, place_, place_ < small_));        \
-        }                                                                                               \
+#define CP_EACH_GROUP(function, self, event, team, groups)                                                  \
+    do {                                                                                                    \
+        CP_UNUSED const cp_team warp_ = cp_reversed(cp_split(team, 32)),                                    \
+                                lanes_ = cp_in_step(cp_split(warp_, CP_SUM_LANES));                         \
+        CP_UNUSED const uint32_t small_ = (groups).queued[0], medium_ = (groups).queued[1],                 \
+                                 parts_ = warp_.size / lanes_.size;                                         \
+        CP_FOR_TEAMS (team, place_, (groups).queued[2])                                                     \
+            function(self, event, team, cp_large_group(groups, place_));                                    \
+        CP_FOR_TEAMS (warp_, task_, CP_SERIAL ? 0 : medium_ + (small_ + parts_ - 1) / parts_) {             \
+            const uint32_t place_ = (task_ - medium_) * parts_ + cp_place_in_warp(lanes_);                  \
+            if (task_ < medium_)                                                                            \
+                function(self, event, warp_, cp_queued_group(groups, (groups).capacity - 1 - task_, true)); \
+            else                                                                                            \
+                function(self, event, lanes_, cp_queued_group(groups, place_, place_ < small_));            \
+        }                                                                                                   \
     } while (0)
 
 #define CP_GROUP_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_WIDE, CP_GROUP_THREADS, 1024 / CP_GROUP_THREADS)
+
+/* Queues a group for CP_EACH_GROUP by its size, and clears its key. */
+CP_DEVICE void cp_queue_group(cp_groups groups, cp_group group) {
+    const uint32_t tier = CP_SERIAL || group.size > CP_MEDIUM_GROUP ? 2 : group.size > CP_SMALL_GROUP;
+    groups.key[group.index] = 0;
+    if (!group.size)
+        return;
+    const uint32_t place = cp_count_up(groups.queued, tier);
+    if (tier == 2) {
+        groups.large[place] = group.index;
+    } else {
+        uint32_t *const queued = groups.queue + 3 * (size_t)(tier ? groups.capacity - 1 - place : place);
+        queued[0] = group.index;
+        queued[1] = group.first;
+        queued[2] = group.size;
+    }
+}
 
 /* Counts the entries of each group, moves their items side by side, and queues the groups by size. */
 CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
@@ -125,21 +142,9 @@ CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
         cp_count_up(groups.size, entries.group[i]);
     cp_event_barrier(team);
     CP_FOR (team, group, groups.rows) {
-        const uint32_t size = groups.size[group], first = cp_atomic_add(groups.gathered, size);
-        const uint32_t tier = CP_SERIAL || size > CP_MEDIUM_GROUP ? 2 : size > CP_SMALL_GROUP;
-        groups.end[group] = first;
-        groups.key[group] = 0;
-        if (!size)
-            continue;
-        const uint32_t place = cp_count_up(groups.queued, tier);
-        if (tier == 2) {
-            groups.large[place] = group;
-        } else {
-            uint32_t *const queued = groups.queue + 3 * (size_t)(tier ? groups.rows - 1 - place : place);
-            queued[0] = group;
-            queued[1] = first;
-            queued[2] = size;
-        }
+        const cp_group made = {group, cp_atomic_add(groups.gathered, groups.size[group]), groups.size[group]};
+        groups.end[group] = made.first;
+        cp_queue_group(groups, made);
     }
     cp_event_barrier(team);
     CP_FOR (team, i, entries.rows) {
@@ -274,17 +279,32 @@ CP_KERNEL(cp_rank_groups, cp_cluster_stages) {
 
 CP_DEVICE void cp_write_group(const cp_cluster_stages *self, cp_event event, cp_team team, cp_group group) {
     const cp_groups groups = cp_groups_write(event, self->groups);
-    if (!group.size || !groups.key[group.index])
+    if (!group.size)
         return;
     const uint64_t *const items = cp_group_items(self, event, group);
     const cp_cell_finder finder = cp_find_cells(event, self->cells);
     const cp_members members = cp_members_write(event, self->members);
+    if (!CP_SERIAL) {
+        CP_PREFETCH(&items[team.rank < group.size / 4 ? 4 * team.rank : group.size - 1]);
+        CP_PREFETCH(&groups.row[group.index]);
+        CP_PREFETCH(&groups.first[group.index]);
+        CP_PREFETCH(&groups.kinematics[4 * (size_t)group.index]);
+        CP_PREFETCH(&groups.seed[group.index]);
+    }
+    if (!groups.key[group.index])
+        return;
     const uint32_t row = groups.row[group.index], first = groups.first[group.index];
-    CP_FOR_RANKS (team, i, group.size) {
-        const uint64_t item = items[i];
-        members.cell[first + i] = cp_row_cell(finder, (uint32_t)(item >> 32));
-        members.cluster[first + i] = row;
-        members.weight[first + i] = cp_bits_float((uint32_t)item);
+    team.index = 0;
+    team.count = 1;
+    CP_FOR_TILES (team, tile, group.size) {
+        uint64_t item[CP_TILE];
+        CP_FOR_TILE (tile, k, i)
+            item[k] = items[i];
+        CP_FOR_TILE (tile, k, i) {
+            members.cell[first + i] = cp_row_cell(finder, (uint32_t)(item[k] >> 32));
+            members.cluster[first + i] = row;
+            members.weight[first + i] = cp_bits_float((uint32_t)item[k]);
+        }
     }
     if (team.rank == 0) {
         const cp_clusters clusters = cp_clusters_write(event, self->clusters);

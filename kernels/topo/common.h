@@ -20,21 +20,15 @@
     bool recovered_is_good
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* One team takes a front of up to this many cells in one step, so from then on the others would only slow it down. */
-
-enum { CP_SMALL_FRONT = CP_SERIAL ? 0 : 256 };
+/* The lanes that share the links of each cell of a front: twice as many if there are threads to spare, so that nearly
+ * all cells take one step. */
+CP_DEVICE cp_team topo_link_lanes(cp_team team, uint32_t front) {
+    const cp_team many = cp_spread(team, 2 * CP_LINK_LANES);
+    return front <= many.count ? many : cp_spread(team, CP_LINK_LANES);
+}
 
 CP_DEVICE bool cp_masked(uint32_t flags, bool recovered_is_good) {
     return (flags & (recovered_is_good ? CP_HIT_BAD | CP_HIT_RECOVERED : CP_HIT_BAD)) == CP_HIT_BAD;
-}
-
-/* For the CPU, at a place of a front with 16 more rows: fetches the links of those, and the `words` that they lead to.
- */
-CP_DEVICE void cp_prefetch_front(cp_links links, cp_cell_finder finder, const uint32_t *rows, const uint32_t *words) {
-    cp_prefetch_links(links, cp_row_cell(finder, rows[10]), cp_row_cell(finder, rows[16]));
-    const cp_span span = links.span[cp_row_cell(finder, rows[2])];
-    for (uint32_t link = 0; finder.identity && link < 5 && span.count; link++)
-        CP_PREFETCH(&words[rows[2] + links.step[span.first + (span.count - 1) * link / 4]]);
 }
 
 static inline uint32_t cp_topo_kinds(uint32_t neighbours) {

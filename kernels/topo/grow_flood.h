@@ -5,6 +5,18 @@
 #include "topo/grow_seeds.h"
 #include <calopipe/union_find.h>
 
+/* One team takes a front of up to this many cells in one step, so from then on the others would only slow it down. */
+enum { GROW_SMALL_FRONT = CP_SERIAL ? 0 : 128 };
+
+/* For the CPU, at a place of a front with 16 more rows: fetches the links of those, and the `words` that they lead to.
+ */
+CP_DEVICE void grow_prefetch_front(cp_links links, cp_cell_finder finder, const uint32_t *rows, const uint32_t *words) {
+    cp_prefetch_links(links, cp_row_cell(finder, rows[10]), cp_row_cell(finder, rows[16]));
+    const cp_span span = links.span[cp_row_cell(finder, rows[2])];
+    for (uint32_t link = 0; finder.identity && link < 5 && span.count; link++)
+        CP_PREFETCH(&words[rows[2] + links.step[span.first + (span.count - 1) * link / 4]]);
+}
+
 /* The tag that a row should have after core cell `entry` of the front has linked to it. */
 CP_DEVICE uint32_t grow_claim(const uint64_t *origins, uint32_t tag, uint32_t entry, uint32_t begin) {
     const uint32_t holder = (tag >> 2) - 1;
@@ -42,12 +54,12 @@ CP_DEVICE void grow_front(const topo_grow *self, cp_event event, cp_team team, c
     uint32_t *const tags = grow_tags_write(event, self->tags).tag, *const joined =
                                                                        grow_joins_write(event, self->joins).entry;
     const cp_links links = self->links;
-    const cp_team lanes = cp_spread(team, CP_LINK_LANES);
+    const cp_team lanes = topo_link_lanes(team, end - begin);
     cp_list queue = cp_list_open(event, self->core), joins = cp_list_open(event, self->joins);
     CP_FOR_TEAMS (lanes, i, end - begin) {
         const uint32_t entry = begin + i, cell = cp_row_cell(finder, core.row[entry]);
         if (CP_SERIAL && entry + 16 < end)
-            cp_prefetch_front(links, finder, core.row + entry, tags);
+            grow_prefetch_front(links, finder, core.row + entry, tags);
         CP_FOR_LINKED_ROWS (lanes, links, finder, cell, rows) {
             uint32_t found[CP_AT_ONCE], fresh = 0, known = 0, at;
             if (CP_SERIAL && !cp_is_row(finder, rows[0]))
@@ -70,9 +82,6 @@ CP_DEVICE void grow_front(const topo_grow *self, cp_event event, cp_team team, c
                 if (cp_list_put(&joins, k, known >> k & 1, &at)) {
                     joined[2 * (size_t)at] = entry;
                     joined[2 * (size_t)at + 1] = (found[k] >> 2) - 1;
-                    if (!CP_SERIAL &&
-                        begin == 0) /* ECL-CC's start at a smaller neighbour, which the others have already */
-                        cp_atomic_min(&core.parent[entry], (found[k] >> 2) - 1);
                 }
             }
         }
@@ -86,14 +95,16 @@ CP_DEVICE void grow_rounds(const topo_grow *self, cp_event event, cp_team team, 
     const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
     uint32_t begin = 0, end = core.rows;
     cp_event_barrier(team);
-    while ((end - begin > CP_SMALL_FRONT || cp_go_alone(&team)) && begin < end) {
+    while ((end - begin > GROW_SMALL_FRONT || cp_go_alone(&team)) && begin < end) {
         grow_front(self, event, team, finder, begin, end);
         cp_event_barrier(team);
         begin = end;
         if ((end = cp_list_rows(event, self->core)) == CP_NONE)
             return;
         CP_FOR (team, i, end - begin) {
-            const uint32_t claimer = (tags[core.row[begin + i]] >> 2) - 1;
+            const uint32_t row = core.row[begin + i], claimer = (tags[row] >> 2) - 1;
+            if (!CP_SERIAL && team.count == 1) /* for the next round */
+                CP_PREFETCH(&self->links.step[self->links.span[cp_row_cell(finder, row)].first]);
             core.origin[begin + i] = core.origin[claimer];
             core.parent[begin + i] = claimer;
         }
@@ -138,16 +149,20 @@ CP_KERNEL(grow_collect, topo_grow) {
     const cp_entries entries = cp_entries_write(event, self->build.entries);
     cp_list list = cp_list_open(event, self->build.entries);
     CP_FOR_TILES (team, tile, core.rows ? cp_rows(event, self->build.cells.table) : 0) {
-        uint32_t places[CP_TILE], claimed = 0, at;
+        uint32_t places[CP_TILE], group[CP_TILE], claimed = 0, at;
         const uint32_t first = list.next[0];
         CP_FOR_TILE (tile, k, row)
-            places[k] = tags[row] >> 2;
+            places[k] = tags[row];
         CP_FOR_TILE (tile, k, row)
-            claimed |= cp_list_bit(places[k], k);
+            claimed |= cp_list_bit(places[k] >>= 2, k);
+        CP_FOR_TILE (tile, k, row)
+            group[k] = !CP_SERIAL && places[k] ? core.parent[places[k] - 1] : places[k];
+        CP_FOR_TILE (tile, k, row)
+            group[k] = !CP_SERIAL && places[k] ? core.group[group[k]] : places[k];
         cp_list_book(&list, claimed, CP_AT_ONCE);
         CP_FOR_TILE (tile, k, row)
             if (cp_list_put(&list, k, places[k], &at)) {
-                entries.group[at] = CP_SERIAL ? places[k] : core.group[core.parent[places[k] - 1]];
+                entries.group[at] = CP_SERIAL ? places[k] : group[k];
                 entries.item[at] = cp_item((uint32_t)row, 1);
             }
         for (at = first; CP_SERIAL && at < list.next[0] && at < list.capacity;

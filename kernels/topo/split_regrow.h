@@ -1,274 +1,289 @@
-/* Splitting, second part: regrowing from the maxima, and the spread of sharing. All parents advance together, in
- * rounds.
+/* Splitting, second part: one team regrows a parent from its maxima, and spreads the sharing, in rounds.
  *
  * Most cells are reached from one cluster only, so a claim just names the cluster. Only where two clusters meet are the
- * front cells ranked, through the reverse links.
+ * front cells ranked, through the reverse links. A settled cell that links to one of a later round is always of that
+ * round's front, since it would otherwise have claimed it sooner.
  */
 #ifndef CP_TOPO_SPLIT_REGROW_H
 #define CP_TOPO_SPLIT_REGROW_H
 
 #include "topo/split_state.h"
 
-/* The views that every step here uses. */
-typedef struct split_views {
+/* The lengths of the two lists. */
+enum { LENGTH_QUEUE, LENGTH_BORDER, LENGTHS };
+
+/* A parent in the hands of a team. The arrays go by place in the parent. */
+typedef struct split_parent {
     cp_cell_finder finder;
+    const uint32_t *marks;
     const float *energy;
-    uint32_t *states;
-    split_parents parents;
-    split_peaks peaks;
-    split_fronts fronts;
-    split_shared shared;
-} split_views;
+    const uint32_t *cell;
+    uint32_t first, size;
+    uint32_t *state, *queue, *border, *note;
+    uint32_t *length;
+} split_parent;
 
-/* Asking saves work, but costs time where the lanes take the whole front at once. */
-CP_DEVICE bool split_has_free_cells(const split_views *at, uint32_t parent) {
-    return at->parents.taken[parent] < at->parents.first[parent + 1] - at->parents.first[parent];
+/* How many of a parent's members ended as what. */
+typedef struct split_outcome {
+    uint32_t maxima, shared, free;
+} split_outcome;
+
+/* A barrier, after which all threads get the same length of a list. */
+CP_DEVICE uint32_t split_length(cp_team team, const split_parent *at, uint32_t list) {
+    cp_barrier(team);
+    const uint32_t length = at->length[list];
+    cp_barrier(team);
+    return length;
 }
 
-/* Makes the groups, and the first front from the peaks that stand. False if a table is too small. */
-CP_DEVICE bool split_start(const topo_split *self, cp_event event, cp_team team, const split_views *at) {
-    const uint32_t parents = cp_rows(event, self->clusters);
-    const cp_groups groups = cp_groups_write(event, self->build.groups);
-    if (!cp_set_rows(event, self->build.groups, parents + at->peaks.rows) ||
-        !cp_set_rows(event, self->fronts, at->peaks.rows))
-        return false;
-    CP_FOR (team, group, parents + at->peaks.rows) {
-        groups.size[group] = 0;
-        groups.seed[group] = group < parents ? 0 : cp_row_cell(at->finder, at->peaks.row[group - parents]);
+/* The places of the rows of CP_FOR_LINKED_ROWS, with `own` for those outside the parent, and their states. */
+CP_DEVICE void split_look(const split_parent *at, const uint32_t rows[CP_AT_ONCE], uint32_t own,
+                          uint32_t places[CP_AT_ONCE], uint32_t states[CP_AT_ONCE]) {
+    split_read_marks(at->finder, at->marks, rows, places);
+    CP_UNROLL
+    for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+        const uint32_t place = split_place(places[k], at->first);
+        places[k] = cp_either(place < at->size, place, own);
+        states[k] = cp_peek(&at->state[places[k]]);
     }
-    CP_FOR (team, peak, at->peaks.rows) {
-        const uint32_t row = at->peaks.row[peak], parent = at->peaks.parent[peak];
-        const bool stands = at->peaks.stands[peak];
-        at->fronts.row[peak] = row;
-        at->fronts.peak[peak] = stands ? peak : CP_NONE;
-        at->states[row] = stands ? STATE_JOINED | (peak + 1) : STATE_FREE | parent;
-        cp_atomic_add(&at->parents.taken[parent], stands);
-    }
-    return true;
 }
 
-/* The front claims the free cells that it links to, and lists them. One that two clusters claim is marked as shared. */
-CP_DEVICE void split_claim(const topo_split *self, cp_event event, cp_team team, const split_views *at, uint32_t begin,
-                           uint32_t end) {
+/* Numbers the maxima, and makes them the first front. `given` may be the states themselves. */
+CP_DEVICE uint32_t split_start(cp_team team, const split_parent *at, const uint32_t *given) {
+    cp_barrier(team);
+    CP_FOR_RANKS (team, list, LENGTHS)
+        at->length[list] = 0;
+    cp_barrier(team);
+    CP_FOR_RANKS (team, i, at->size) {
+        uint32_t state = given[i];
+        if (!CP_SERIAL)
+            CP_PREFETCH(&at->cell[i]);
+        if (state != STATE_FREE) {
+            state |= cp_atomic_add(&at->length[LENGTH_QUEUE], 1);
+            at->queue[state & STATE_NUMBER] = i;
+            at->note[2 * (size_t)i + 1] = 0;
+        }
+        at->state[i] = state;
+    }
+    return split_length(team, at, LENGTH_QUEUE);
+}
+
+/* Gives a member the state `claim` if it is free, and returns the state that it had. */
+CP_DEVICE uint32_t split_take(const split_parent *at, uint32_t place, uint32_t seen, uint32_t claim) {
+    return CP_SERIAL || seen == STATE_FREE ? cp_atomic_cas(&at->state[place], STATE_FREE, claim) : seen;
+}
+
+/* Puts on the border those members that were `found` with the claim of another cluster. */
+CP_DEVICE void split_contest(const split_parent *at, const uint32_t places[CP_AT_ONCE],
+                             const uint32_t found[CP_AT_ONCE], uint32_t claim) {
+    CP_UNROLL
+    for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+        if ((found[k] ^ claim) - 1 < STATE_NUMBER &&
+            cp_atomic_exchange(&at->state[places[k]], STATE_CONTESTED) != STATE_CONTESTED)
+            at->border[cp_atomic_add(&at->length[LENGTH_BORDER], 1)] = places[k];
+}
+
+/* The queue's joined members from `begin` to `end` claim the free ones that they link to, and queue them. One that two
+ * clusters claim goes on the border too. `kind` is STATE_JOINED where the parent has only one maximum. */
+CP_DEVICE void split_claim(const topo_split *self, cp_team team, const split_parent *at, uint32_t begin, uint32_t end,
+                           uint32_t kind) {
     const cp_links links = self->links;
-    const cp_team lanes = cp_spread(team, CP_LINK_LANES);
-    cp_list list = cp_list_open(event, self->fronts);
+    const cp_team lanes = topo_link_lanes(team, end - begin);
+    uint32_t next = end;
     CP_FOR_TEAMS (lanes, i, end - begin) {
-        const uint32_t *const row_at = at->fronts.row + begin + i;
-        const uint32_t peak = at->fronts.peak[begin + i], cell = cp_row_cell(at->finder, *row_at);
-        if (CP_SERIAL && begin + i + 16 < end)
-            cp_prefetch_front(links, at->finder, row_at, at->states);
-        if (peak == CP_NONE)
-            continue;
-        const uint32_t parent = at->peaks.parent[peak], vacant = STATE_FREE | parent, claim = STATE_CLAIMED | peak;
-        if (end - begin > lanes.count && !split_has_free_cells(at, parent))
+        const uint32_t own = at->queue[begin + i], state = cp_peek(&at->state[own]), cell = at->cell[own];
+        const uint32_t claim = kind | (state & STATE_NUMBER);
+        if (kind == STATE_JOINED && (CP_SERIAL ? next : cp_load(&at->length[LENGTH_QUEUE])) == at->size)
+            break;
+        if ((state & STATE_KIND) != STATE_JOINED)
             continue;
         CP_FOR_LINKED_ROWS (lanes, links, at->finder, cell, rows) {
-            uint32_t state[CP_AT_ONCE], won = 0, place;
+            uint32_t places[CP_AT_ONCE], found[CP_AT_ONCE];
             if (CP_SERIAL && !cp_is_row(at->finder, rows[0]))
                 continue;
-            split_read_states(at->finder, at->states, rows, state);
+            split_look(at, rows, own, places, found);
+            uint32_t won = 0, rivals = 0;
             CP_UNROLL
             for (uint32_t k = 0; k < CP_AT_ONCE; k++)
-                if (CP_SERIAL || state[k] == vacant)
-                    state[k] = cp_atomic_cas(&at->states[rows[k]], vacant, claim);
-            CP_UNROLL
-            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
-                won |= (uint32_t)(state[k] == vacant) << k;
-            cp_list_book(&list, won, CP_AT_ONCE);
+                found[k] = split_take(at, places[k], found[k], claim);
             CP_UNROLL
             for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
-                if (cp_list_put(&list, k, won >> k & 1, &place))
-                    at->fronts.row[place] = rows[k];
-                const bool rival = (state[k] ^ claim) - 1 < STATE_NUMBER;
-                if (__builtin_expect(rival, 0) && at->peaks.parent[state[k] & STATE_NUMBER] == parent)
-                    cp_store(&at->states[rows[k]], state[k] | STATE_SHARED);
+                won += found[k] == STATE_FREE;
+                rivals |= (found[k] ^ claim) - 1 < STATE_NUMBER;
             }
+            if (!CP_SERIAL && won)
+                next = cp_atomic_add(&at->length[LENGTH_QUEUE], won);
+            CP_UNROLL
+            for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+                if (CP_SERIAL || found[k] == STATE_FREE)
+                    at->queue[next] = places[k];
+                next += found[k] == STATE_FREE;
+            }
+            if (__builtin_expect(rivals, 0))
+                split_contest(at, places, found, claim);
         }
     }
-    cp_list_close(&list);
+    if (CP_SERIAL)
+        at->length[LENGTH_QUEUE] = next;
 }
 
-/* Of the cells from `begin` to `end` of the front list that link to a row: the peak of the best, and the peak of the
- * best in another cluster. One team shares the links. */
-CP_DEVICE void split_rank_claims(const topo_split *self, cp_team team, const split_views *at, uint32_t row,
-                                 uint32_t parent, uint32_t begin, uint32_t end, uint32_t peak[2]) {
-    const uint32_t cell = cp_row_cell(at->finder, row);
+/* A few lanes give a contested member the cluster of the best front cell that links to it, and note that of the best in
+ * another cluster. */
+CP_DEVICE void split_rank_claims(const topo_split *self, cp_team lanes, const split_parent *at, uint32_t own,
+                                 bool idle) {
+    const uint32_t cell = at->cell[own];
+    const uint32_t round = self->share_border_cells ? at->note[2 * (size_t)own + 1] : CP_NONE;
     uint64_t rank[2] = {0, 0};
-    peak[0] = peak[1] = 0;
-    CP_FOR_LINKED_ROWS (team, self->reverse_links, at->finder, cell, rows) {
-        uint32_t its[CP_AT_ONCE];
-        uint64_t keys[CP_AT_ONCE];
-        split_read_states(at->finder, at->states, rows, its);
+    uint32_t peak[2] = {0, 0};
+    CP_FOR_LINKED_ROWS (lanes, self->reverse_links, at->finder, cell, rows) {
+        uint32_t places[CP_AT_ONCE], found[CP_AT_ONCE], rounds[CP_AT_ONCE];
+        float energy[CP_AT_ONCE];
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+            energy[k] = cp_is_row(at->finder, rows[k]) ? at->energy[rows[k]] : 0;
+        split_look(at, rows, own, places, found);
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++)
+            rounds[k] =
+                CP_SERIAL || (found[k] & STATE_KIND) == STATE_JOINED ? at->note[2 * (size_t)places[k] + 1] : round;
         CP_UNROLL
         for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
-            const bool in_front = its[k] - 1 - begin < end - begin;
-            keys[k] = in_front ? cp_rank_key(at->energy[rows[k]], rows[k]) : 0;
-            its[k] = in_front ? at->fronts.peak[its[k] - 1] : CP_NONE;
-        }
-        CP_UNROLL
-        for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
-            const uint64_t key = its[k] != CP_NONE && at->peaks.parent[its[k]] == parent ? keys[k] : 0;
-            if (its[k] != peak[0] && key > rank[1]) {
+            const bool in_front = ((found[k] & STATE_KIND) == STATE_JOINED) & (rounds[k] < round);
+            const uint32_t its = found[k] & STATE_NUMBER;
+            const uint64_t key = in_front ? cp_rank_key(energy[k], rows[k]) : 0;
+            if (its != peak[0] && key > rank[1]) {
                 rank[1] = key > rank[0] ? rank[0] : key;
-                peak[1] = key > rank[0] ? peak[0] : its[k];
+                peak[1] = key > rank[0] ? peak[0] : its;
             }
-            peak[0] = key > rank[0] ? its[k] : peak[0];
+            peak[0] = key > rank[0] ? its : peak[0];
             rank[0] = key > rank[0] ? key : rank[0];
         }
     }
-    const uint32_t best = cp_team_max(team, rank[0] == cp_team_max64(team, rank[0]) ? peak[0] : 0);
+    const uint32_t best = cp_team_max(lanes, rank[0] == cp_team_max64(lanes, rank[0]) ? peak[0] : 0);
     const uint64_t second = peak[0] != best ? rank[0] : rank[1];
-    peak[1] = cp_team_max(team, second == cp_team_max64(team, second) ? (peak[0] != best ? peak[0] : peak[1]) : 0);
-    peak[0] = best;
-}
-
-/* Settles the cells from `end` to `reached` of the front list, which the cells from `begin` to `end` have claimed. */
-CP_DEVICE void split_settle(const topo_split *self, cp_event event, cp_team team, const split_views *at, uint32_t begin,
-                            uint32_t end, uint32_t reached) {
-    cp_list list = cp_list_open(event, self->shared);
-    CP_FOR (cp_spread(team, 32), i, reached - end) {
-        const uint32_t row = at->fronts.row[end + i], state = cp_peek(&at->states[row]);
-        const uint32_t parent = at->peaks.parent[state & STATE_NUMBER];
-        uint32_t peak[2] = {state & STATE_NUMBER, 0}, settled = STATE_JOINED | (end + i + 1), place;
-        cp_atomic_add(&at->parents.taken[parent], 1);
-        if ((state & STATE_KIND) == STATE_SHARED) {
-            if (!self->share_border_cells) {
-                split_rank_claims(self, cp_split(team, 1), at, row, parent, begin, end, peak);
-            } else if (cp_list_take(&list, true, &place)) {
-                at->shared.row[place] = row;
-                at->shared.front[2 * (size_t)place] = begin;
-                at->shared.front[2 * (size_t)place + 1] = end;
-                at->shared.parent[place] = parent;
-                settled = STATE_SHARED | place;
-                peak[0] = CP_NONE;
-            }
-        }
-        at->fronts.peak[end + i] = peak[0];
-        cp_store(&at->states[row], settled);
-    }
-    cp_list_close(&list);
-}
-
-/* Gives the cells that became shared while regrowing their two clusters. */
-CP_DEVICE void split_pair_up(const topo_split *self, cp_team team, const split_views *at, uint32_t count) {
-    const cp_team lanes = cp_in_step(cp_spread(team, CP_LINK_LANES));
-    CP_FOR_TEAMS_IN_STEP (lanes, item, count) {
-        const uint32_t i = item < count ? item : count - 1;
-        const uint32_t *const front = at->shared.front + 2 * (size_t)i;
-        uint32_t *const pair = at->shared.peak + 2 * (size_t)i, peak[2];
-        if (CP_SERIAL && i + 16 < count)
-            cp_prefetch_front(self->reverse_links, at->finder, at->shared.row + i, at->states);
-        split_rank_claims(self, lanes, at, at->shared.row[i], at->shared.parent[i], front[0], front[1], peak);
-
-        if (lanes.rank == 0 && item < count) {
-            pair[0] = peak[0];
-            pair[1] = peak[1];
-        }
+    const uint32_t other =
+        cp_team_max(lanes, second == cp_team_max64(lanes, second) ? (peak[0] != best ? peak[0] : peak[1]) : 0);
+    if (lanes.rank == 0 && !idle) {
+        cp_store(&at->state[own], (self->share_border_cells ? STATE_SHARED : STATE_CONTESTED) | best);
+        at->note[2 * (size_t)own] = other;
     }
 }
 
-/* Whether shared cell `a` comes before `b` in the front of its parent: it was shared sooner, or else ranks higher. */
-CP_DEVICE bool split_spreads_first(const split_views *at, size_t a, size_t b, uint32_t parent) {
-    const uint32_t round_a = at->shared.front[2 * a], round_b = at->shared.front[2 * b];
-    const uint32_t row_a = at->shared.row[a], row_b = at->shared.row[b];
-    const bool higher = cp_rank_key(at->energy[row_a], row_a) > cp_rank_key(at->energy[row_b], row_b);
-    return (at->shared.parent[b] == parent) & (round_a != round_b ? round_a < round_b : higher);
+/* Ends a round for the members of a list from `begin` to `end`: they note the `round`, the contested ones become
+ * `contested`, and the others join. */
+CP_DEVICE void split_settle(cp_team team, const split_parent *at, const uint32_t *list, uint32_t begin, uint32_t end,
+                            uint32_t contested, uint32_t round) {
+    CP_FOR_RANKS (team, i, end - begin) {
+        const uint32_t own = list[begin + i], state = at->state[own];
+        at->state[own] = (state & STATE_NUMBER) | (state >= STATE_CONTESTED ? contested : STATE_JOINED);
+        at->note[2 * (size_t)own + 1] = round;
+    }
+    cp_barrier(team);
 }
 
-/* The shared cells from `begin` to `end` claim the free cells that they link to, and list them. */
-CP_DEVICE void split_spread(const topo_split *self, cp_event event, cp_team team, const split_views *at, uint32_t begin,
+/* The border's members from `begin` to `end` contest the free ones that they link to, and add them to it. */
+CP_DEVICE void split_spread(const topo_split *self, cp_team team, const split_parent *at, uint32_t begin,
                             uint32_t end) {
-    const cp_team lanes = cp_spread(team, CP_LINK_LANES);
-    cp_list list = cp_list_open(event, self->shared);
+    const cp_team lanes = topo_link_lanes(team, end - begin);
     CP_FOR_TEAMS (lanes, i, end - begin) {
-        const uint32_t own = begin + i, parent = at->shared.parent[own];
-        const uint32_t cell = cp_row_cell(at->finder, at->shared.row[own]);
-        if (end - begin > lanes.count && !split_has_free_cells(at, parent))
-            continue;
+        const uint32_t own = at->border[begin + i], cell = at->cell[own];
         CP_FOR_LINKED_ROWS (lanes, self->links, at->finder, cell, rows) {
-            uint32_t state[CP_AT_ONCE], won = 0, place;
-            split_read_states(at->finder, at->states, rows, state);
+            uint32_t places[CP_AT_ONCE], found[CP_AT_ONCE];
+            split_look(at, rows, own, places, found);
             CP_UNROLL
             for (uint32_t k = 0; k < CP_AT_ONCE; k++)
-                if (state[k] == (STATE_FREE | parent))
-                    state[k] = cp_atomic_cas(&at->states[rows[k]], state[k], STATE_CLAIMED | own);
-            CP_UNROLL
-            for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
-                won |= (uint32_t)(state[k] == (STATE_FREE | parent)) << k;
-                while ((state[k] & STATE_KIND) == STATE_CLAIMED &&
-                       split_spreads_first(at, own, state[k] & STATE_NUMBER, parent) &&
-                       !cp_replace(&at->states[rows[k]], &state[k], STATE_CLAIMED | own)) {
-                }
-            }
-            cp_list_book(&list, won, CP_AT_ONCE);
-            CP_UNROLL
-            for (uint32_t k = 0; k < CP_AT_ONCE; k++)
-                if (cp_list_put(&list, k, won >> k & 1, &place))
-                    at->shared.row[place] = rows[k];
+                if (found[k] == STATE_FREE && split_take(at, places[k], STATE_FREE, STATE_CONTESTED) == STATE_FREE)
+                    at->border[cp_atomic_add(&at->length[LENGTH_BORDER], 1)] = places[k];
         }
     }
-    cp_list_close(&list);
 }
 
-/* The newly listed shared cells take the clusters of the cell that claimed them. */
-CP_DEVICE void split_inherit(cp_team team, const split_views *at, uint32_t begin, uint32_t end) {
-    CP_FOR (team, i, end - begin) {
-        const size_t own = begin + i, row = at->shared.row[own], from = at->states[row] & STATE_NUMBER;
-        const uint32_t a = at->shared.peak[2 * from], b = at->shared.peak[2 * from + 1],
-                       parent = at->shared.parent[from];
-        at->shared.parent[own] = parent;
-        at->shared.peak[2 * own] = a;
-        at->shared.peak[2 * own + 1] = b;
-        at->shared.front[2 * own] = 0;
-        at->states[row] = STATE_SHARED | (uint32_t)own;
-        cp_atomic_add(&at->parents.taken[parent], 1);
+/* A few lanes give a contested member the clusters of the first shared cell that links to it: the one that was shared
+ * soonest, and of those the best. */
+CP_DEVICE void split_inherit(const topo_split *self, cp_team lanes, const split_parent *at, uint32_t own, bool idle) {
+    const uint32_t cell = at->cell[own];
+    uint32_t sooner = 0, from = own;
+    uint64_t rank = 0;
+    CP_FOR_LINKED_ROWS (lanes, self->reverse_links, at->finder, cell, rows) {
+        uint32_t places[CP_AT_ONCE], found[CP_AT_ONCE];
+        split_look(at, rows, own, places, found);
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_AT_ONCE; k++) {
+            if ((found[k] & STATE_KIND) != STATE_SHARED)
+                continue;
+            const uint32_t early = ~at->note[2 * (size_t)places[k] + 1];
+            const uint64_t key = cp_rank_key(at->energy[rows[k]], rows[k]);
+            if (early > sooner || (early == sooner && key > rank)) {
+                sooner = early;
+                rank = key;
+                from = places[k];
+            }
+        }
+    }
+    rank = sooner == cp_team_max(lanes, sooner) ? rank : 0;
+    from = cp_team_max(lanes, rank == cp_team_max64(lanes, rank) ? from : 0);
+    if (lanes.rank == 0 && !idle) {
+        cp_store(&at->state[own], STATE_CONTESTED | (at->state[from] & STATE_NUMBER));
+        at->note[2 * (size_t)own] = at->note[2 * (size_t)from];
     }
 }
 
-CP_DEVICE void split_rounds(const topo_split *self, cp_event event, cp_team team, cp_cell_finder finder) {
-    const split_views views = {finder,
-                               cp_cells_read(event, self->build.cells.table).energy,
-                               split_states_write(event, self->states).state,
-                               split_parents_write(event, self->parents),
-                               split_peaks_write(event, self->peaks),
-                               split_fronts_write(event, self->fronts),
-                               split_shared_write(event, self->shared)};
-    if (!split_start(self, event, team, &views))
-        return;
-    cp_event_barrier(team);
-    cp_team crew = team;
-    for (uint32_t begin = 0, end = views.peaks.rows, reached; begin < end; begin = end, end = reached) {
-        if (begin && end - begin <= CP_SMALL_FRONT && !cp_go_alone(&crew))
-            break;
-        split_claim(self, event, crew, &views, begin, end);
-        cp_event_barrier(crew);
-        if ((reached = cp_list_rows(event, self->fronts)) == CP_NONE)
-            break;
-        split_settle(self, event, crew, &views, begin, end, reached);
-        cp_event_barrier(crew);
+/* Decides on the border's members from `begin` to `end`. */
+CP_DEVICE void split_decide(const topo_split *self, cp_team team, const split_parent *at, uint32_t begin, uint32_t end,
+                            bool spreading) {
+    const cp_team lanes = cp_in_step(cp_split(team, CP_LINK_LANES));
+    CP_FOR_TEAMS_IN_STEP (lanes, i, end - begin) {
+        const bool idle = i >= end - begin;
+        const uint32_t own = at->border[begin + (idle ? 0 : i)];
+        if (spreading)
+            split_inherit(self, lanes, at, own, idle);
+        else
+            split_rank_claims(self, lanes, at, own, idle);
     }
-    cp_event_barrier(team);
-    const uint32_t border = cp_list_rows(event, self->shared);
-    if (border == CP_NONE || cp_list_rows(event, self->fronts) == CP_NONE)
-        return;
-    split_pair_up(self, team, &views, border);
-    cp_event_barrier(team);
-    for (uint32_t begin = 0, end = border, reached; begin < end; begin = end, end = reached) {
-        if (end - begin <= CP_SMALL_FRONT && !cp_go_alone(&team))
-            return;
-        split_spread(self, event, team, &views, begin, end);
-        cp_event_barrier(team);
-        if ((reached = cp_list_rows(event, self->shared)) == CP_NONE)
-            return;
-        split_inherit(team, &views, end, reached);
-        cp_event_barrier(team);
+    cp_barrier(team);
+}
+
+/* Starts fetching what the rounds will read. */
+CP_DEVICE void split_prefetch(const topo_split *self, cp_team team, const split_parent *at) {
+    CP_FOR_RANKS (team, i, at->size) {
+        const uint32_t cell = at->cell[i];
+        CP_PREFETCH(&at->marks[at->finder.identity ? cell : 0]);
+        CP_PREFETCH(&self->links.span[cell]);
     }
 }
 
-/* Afterwards each member's state is joined, shared or still free. */
-CP_JOINT_KERNEL(split_regrow, topo_split) {
-    CP_WITH_FINDER(finder, cp_find_cells(event, self->build.cells), split_rounds(self, event, team, finder));
+/* Afterwards each member is joined, shared or still free, and the queue starts with the maxima. The team is the only
+ * one of its kind: its index is 0 and its count 1. */
+CP_DEVICE split_outcome split_rounds(const topo_split *self, cp_team team, const split_parent *at,
+                                     const uint32_t *given) {
+    const uint32_t maxima = split_start(team, at, given);
+    uint32_t begin = 0, end = maxima, border = 0;
+    if (maxima)
+        split_prefetch(self, team, at);
+    while (begin < end && end < at->size) {
+        split_claim(self, team, at, begin, end, maxima == 1 ? STATE_JOINED : STATE_CLAIMED);
+        begin = end;
+        cp_barrier(team);
+        end = at->length[LENGTH_QUEUE];
+        const uint32_t decided = border;
+        border = at->length[LENGTH_BORDER];
+        if (!self->share_border_cells)
+            split_decide(self, team, at, decided, border, false);
+        split_settle(team, at, at->queue, maxima == 1 ? end : begin, end,
+                     self->share_border_cells ? STATE_SHARED : STATE_JOINED, begin);
+    }
+    split_outcome outcome = {maxima, self->share_border_cells ? border : 0, at->size - end};
+    if (outcome.shared) /* they do not grow, so their clusters could wait */
+        split_decide(self, team, at, 0, border, false);
+    for (begin = 0; begin < outcome.shared && outcome.free;) {
+        split_spread(self, team, at, begin, outcome.shared);
+        begin = outcome.shared;
+        outcome.shared = split_length(team, at, LENGTH_BORDER);
+        outcome.free -= outcome.shared - begin;
+        split_decide(self, team, at, begin, outcome.shared, true);
+        split_settle(team, at, at->border, begin, outcome.shared, STATE_SHARED, 0);
+    }
+    return outcome;
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* The module topo_split: splits clusters around their local maxima, as ATLAS does. */
+#include "topo/split_groups.h"
 #include "topo/split_maxima.h"
-#include "topo/split_regrow.h"
 #include "topo/split_weights.h"
 
 static const cp_param params[] = {
@@ -17,12 +17,12 @@ static const cp_param params[] = {
 
 static const cp_port ports[] = {CP_CLUSTERS_INPUT(topo_split),
                                 CP_CLUSTER_STAGES_PORTS(topo_split),
-                                CP_SCRATCH(topo_split, states, split_states),
+                                CP_SCRATCH(topo_split, marks, split_marks),
+                                CP_SCRATCH(topo_split, work, split_work),
                                 CP_SCRATCH(topo_split, parents, split_parents),
                                 CP_SCRATCH(topo_split, high, split_high),
-                                CP_SCRATCH(topo_split, peaks, split_peaks),
-                                CP_SCRATCH(topo_split, fronts, split_fronts),
-                                CP_SCRATCH(topo_split, shared, split_shared),
+                                CP_SCRATCH(topo_split, candidates, split_candidates),
+                                CP_SCRATCH(topo_split, parts, split_parts),
                                 CP_SCRATCH(topo_split, pool, cp_pool),
                                 CP_PORTS_END};
 
@@ -33,6 +33,7 @@ static const char *const errors[] = {"cell {} is in a cluster but has no hit",
 static int configure(void *state, cp_context *context) {
     topo_split *const self = (topo_split *)state;
     self->build.order_by = self->order_by;
+    cp_drop_column(context, self->build.entries, CP_COLUMN(cp_entries, group));
     return cp_get_geometry(context) ? CP_OK : CP_BAD_JOB;
 }
 
@@ -76,16 +77,13 @@ static int setup(void *state, cp_context *context) {
 static int size(const void *state, cp_context *context) {
     const topo_split *const self = (const topo_split *)state;
     const uint32_t members = cp_capacity(context, self->members), parents = cp_capacity(context, self->clusters);
-    const uint32_t peaks = cp_reserve(context, self->peaks, cp_guess_rows(members, 32));
-    cp_reserve(context, self->states, cp_capacity(context, self->build.cells.table));
+    cp_reserve(context, self->marks, cp_capacity(context, self->build.cells.table));
+    cp_reserve(context, self->work, (uint64_t)members + 1);
     cp_reserve(context, self->parents, (uint64_t)parents + 1);
     cp_reserve(context, self->high, cp_guess_rows(members, 8));
-    cp_reserve(context, self->fronts, members);
-    cp_reserve(context, self->shared, cp_guess_rows(members, 12));
+    cp_reserve(context, self->candidates, cp_guess_rows(members, 32));
     cp_reserve(context, self->pool, 0);
-    cp_reserve(context, self->build.members, cp_reserve(context, self->build.entries, members));
-    cp_reserve(context, self->build.groups, (uint64_t)parents + peaks);
-    cp_reserve(context, self->build.clusters, parents);
+    cp_reserve(context, self->parts, cp_size_stages(context, &self->build, members, parents));
     return CP_OK;
 }
 
@@ -96,14 +94,11 @@ static int produce(const void *state, cp_context *context) {
     CP_LAUNCH(context, split_mark, self, members / 2);
     CP_LAUNCH(context, split_list_peaks, self, CP_LINK_LANES * (uint64_t)cp_capacity(context, self->high));
     if (self->secondary_samplings.entries)
-        CP_LAUNCH(context, split_test_columns, self, 32 * (uint64_t)cp_capacity(context, self->peaks));
+        CP_LAUNCH(context, split_test_columns, self, 32 * (uint64_t)cp_capacity(context, self->candidates));
     if (self->inward_links.span)
-        CP_LAUNCH(context, split_walk_columns, self, 64 * (uint64_t)cp_capacity(context, self->peaks));
-    CP_LAUNCH(context, split_regrow, self, members);
-    CP_LAUNCH(context, split_collect, self, members);
-    CP_LAUNCH(context, cp_gather_groups, &self->build, members);
+        CP_LAUNCH(context, split_walk_columns, self, 64 * (uint64_t)cp_capacity(context, self->candidates));
+    CP_LAUNCH(context, split_regrow, self, 32 * (uint64_t)cp_capacity(context, self->clusters));
     CP_LAUNCH(context, split_centre_groups, self, cp_group_threads(context, &self->build));
-    CP_LAUNCH(context, split_weigh, self, cp_capacity(context, self->shared));
     CP_LAUNCH(context, split_measure_groups, self, cp_group_threads(context, &self->build));
     cp_launch_output_stages(context, &self->build);
     return CP_OK;

@@ -102,7 +102,7 @@ def test_a_snake_grows_from_one_end_and_splits_between_both(chain, length):
 
 
 @pytest.mark.parametrize(
-    "middles", [(8, 32, 64, 80, 160, 256), pytest.param((512, 1024, 2048, 6000), marks=pytest.mark.slow)]
+    "middles", [(8, 32, 64, 80, 160, 175, 256), pytest.param((512, 1024, 2048, 5631, 11262), marks=pytest.mark.slow)]
 )
 def test_cluster_sizes_around_those_at_which_kernels_change_method(chain, middles):
     rng, events = np.random.default_rng(5), []
