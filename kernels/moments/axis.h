@@ -175,7 +175,7 @@ CP_KERNEL_AS(moments_finish, moments_state, CP_SHAPE_WIDE, 32, 0) {
 }
 
 /* A few lanes for each cluster: center_lambda. */
-CP_KERNEL_AS(moments_depth, moments_state, CP_SHAPE_WIDE, 128, 0) {
+CP_DEVICE void moments_depths(const moments_state *self, cp_event event, cp_team team) {
     const moment_sums_const sums = moment_sums_read(event, self->sums);
     const cp_team lanes = cp_split(team, 8);
     const size_t stride = sums.capacity, count = cp_rows(event, self->clusters);
@@ -196,6 +196,10 @@ CP_KERNEL_AS(moments_depth, moments_state, CP_SHAPE_WIDE, 128, 0) {
             moment_put(moment_columns_write(event, self->columns).center_lambda, cluster,
                        front_distance(&front, nearest.point, sums.centre + 3 * (size_t)cluster, a));
     }
+}
+
+CP_KERNEL_AS(moments_depth, moments_state, CP_SHAPE_WIDE, 128, 0) {
+    moments_depths(self, event, team);
 }
 
 #endif

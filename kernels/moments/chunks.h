@@ -26,17 +26,27 @@ CP_KERNEL(moments_index, moments_state) {
             cp_raise(event, MOMENTS_NO_HIT, members.cell[m]);
 }
 
-/* A thread for each member: a row's owner is its member of the largest weight, and of equals the first. */
+/* A row's owner is its member of the largest weight, and of equals the first. */
 CP_DEVICE void moments_claim_rows(const moments_state *self, cp_event event, cp_team team) {
     const cp_members_const members = cp_members_read(event, self->members);
     const cp_cell_finder finder = cp_find_cells(event, self->cells);
     uint32_t *const owners = moment_owners_write(event, self->owners).member;
-    CP_FOR (team, m, members.rows) {
-        uint32_t *const owner = &owners[cp_cell_row(finder, members.cell[m])];
-        uint32_t seen = CP_SERIAL ? *owner : CP_NONE;
-        while ((seen == CP_NONE || members.weight[m] > members.weight[seen] ||
-                (members.weight[m] == members.weight[seen] && m < seen)) &&
-               !cp_replace(owner, &seen, m)) {
+    CP_FOR_TILES (team, tile, members.rows) {
+        uint32_t row[CP_TILE], seen[CP_TILE];
+        CP_FOR_TILE (tile, k, m)
+            row[k] = members.cell[m];
+        CP_FOR_TILE (tile, k, m)
+            row[k] = cp_cell_row(finder, row[k]);
+        CP_FOR_TILE (tile, k, m)
+            seen[k] = cp_atomic_cas(&owners[row[k]], CP_NONE, (uint32_t)m);
+        CP_FOR_TILE (tile, k, m) {
+            if (CP_SERIAL && seen[k] != CP_NONE)
+                seen[k] = owners[row[k]];
+            while (seen[k] != CP_NONE &&
+                   (members.weight[m] > members.weight[seen[k]] ||
+                    (members.weight[m] == members.weight[seen[k]] && m < seen[k])) &&
+                   !cp_replace(&owners[row[k]], &seen[k], (uint32_t)m)) {
+            }
         }
     }
 }

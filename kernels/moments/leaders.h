@@ -37,7 +37,7 @@ CP_DEVICE moment_leaders chunk_leaders(cp_team team, const chunk_items *items, u
     uint64_t significance[CHUNK_ITEMS];
     CHUNK_FOR_ITEMS (j, count) {
         const double sigma = (double)items->sigma[j];
-        significance[j] = cp_double_bits((sigma > 0 ? items->e[j] : 0) / (sigma > 0 ? sigma : 1) + 0.0);
+        significance[j] = cp_double_bits(moment_quotient(sigma > 0 ? items->e[j] : 0, sigma > 0 ? sigma : 1) + 0.0);
     }
     if (CP_SERIAL)
         return chunk_leaders_alone(items, significance, count);

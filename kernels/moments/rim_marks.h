@@ -1,5 +1,5 @@
-/* The rim for an event that has one thread: a mark for each cell of the detector costs less than a set, unless the
- * event is very sparse. */
+/* The rim for an event that has one thread: a mark for each cell of the detector costs less than a hash table, unless
+ * the event is very sparse. */
 #ifndef CP_MOMENTS_RIM_MARKS_H
 #define CP_MOMENTS_RIM_MARKS_H
 
@@ -10,7 +10,7 @@
 enum { RIM_KINDS = 512, RIM_SPARSEST = 64 };
 
 typedef struct rim_marks {
-    uint32_t *cell; /* NULL where the set is used */
+    uint32_t *cell; /* NULL where the hash table is used */
     uint32_t *met;  /* the marks of the rim */
     size_t count;
 } rim_marks;
@@ -77,10 +77,11 @@ CP_DEVICE rim_marks rim_list(const moments_state *self, const moment_members *of
 }
 
 CP_DEVICE void rim_count_marks(rim_marks marks, uint32_t base, layer_tallies *tallies) {
+    memset(tallies->around, 0, sizeof tallies->around);
     for (size_t i = 0; i < marks.count; i++) {
         const size_t kind = marks.met[i] % RIM_KINDS - 2 * base;
         if (kind < 2 * LAYER_WINDOW)
-            tallies->around[1 + kind % 2][kind / 2]++;
+            tallies->around[kind % 2][kind / 2]++;
     }
 }
 

@@ -177,8 +177,15 @@ CP_DEVICE void moment_put(float *column, uint32_t cluster, double value) {
         column[cluster] = (float)value;
 }
 
+/* above / below, for a normal divisor. A GPU takes ten times as long over it if `above` is 0, so that is avoided. */
+CP_DEVICE double moment_quotient(double above, double below) {
+    if (CP_SERIAL)
+        return above / below;
+    return (above + (above == 0 ? 1 : 0)) / below * (above == 0 ? above : 1);
+}
+
 CP_DEVICE double moment_ratio(double above, double below) {
-    return below != 0 ? above / below : 0;
+    return below != 0 ? moment_quotient(above, below) : 0;
 }
 
 /* cp_max(energy, 0), without the branch that the CPU would mispredict for every other member. */

@@ -48,7 +48,7 @@ CP_DEVICE void chunk_add(double (*sum)[CHUNK_LANES], uint32_t l, const chunk_ite
     const double e = cp_max(items->e[j], 0), sigma = (double)items->sigma[j], volume = (double)items->volume[j];
     const double x[3] = {(double)items->x[j], (double)items->y[j], (double)items->z[j]};
     const double d[3] = {x[0] - seed[0], x[1] - seed[1], x[2] - seed[2]};
-    const double solid = volume > 0 ? e : 0, density = solid / (volume > 0 ? volume : 1);
+    const double solid = volume > 0 ? e : 0, density = moment_quotient(solid, volume > 0 ? volume : 1);
     sum[SUM_E][l] += e;
     sum[SUM_E2][l] += e * e;
     CP_UNROLL

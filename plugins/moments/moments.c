@@ -161,19 +161,35 @@ static int size(const void *state, cp_context *context) {
     return CP_OK;
 }
 
+/* A lone event leaves most of a card idle, so these two steps then run side by side. */
+CP_KERNEL_AS(moments_depth_and_layers, moments_state, CP_SHAPE_WIDE, LAYER_THREADS, 4) {
+    cp_team part = team;
+    const uint32_t sounding = team.count / 4;
+    part.count = team.index < sounding ? sounding : team.count - sounding;
+    part.index -= team.index < sounding ? 0 : sounding;
+    if (team.index < sounding || !sounding)
+        moments_depths(self, event, part);
+    if (team.index >= sounding)
+        moments_layers_body(self, event, part);
+}
+
 static int produce(const void *state, cp_context *context) {
     const moments_state *const self = (const moments_state *)state;
     const uint64_t clusters = cp_capacity(context, self->clusters);
     const uint32_t members = cp_capacity(context, self->members);
     CP_LAUNCH(context, moments_index, self, members / 2 + cp_capacity(context, self->owners) / 16);
-    CP_LAUNCH(context, moments_plan, self, members);
+    CP_LAUNCH(context, moments_plan, self, members / 2);
     CP_LAUNCH(context, moments_sum, self, CHUNK_THREADS * (uint64_t)cp_capacity(context, self->chunks));
     CP_LAUNCH(context, moments_add_chunks, self, 16 * clusters);
     CP_LAUNCH(context, moments_finish, self, clusters);
-    if (self->fronts.count)
-        CP_LAUNCH(context, moments_depth, self, 8 * clusters);
     if (self->wants_positions)
         CP_LAUNCH(context, moments_locate, self, 32 * clusters);
+    if (!CP_SERIAL && cp_batch_events(context) == 1 && self->fronts.count && self->wants_layers) {
+        CP_LAUNCH(context, moments_depth_and_layers, self, 43 * clusters);
+        return CP_OK;
+    }
+    if (self->fronts.count)
+        CP_LAUNCH(context, moments_depth, self, 8 * clusters);
     if (self->wants_layers)
         CP_LAUNCH(context, moments_layers, self, 32 * clusters);
     return CP_OK;
