@@ -106,7 +106,8 @@ CP_DEVICE void split_one(const topo_split *self, cp_event event, cp_team team, c
     const uint32_t *const range = split_parents_read(event, self->parents).first + parent;
     const uint32_t first = range[0], size = range[1] - first;
     const split_work work = split_work_write(event, self->work);
-    const uint32_t most = team.size == 32 ? (uint32_t)SPLIT_WARP_PARENT : size; /* a constant for a warp */
+    uint32_t *const border = cp_members_write(event, self->build.members).cluster; /* which is written much later */
+    const uint32_t most = team.size == 32 ? (uint32_t)SPLIT_WARP_PARENT : size;    /* a constant for a warp */
     const split_parent at = {finder,
                              split_marks_read(event, self->marks).mark,
                              cp_cells_read(event, self->build.cells.table).energy,
@@ -115,7 +116,7 @@ CP_DEVICE void split_one(const topo_split *self, cp_event event, cp_team team, c
                              size,
                              most < room || size < room ? near + LENGTHS : work.state + first,
                              most < room / 2 || size < room / 2 ? near + LENGTHS + room / 2 : work.queue + first,
-                             work.border + first,
+                             border + first,
                              work.note + 2 * (size_t)first,
                              near};
     team.index = 0;

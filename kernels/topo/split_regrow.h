@@ -19,7 +19,8 @@ typedef struct split_parent {
     const float *energy;
     const uint32_t *cell;
     uint32_t first, size;
-    uint32_t *state, *queue, *border, *note;
+    uint32_t *state, *queue, *note; /* see split_work */
+    uint32_t *border;               /* the contested members, in the order in which they were reached */
     uint32_t *length;
 } split_parent;
 

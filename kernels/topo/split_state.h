@@ -26,7 +26,6 @@ CP_TABLE(split_marks, MARKS_COLUMNS)
 #define WORK_COLUMNS(X)                                                             \
     X(uint32_t, state, 1, 0, "", "before regrowing, STATE_JOINED for each maximum") \
     X(uint32_t, queue, 1, 0, "", "members in the order in which they were reached") \
-    X(uint32_t, border, 1, 0, "", "the contested ones in that order")               \
     X(uint32_t, note, 2, 0, "", "of a shared member: its second maximum, and its round")
 CP_TABLE(split_work, WORK_COLUMNS)
 
