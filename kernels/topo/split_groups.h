@@ -108,17 +108,18 @@ CP_DEVICE void split_one(const topo_split *self, cp_event event, cp_team team, c
     const split_work work = split_work_write(event, self->work);
     uint32_t *const border = cp_members_write(event, self->build.members).cluster; /* which is written much later */
     const uint32_t most = team.size == 32 ? (uint32_t)SPLIT_WARP_PARENT : size;    /* a constant for a warp */
-    const split_parent at = {finder,
-                             split_marks_read(event, self->marks).mark,
-                             cp_cells_read(event, self->build.cells.table).energy,
-                             cp_members_read(event, self->members).cell + first,
-                             first,
-                             size,
-                             most < room || size < room ? near + LENGTHS : work.state + first,
-                             most < room / 2 || size < room / 2 ? near + LENGTHS + room / 2 : work.queue + first,
-                             border + first,
-                             work.note + 2 * (size_t)first,
-                             near};
+    const split_parent at = {.finder = finder,
+                             .marks = split_marks_read(event, self->marks).mark,
+                             .energy = cp_cells_read(event, self->build.cells.table).energy,
+                             .cell = cp_members_read(event, self->members).cell + first,
+                             .first = first,
+                             .size = size,
+                             .state = most < room || size < room ? near + LENGTHS : work.state + first,
+                             .queue =
+                                 most < room / 2 || size < room / 2 ? near + LENGTHS + room / 2 : work.queue + first,
+                             .note = work.note + 2 * (size_t)first,
+                             .border = border + first,
+                             .length = near};
     team.index = 0;
     team.count = 1;
     const split_outcome outcome = split_rounds(self, team, &at, work.state + first);
