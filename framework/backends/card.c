@@ -83,28 +83,50 @@ static uint32_t columns_to_export(const cp_slot *slot) {
     return slot->input->resident.data ? 0 : slot->job->export_count;
 }
 
-static void queue_export(cp_slot *slot) {
+static cp_export export_of(const cp_slot *slot, uint32_t first, uint32_t count) {
     /* More blocks would slow the other batches' copies down, but a single event wants the whole bus. */
     const uint32_t blocks = (uint32_t)slot->job->settings.export_blocks * (slot->room == 1 ? 2 : 1);
     char *workspace = cp_slot_buffers(slot, slot->arena.data) + slot->plan->arena_bytes * slot->input->events;
-    const cp_export request = {.grid = slot->on_card.grid,
-                               .columns = slot->on_card.exports,
-                               .count = columns_to_export(slot),
-                               .blocks = blocks,
-                               .workspace = (uint64_t *)workspace,
-                               .to = slot->results.data,
-                               .directory = (const char *)slot->on_card.grid.headers,
-                               .directory_to = (char *)slot->directory.grid.headers,
-                               .directory_bytes = slot->directory.bytes - slot->directory.fixed_bytes};
+    return (cp_export){.grid = slot->on_card.grid,
+                       .columns = slot->on_card.exports,
+                       .first = first,
+                       .count = count,
+                       .blocks = blocks,
+                       .workspace = (uint64_t *)workspace,
+                       .to = slot->results.data};
+}
+
+/* A lone event's finished columns leave while `step` runs; returns how many have left. In a larger batch, an event that
+ * failed later would move the rows of the others. */
+static uint32_t export_early(cp_slot *slot, const cp_step *step, uint32_t sent) {
+    if (slot->room > 1 || slot->job->settings.debug || !columns_to_export(slot))
+        return sent;
+    uint32_t finished = 0;
+    for (const cp_field *field = slot->job->fields; field && field->maker->index < step->index; field = field->next)
+        finished += cp_is_fetched(field);
+    if (finished > sent) {
+        const cp_export request = export_of(slot, sent, finished);
+        gpu_of(slot)->export_aside(slot->queue, &request);
+    }
+    return finished;
+}
+
+static void export_rest(cp_slot *slot, uint32_t sent) {
+    cp_export request = export_of(slot, sent, columns_to_export(slot));
+    request.directory = (const char *)slot->on_card.grid.headers;
+    request.directory_to = (char *)slot->directory.grid.headers;
+    request.directory_bytes = slot->directory.bytes - slot->directory.fixed_bytes;
     gpu_of(slot)->export_batch(slot->queue, &request);
     cp_slot_mark(slot, NULL, "copy out");
 }
 
 static int queue_chain(cp_slot *slot) {
     cp_job *job = slot->job;
+    uint32_t sent = 0;
     for (cp_step *step = job->steps; step < job->steps + job->step_count && !slot->error.status; step++) {
         if (!step->module->produce)
             continue;
+        sent = export_early(slot, step, sent);
         gpu_of(slot)->push_range(step->name);
         if (step->module->flags & CP_HOST_ONLY)
             produce_on_host(slot, step);
@@ -114,8 +136,10 @@ static int queue_chain(cp_slot *slot) {
             cp_debug_check(slot, step);
         gpu_of(slot)->pop_range();
     }
+    if (sent)
+        gpu_of(slot)->join(slot->queue);
     if (!slot->error.status)
-        queue_export(slot);
+        export_rest(slot, sent);
     return slot->error.status;
 }
 

@@ -18,8 +18,8 @@ enum { SMALL_PAGE = 4096, HUGE_PAGE = 2 << 20 };
 
 struct cp_queue {
     int device;
-    cudaStream_t stream;
-    cudaEvent_t done;
+    cudaStream_t stream, aside; /* the second is made on first use */
+    cudaEvent_t done, meeting;
     cudaEvent_t *marks;
     uint32_t mark_count;
 };
@@ -129,6 +129,10 @@ static void close_queue(cp_queue *queue) {
         cudaEventDestroy(queue->marks[i]);
     if (queue->done)
         cudaEventDestroy(queue->done);
+    if (queue->meeting)
+        cudaEventDestroy(queue->meeting);
+    if (queue->aside)
+        cudaStreamDestroy(queue->aside);
     if (queue->stream)
         cudaStreamDestroy(queue->stream);
     free(queue->marks);
@@ -162,6 +166,25 @@ static void copy(cp_queue *queue, void *to, const void *from, size_t bytes) {
 
 static void export_batch(cp_queue *queue, const cp_export *request) {
     cp_cuda_export(request, queue->stream);
+}
+
+/* What is queued on `later` from now on waits for what `earlier` holds now. */
+static void follow(cp_queue *queue, cudaStream_t later, cudaStream_t earlier) {
+    cudaEventRecord(queue->meeting, earlier);
+    cudaStreamWaitEvent(later, queue->meeting, 0);
+}
+
+static void export_aside(cp_queue *queue, const cp_export *request) {
+    if (!queue->aside) {
+        cudaStreamCreateWithFlags(&queue->aside, cudaStreamNonBlocking);
+        cudaEventCreateWithFlags(&queue->meeting, cudaEventDisableTiming);
+    }
+    follow(queue, queue->aside, queue->stream);
+    cp_cuda_export(request, queue->aside);
+}
+
+static void join(cp_queue *queue) {
+    follow(queue, queue->stream, queue->aside);
 }
 
 static void replay(cp_queue *queue, void *graph) {
@@ -234,6 +257,8 @@ const cp_gpu cp_cuda_backend = {.open = open_card,
                                 .begin = begin,
                                 .copy = copy,
                                 .export_batch = export_batch,
+                                .export_aside = export_aside,
+                                .join = join,
                                 .replay = replay,
                                 .mark = mark,
                                 .failure = failure,

@@ -43,6 +43,7 @@ CP_DEVICE uint64_t append_sums(uint64_t *sums, uint32_t index, uint32_t count, u
 
 /* One block fills the workspace: a warp for each column, and then one warp for the tiles. */
 static __global__ __launch_bounds__(MEASURE_THREADS) void measure_columns(const __grid_constant__ cp_export request) {
+    cp_await_launch();
     const uint32_t lane = threadIdx.x % WARP, events = request.grid.events;
     for (uint32_t c = threadIdx.x / WARP; c < request.count; c += MEASURE_THREADS / WARP) {
         const cp_export_column column = request.columns[c];
@@ -102,12 +103,14 @@ CP_DEVICE uint4 read_piece(const cp_export *request, const cp_export_column *col
 
 /* The threads share the directory's pieces, and the warps the columns' tiles. */
 static __global__ __launch_bounds__(PACK_THREADS) void pack_columns(const __grid_constant__ cp_export request) {
+    cp_await_launch();
     const uint32_t thread = blockIdx.x * PACK_THREADS + threadIdx.x, threads = gridDim.x * PACK_THREADS;
     for (uint64_t i = thread; i < request.directory_bytes / PIECE; i += threads)
         ((uint4 *)request.directory_to)[i] = ((const uint4 *)request.directory)[i];
     const uint64_t *first_tiles = starts_of(&request, request.count);
     const uint64_t tiles = request.count ? first_tiles[request.count] : 0;
-    for (uint64_t tile = thread / WARP; tile < tiles; tile += threads / WARP) {
+    const uint64_t skipped = request.first ? first_tiles[request.first] : 0;
+    for (uint64_t tile = skipped + thread / WARP; tile < tiles; tile += threads / WARP) {
         const uint32_t c = find_start(first_tiles, request.count, tile);
         const cp_export_column column = request.columns[c];
         const uint64_t *starts = starts_of(&request, c);
@@ -117,8 +120,21 @@ static __global__ __launch_bounds__(PACK_THREADS) void pack_columns(const __grid
     }
 }
 
+/* A lone event's last export starts while the kernel before it still runs, as in cp_launch_cuda. */
+static void launch(void (*kernel)(cp_export), uint32_t blocks, uint32_t threads, const cp_export *request,
+                   cudaStream_t stream) {
+    cudaFuncAttributes built;
+    const bool starts_early = request->grid.events == 1 && request->directory && CUDART_VERSION >= 12030 &&
+                              cudaFuncGetAttributes(&built, kernel) == cudaSuccess && built.ptxVersion >= 90;
+    cudaLaunchAttribute early = {};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config = {dim3(blocks), dim3(threads), 0, stream, &early, starts_early};
+    cudaLaunchKernelEx(&config, kernel, *request);
+}
+
 void cp_cuda_export(const cp_export *request, cudaStream_t stream) {
     if (request->count)
-        measure_columns<<<1, MEASURE_THREADS, 0, stream>>>(*request);
-    pack_columns<<<request->blocks, PACK_THREADS, 0, stream>>>(*request);
+        launch(measure_columns, 1, MEASURE_THREADS, request, stream);
+    launch(pack_columns, request->blocks, PACK_THREADS, request, stream);
 }

@@ -31,11 +31,12 @@ typedef struct cp_export_column {
     uint32_t unused;
 } cp_export_column;
 
-/* Packs the used rows of a batch's columns into `to`, and copies its directory to `directory_to`. */
+/* Packs the used rows of a batch's columns into `to`, and copies its directory to `directory_to`. The columns before
+ * `first` keep their places there, but are not written. */
 typedef struct cp_export {
     cp_grid grid;
     const cp_export_column *columns;
-    uint32_t count, blocks;
+    uint32_t first, count, blocks;
     uint64_t *workspace; /* of cp_export_workspace bytes */
     char *to;
     const char *directory; /* both aligned to 16 bytes, like the length */
@@ -60,9 +61,12 @@ typedef struct cp_gpu {
     void (*close_queue)(cp_queue *queue);
     /* Makes the queue's card this thread's, and returns the stream. */
     void *(*begin)(cp_queue *queue);
-    /* The next four queue work. `failure` and `wait` report what went wrong with them, or with a launch. */
+    /* The next six queue work. `failure` and `wait` report what went wrong with them, or with a launch. */
     void (*copy)(cp_queue *queue, void *to, const void *from, size_t bytes);
     void (*export_batch)(cp_queue *queue, const cp_export *request);
+    /* The same, beside the work that is queued after it, until `join`. Such exports keep their order. */
+    void (*export_aside)(cp_queue *queue, const cp_export *request);
+    void (*join)(cp_queue *queue);
     void (*replay)(cp_queue *queue, void *graph);
     void (*mark)(cp_queue *queue, uint32_t index);
     const char *(*failure)(void);
