@@ -1,5 +1,6 @@
 /* The module moments: adds ATLAS's cluster moments to any cluster collection. */
 #include "moments/axis.h"
+#include "moments/front_index.h"
 #include "moments/layers.h"
 #include "moments/positions.h"
 #include "moments/sums.h"

@@ -45,8 +45,10 @@ def test_a_file_of_no_events(chain):
     assert read_events("out.h5", "clusters") == []
 
 
-def test_every_cell_is_its_own_cluster(chain):
-    chain(barrel(30, 40) | {"links": []}, [{3: 900.0}, dict.fromkeys(range(1200), 900.0), {5: 900.0}], None)
+@pytest.mark.parametrize("batch", [1, 64])
+def test_every_cell_is_its_own_cluster(chain, batch):
+    events = [{3: 900.0}, dict.fromkeys(range(1200), 900.0), {5: 900.0}]
+    chain(barrel(30, 40) | {"links": []}, events, None, "--batch", batch)
     assert sizes("clusters") == [[1], [1] * 1200, [1]]
 
 
@@ -59,6 +61,14 @@ def test_more_clusters_than_are_sorted_in_shared_memory(calopipe, batch):
     calopipe("run", "calopipe:generic.ini", *FILES, "--batch", batch)
     for energy, found in zip(energies, read_events("out.h5", "clusters"), strict=True):
         assert found["seed_cell"].tolist() == np.argsort(energy, kind="stable")[::-1].tolist()
+
+
+@pytest.mark.parametrize(("scales", "depth"), [((1, 2), 1450), ((2, 1), 50)])
+def test_the_last_cell_of_a_tower_gives_the_front(chain, scales, depth):
+    ring = barrel(1, 8)["cells"]
+    cells = {name: np.concatenate([ring[name] * (scale if name in "xyz" else 1) for scale in scales]) for name in ring}
+    [result] = chain({"cells": cells}, [{8 * scales.index(1) + 3: 900.0}])
+    assert result["center_lambda"] == pytest.approx([depth], abs=0.05)
 
 
 def test_equal_seeds_everywhere_give_one_cluster_without_a_maximum(chain):
