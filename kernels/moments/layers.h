@@ -40,9 +40,8 @@ CP_DEVICE uint32_t layers_tally(const moments_state *self, cp_team team, const m
         const uint64_t units = (uint64_t)(int64_t)((double)of->weight[i] * (double)energy * scale);
         const uint32_t carry = cp_atomic_add(&tallies->low[s], (uint32_t)units) > ~(uint32_t)units;
         cp_atomic_add(&tallies->high[s], (uint32_t)(units >> 32) + carry);
-        const uint32_t bits = cp_float_bits((float)moment_positive(moment_energy(self, of->weight[i], energy)));
-        if (CP_SERIAL || bits > cp_peek(&tallies->largest[s]))
-            cp_atomic_max(&tallies->largest[s], bits);
+        cp_atomic_max(&tallies->largest[s],
+                      cp_float_bits((float)moment_positive(moment_energy(self, of->weight[i], energy))));
     }
     cp_barrier(team);
     return cp_team_or(team, present);
