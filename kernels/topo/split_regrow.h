@@ -165,7 +165,7 @@ CP_DEVICE void split_rank_claims(const topo_split *self, cp_team lanes, const sp
     const uint32_t other =
         cp_team_max(lanes, second == cp_team_max64(lanes, second) ? (peak[0] != best ? peak[0] : peak[1]) : 0);
     if (lanes.rank == 0 && !idle) {
-        cp_store(&at->state[own], (self->share_border_cells ? STATE_SHARED : STATE_CONTESTED) | best);
+        cp_atomic_exchange(&at->state[own], (self->share_border_cells ? STATE_SHARED : STATE_CONTESTED) | best);
         at->note[2 * (size_t)own] = other;
     }
 }
@@ -224,12 +224,13 @@ CP_DEVICE void split_inherit(const topo_split *self, cp_team lanes, const split_
     rank = sooner == cp_team_max(lanes, sooner) ? rank : 0;
     from = cp_team_max(lanes, rank == cp_team_max64(lanes, rank) ? from : 0);
     if (lanes.rank == 0 && !idle) {
-        cp_store(&at->state[own], STATE_CONTESTED | (at->state[from] & STATE_NUMBER));
+        cp_atomic_exchange(&at->state[own], STATE_CONTESTED | (at->state[from] & STATE_NUMBER));
         at->note[2 * (size_t)own] = at->note[2 * (size_t)from];
     }
 }
 
-/* Decides on the border's members from `begin` to `end`. */
+/* Decides on the border's members from `begin` to `end`. Other lanes read a member's state while it changes, and pass
+ * over both its old and its new kind. The change is an exchange, since racecheck takes cp_store for a plain store. */
 CP_DEVICE void split_decide(const topo_split *self, cp_team team, const split_parent *at, uint32_t begin, uint32_t end,
                             bool spreading) {
     const cp_team lanes = cp_in_step(cp_split(team, CP_LINK_LANES));
