@@ -13,6 +13,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU: see tests/run-gpu")
     if harness.SANITIZERS and (item.get_closest_marker("slow") or item.get_closest_marker("no_sanitizers")):
         pytest.skip("not run with sanitizers")
+    if "thread" in harness.SANITIZERS and item.get_closest_marker("slow_in_teams"):
+        pytest.skip("too slow under ThreadSanitizer")
 
 
 @pytest.fixture(autouse=True)

@@ -154,6 +154,7 @@ def test_the_demo_chain_reads_nothing_that_it_did_not_write(calopipe):
         calopipe("diff", "plain.h5", f"{poison}.h5")
 
 
+@pytest.mark.slow_in_teams
 def test_many_more_exported_columns_than_events(run_job):
     """A GPU's export then needs more room for the columns' places than for the events'."""
     names = [f"step{i}" for i in range(150)]

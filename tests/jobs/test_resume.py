@@ -138,6 +138,7 @@ def test_a_second_job_keeps_off_a_name_in_use(calopipe, ending):
     assert outputs() == ["out.h5"]
 
 
+@pytest.mark.slow_in_teams
 def test_twenty_kills_lose_and_repeat_no_event(calopipe):
     write_inputs(events=1200)
     moments = random.Random(8)

@@ -89,6 +89,7 @@ def test_a_member_of_no_cluster_fails_its_event(run_job):
     assert "event 1" in run_job(job, status=1).stderr
 
 
+@pytest.mark.slow_in_teams
 def test_a_selection_asks_only_for_the_columns_that_are_used(run_job):
     job = "include = calopipe:demo.ini\n[hard]\nmodule = select\ncollection = clusters\ncuts = lateral > 0.1\n"
     job += "[harder]\nmodule = select\ncollection = hard\ncuts = energy > 1 GeV\n"

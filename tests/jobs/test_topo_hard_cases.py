@@ -52,6 +52,7 @@ def test_every_cell_is_its_own_cluster(chain, batch):
     assert sizes("clusters") == [[1], [1] * 1200, [1]]
 
 
+@pytest.mark.slow_in_teams
 @pytest.mark.parametrize("batch", [1, 64])
 def test_more_clusters_than_are_sorted_in_shared_memory(calopipe, batch):
     rng = np.random.default_rng(4)
