@@ -14,7 +14,8 @@ from harness import read_events
 from sample_clusters import read_result
 
 LIBRARY = next(harness.PREFIX.glob("lib*/**/libcalopipe.so")).parent if harness.PROGRAM.exists() else None
-# Without a card, only the template's own test spends the time on nvcc.
+NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+# Without a card, the tutorial and the examples do not spend the time on nvcc.
 WITHOUT_NVCC = {} if harness.BACKEND == "cuda" else {"NVCC": ""}
 DETECTOR = "[job]\ngeometry = geometry.h5\nconditions = conditions.h5\n"
 CELLS = "[input]\nmodule = hdf5_input\nfiles = in.h5\n[cells]\nmodule = unpack\n"
@@ -56,6 +57,14 @@ def test_the_template_builds_under_any_prefix():
         (prefix / part).symlink_to(harness.PREFIX / part)
     shell('"$THERE/bin/calopipe" new-module mine && make -C mine CFLAGS=-O0', env={"THERE": str(prefix), "NVCC": ""})
     assert exported("mine/mine.so") == {"cp_plugin_module"}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not NVCC, reason="needs nvcc")
+def test_a_kernel_may_ask_for_more_teams_than_a_card_holds():
+    Path("full.cu").write_text("#include <calopipe/kernel.h>\nCP_KERNEL_AS(full, int, CP_SHAPE_WIDE, 512, 8) {}\n")
+    shell(f"'{NVCC}' $(pkg-config --cflags-only-I calopipe) -std=c++17 -arch=all -c full.cu")
+    assert Path("full.o").stat().st_size > 0
 
 
 def test_new_module_refuses_what_would_not_work(calopipe):
