@@ -10,7 +10,8 @@ typedef struct unpack_layout {
     uint32_t bytes;
     raw_field id, energy, adc, time, gain, quality, flags;
     double energy_unit, time_unit;
-    bool native; /* the fields that become columns of the cells need no conversion */
+    uint8_t id_words; /* 1 or 2 if the id is just that many aligned words, else 0 */
+    bool native;      /* the fields that become columns of the cells need no conversion */
 } unpack_layout;
 
 /* A field's integer, which must fit in `bits` bits of that kind; 0 if there is no such field. */
@@ -34,31 +35,84 @@ CP_DEVICE float unpack_real(raw_field field, const uint8_t *record, double unit,
     return (float)(raw_number(raw_read(field, record), field.kind, field.bits) * unit);
 }
 
+CP_DEVICE uint64_t unpack_id_in_words(const unpack_layout *layout, const uint8_t *record) {
+    const uint8_t *const id = record + layout->id.offset;
+    return raw_load(id, 4) | (layout->id_words == 2 ? raw_load(id + 4, 4) << 32 : 0);
+}
+
 CP_DEVICE uint64_t unpack_record_id(const unpack_layout *layout, cp_event event, const uint8_t *records, uint32_t hit) {
-    return unpack_integer(event, layout->id, records + (size_t)hit * layout->bytes, RAW_UNSIGNED, 64, false);
+    const uint8_t *const record = records + (size_t)hit * layout->bytes;
+    return layout->id_words ? unpack_id_in_words(layout, record)
+                            : unpack_integer(event, layout->id, record, RAW_UNSIGNED, 64, false);
 }
 
 CP_DEVICE int32_t unpack_record_adc(const unpack_layout *layout, cp_event event, const uint8_t *records, uint32_t hit) {
     return (int32_t)unpack_integer(event, layout->adc, records + (size_t)hit * layout->bytes, RAW_SIGNED, 32, false);
 }
 
-/* `native` is layout.native, as a constant. */
-CP_DEVICE unpack_row unpack_record(const unpack_layout *layout, cp_event event, const uint8_t *record, bool native) {
+/* The flags of a cell, from those of its record. */
+CP_DEVICE uint8_t unpack_flags(const unpack_layout *layout, uint32_t given) {
     const uint8_t implied = layout->time.bits && !layout->flags.bits ? CP_HIT_TIMED : 0;
     const uint8_t allowed = (uint8_t)(layout->time.bits ? 0xFF : ~CP_HIT_TIMED);
+    return (uint8_t)((given | implied) & allowed);
+}
+
+/* `native` is layout.native, as a constant. */
+CP_DEVICE unpack_row unpack_record(const unpack_layout *layout, cp_event event, const uint8_t *record, bool native) {
     unpack_row hit = {unpack_real(layout->energy, record, layout->energy_unit, native),
                       unpack_real(layout->time, record, layout->time_unit, native),
                       (uint16_t)unpack_integer(event, layout->quality, record, RAW_UNSIGNED, 16, native),
                       (uint8_t)unpack_integer(event, layout->gain, record, RAW_UNSIGNED, 8, native),
                       (uint8_t)unpack_integer(event, layout->flags, record, RAW_UNSIGNED, 8, native)};
-    hit.flags = (hit.flags | implied) & allowed;
+    hit.flags = unpack_flags(layout, hit.flags);
     return hit;
+}
+
+enum { UNPACK_SHORT_WORDS = 4, UNPACK_BLOCK = 128 };
+
+/* A native field of record k, from records whose words have been laid out as columns. */
+CP_DEVICE uint32_t unpack_part(raw_field field, uint32_t (*word)[UNPACK_BLOCK], size_t k) {
+    return word[field.offset / 4][k] >> field.offset % 4 * 8 & (field.bits ? UINT32_MAX : 0);
+}
+
+/* For the CPU, and native records of a constant number of words: loops that vectorise. */
+CP_DEVICE uint32_t unpack_copy_words(unpack_layout layout, const uint8_t *records, uint32_t rows, cp_cells cells,
+                                     const uint32_t *order, uint32_t words) {
+    uint32_t suspect = 0, word[UNPACK_SHORT_WORDS][UNPACK_BLOCK];
+    for (size_t first = 0; first < rows; first += UNPACK_BLOCK) {
+        const size_t count = rows - first < UNPACK_BLOCK ? rows - first : (size_t)UNPACK_BLOCK;
+        for (size_t k = 0; k < count; k++)
+            for (size_t i = 0; i < words; i++)
+                word[i][k] = (uint32_t)raw_load(records + ((order ? order[first + k] : first + k) * words + i) * 4, 4);
+        CP_INDEPENDENT
+        for (size_t k = 0; k < count; k++) {
+            const unpack_row hit = {
+                cp_bits_float(unpack_part(layout.energy, word, k)), cp_bits_float(unpack_part(layout.time, word, k)),
+                (uint16_t)unpack_part(layout.quality, word, k), (uint8_t)unpack_part(layout.gain, word, k),
+                unpack_flags(&layout, unpack_part(layout.flags, word, k))};
+            suspect |= unpack_store(cells, first + k, hit);
+        }
+    }
+    return suspect;
 }
 
 /* Fills the `rows` cells, and returns the unpack_suspect of the thread's own. */
 CP_DEVICE uint32_t unpack_copy_records(unpack_layout layout, cp_event event, cp_team team, const uint8_t *records,
                                        uint32_t rows, cp_cells cells, const uint32_t *order, bool native) {
     uint32_t suspect = 0;
+    if (CP_SERIAL && native)
+        switch (layout.bytes) {
+        case 4:
+            return unpack_copy_words(layout, records, rows, cells, order, 1);
+        case 8:
+            return unpack_copy_words(layout, records, rows, cells, order, 2);
+        case 12:
+            return unpack_copy_words(layout, records, rows, cells, order, 3);
+        case 16:
+            return unpack_copy_words(layout, records, rows, cells, order, 4);
+        default:
+            break;
+        }
     if (native) {
         UNPACK_ROWS(team, cells, rows, order, suspect, at,
                     unpack_record(&layout, event, records + (size_t)at * layout.bytes, true));

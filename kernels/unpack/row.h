@@ -17,7 +17,7 @@ CP_DEVICE uint32_t unpack_suspect(float energy, float time, uint32_t gain) {
 }
 
 /* Stores a row, and returns its unpack_suspect. */
-CP_DEVICE uint32_t unpack_store(cp_cells cells, uint32_t row, unpack_row hit) {
+CP_DEVICE uint32_t unpack_store(cp_cells cells, size_t row, unpack_row hit) {
     cells.energy[row] = hit.energy;
     cells.time[row] = hit.time;
     cells.quality[row] = hit.quality;

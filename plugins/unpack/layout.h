@@ -3,7 +3,7 @@
 #define CP_UNPACK_LAYOUT_H
 
 #include "raw/layout.h"
-#include "unpack/unpack.h"
+#include "unpack/state.h"
 
 /* The field for a column of cp_hits. */
 static inline raw_field *hit_field(unpack_layout *layout, uint32_t column) {
@@ -28,9 +28,11 @@ static inline int take_field(unpack_layout *layout, cp_context *context, const r
     if (entry->components != 1 || (field.kind == RAW_REAL && type != CP_F32))
         return cp_fail_key(context, "hits", "the record's field \"%s\" must be one %s", entry->name,
                            type == CP_F32 ? "number" : "integer");
-    if (column != CP_COLUMN(cp_hits, id) && column != CP_COLUMN(cp_hits, adc))
-        layout->native &= field.aligned && !field.big_endian && field.kind == raw_kind_of(type) &&
-                          field.bytes == cp_type_size(type) && field.bits == 8 * field.bytes;
+    const bool plain = !field.big_endian && field.kind == raw_kind_of(type) && field.bits == 8 * field.bytes;
+    if (column == CP_COLUMN(cp_hits, id))
+        layout->id_words = plain && (field.aligned || field.in_words) ? field.bytes / 4 : 0;
+    else if (column != CP_COLUMN(cp_hits, adc))
+        layout->native &= plain && field.aligned && field.bytes == cp_type_size(type);
     return CP_OK;
 }
 

@@ -1,5 +1,7 @@
 /* The module unpack: turns a source's hits into the cells that the algorithms read. */
 #include "layout.h"
+#include "unpack/fill.h"
+#include "unpack/sort.h"
 
 enum { SIGNAL_AUTO, SIGNAL_ENERGY, SIGNAL_ADC };
 

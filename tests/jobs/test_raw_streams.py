@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from harness import BACKEND, PROGRAM, SOURCE, barrel, read_events, write_conditions, write_events, write_geometry
 
-CELLS = 96
+CELLS = 156
 RECORD = "id:u32 energy:f32 time:f32 quality:u16 gain:u8 flags:u8"
 FROM_COLUMNS = "[input]\nmodule = hdf5_input\nfiles = hits.h5\n"
 FROM_RECORDS = f"[input]\nmodule = raw_input\nfiles = hits.raw\nrecord = {RECORD}\n"
@@ -24,7 +24,7 @@ RELAY = UNPACK.format(FROM_RECORDS) + TO_RECORDS.format("cells", "cell:u32")
 
 @pytest.fixture(autouse=True)
 def _detector():
-    write_geometry("geometry.h5", **barrel(8, 12))
+    write_geometry("geometry.h5", **barrel(13, 12))
     write_conditions("conditions.h5", scale=np.linspace(1, 2, CELLS * 4).reshape(1, CELLS, 4))
 
 
@@ -80,11 +80,21 @@ def test_the_packer_of_these_tests_lays_bits_out_as_c_does():
         "id:20 adc:s12 gain:2 flags:3 quality:13 _:5 time:f32",
         "energy:f32 quality:u32 gain:i16 _:u16",
         "adc:i16 gain:2",
+        "energy:f32 id:u64",
+        "flags:u8 _:u8 id:u16 energy:f32",
+        "id:u32 adc:i16 gain:u8 flags:u8",
+        "energy:f32",
+        "time:f32 energy:f32",
+        "flags:u8 gain:u8 quality:u16 energy:f32",
+        "energy:f32 time:f32 quality:u16 gain:u8 flags:u8",
+        "_:u8 gain:u8 adc:i16 _:u32 quality:u16 _:u16 time:f32",
+        "energy:f32 _:u32 _:u64 time:f32",
     ],
 )
 def test_records_give_the_cells_that_columns_give(run_job, calopipe, layout, order):
     names = [word.split(":")[0] for word in layout.split()]
     events = random_hits() if "id" in names else random_hits((CELLS, 0, CELLS))
+    events += [event | {"id": np.sort(event["id"])} for event in events]
     write_events("hits.h5", [{name: event[name] for name in event if name in names} for event in events])
     Path("hits.raw").write_bytes(b"".join(stream(events, layout, order)))
     calibration = ["cells.scale=scale"] if "adc" in names else []
@@ -92,6 +102,14 @@ def test_records_give_the_cells_that_columns_give(run_job, calopipe, layout, ord
     run_job(READ, f"input.record={layout}", f"input.byte_order={order}", "--batch", 2, *calibration)
     calopipe("diff", "columns.h5", "out.h5")
     assert [len(event["cell"]) for event in read_events("out.h5", "cells")] == [len(event["id"]) for event in events]
+
+
+@pytest.mark.parametrize("layout", ["id:u32 energy:f32", "energy:f32"])
+@pytest.mark.parametrize("cell", [0, CELLS - 1])
+def test_a_record_with_a_bad_energy_is_named(run_job, layout, cell):
+    hits = {"id": np.arange(CELLS), "energy": np.where(np.arange(CELLS) == cell, np.inf, 1)}
+    Path("hits.raw").write_bytes(stream([hits], layout)[0])
+    assert f"energy of the hit with the id {cell} " in run_job(READ, f"input.record={layout}", status=1).stderr
 
 
 def test_units_scale_energy_and_time(run_job):

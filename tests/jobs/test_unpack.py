@@ -54,6 +54,24 @@ def test_hits_in_any_order_come_out_by_index(unpack):
             assert np.array_equal(found[name], hits[name][np.argsort(cells)]), name
 
 
+def nearly_in_order(count):
+    """Ascending cells; then with two neighbours swapped at the start, in the middle and at the end; then rotated."""
+    cells = np.sort(np.random.default_rng(4).permutation(CELLS)[:count])
+    swapped = [np.r_[cells[:at], cells[at + 1], cells[at], cells[at + 2 :]] for at in (0, 1023, count - 2)]
+    return [cells, *swapped, np.roll(cells, 1), np.roll(cells, -1), cells]
+
+
+@pytest.mark.parametrize("count", [3000, CELLS])
+def test_hits_in_order_or_nearly_keep_their_values(unpack, count):
+    rng, chosen = np.random.default_rng(5), nearly_in_order(count)
+    events = [random_hits(rng, count) | {"id": IDS[cells]} for cells in chosen]
+    events[-1]["time"][1500], events[-1]["flags"][1500] = np.nan, 0
+    for cells, hits, found in zip(chosen, events, unpack(events), strict=True):
+        assert found["cell"].tolist() == sorted(cells)
+        for name in hits.keys() - {"id"}:
+            assert np.array_equal(found[name], np.nan_to_num(hits[name])[np.argsort(cells)]), name
+
+
 def test_full_readout_has_a_row_for_each_cell(unpack):
     hits = random_hits(np.random.default_rng(3), CELLS)
     (found,) = unpack([hits])

@@ -1,67 +1,9 @@
-/* From hits to cells: order, defaults, calibration and checks. */
-#ifndef CP_UNPACK_UNPACK_H
-#define CP_UNPACK_UNPACK_H
+/* From hits to cells: values, defaults, calibration and checks. */
+#ifndef CP_UNPACK_FILL_H
+#define CP_UNPACK_FILL_H
 
-#include "raw/stream.h"
-#include "unpack/lookup.h"
-#include "unpack/records.h"
-#include <calopipe/gain_table.h>
+#include "unpack/state.h"
 #include <calopipe/math.h>
-
-#define ORDER_COLUMNS(X)                                  \
-    X(uint32_t, cell, 1, 0, "", "geometry index, by hit") \
-    X(uint32_t, hit, 1, 0, "", "the hit, by row")
-CP_TABLE(unpack_order, ORDER_COLUMNS)
-
-typedef struct unpack {
-    const char *pedestal, *scale, *bad_cells;
-    uint32_t signal;
-
-    cp_table hits, cells, lookup, order;
-    cp_table records; /* the hits again if they are packed, and `hits` then has rows but no columns */
-    unpack_layout layout;
-
-    uint32_t detector_cells;
-    bool has_ids, uses_adc;
-    cp_id_table ids;
-    cp_gain_table pedestals, scales, bad;
-} unpack;
-
-/* Here and below, `packed` is a constant: whether the hits are records. */
-CP_DEVICE const uint8_t *unpack_records(const unpack *self, cp_event event, bool packed) {
-    return packed ? raw_records_read(event, self->records).record : NULL;
-}
-
-/* For hits with ids: builds the look-up table, and gives each row its cell and its hit. */
-CP_DEVICE void unpack_sort_hits(const unpack *self, cp_event event, cp_team team, bool packed) {
-    const uint8_t *const records = unpack_records(self, event, packed);
-    const cp_hits_const hits = cp_hits_read(event, self->hits);
-    const unpack_order order = unpack_order_write(event, self->order);
-    const cp_lookup lookup = cp_lookup_write(event, self->lookup);
-    uint32_t *const cells = cp_cells_write(event, self->cells).cell;
-    const unpack_layout layout = self->layout;
-    if (!packed && !hits.id)
-        return;
-    CP_FOR (team, hit, hits.rows) {
-        if (CP_SERIAL && hit + 16 < hits.rows) {
-            const uint64_t later = packed ? unpack_record_id(&layout, event, records, hit + 16) : hits.id[hit + 16];
-            CP_PREFETCH(&self->ids.slots[cp_id_slot(later, self->ids.bits)]);
-        }
-        const uint64_t id = packed ? unpack_record_id(&layout, event, records, hit) : hits.id[hit];
-        if ((order.cell[hit] = cp_id_cell(self->ids, id)) == CP_NONE)
-            cp_raise(event, UNPACK_UNKNOWN_ID, id);
-    }
-    const uint32_t repeated = cp_build_lookup(team, lookup.word, self->detector_cells, order.cell, hits.rows);
-    if (repeated != CP_NONE)
-        cp_raise(event, UNPACK_REPEATED_ID, self->ids.id[repeated]);
-    const cp_cell_finder finder = {lookup.word, NULL, 0, false};
-    CP_FOR (team, hit, hits.rows)
-        if (order.cell[hit] != CP_NONE) {
-            const uint32_t row = cp_cell_row(finder, order.cell[hit]);
-            cp_store(&cells[row], order.cell[hit]);
-            cp_store(&order.hit[row], hit);
-        }
-}
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 /* Fills a column of the cells from the hits' column, or with `fallback`. Each loop is simple enough to vectorise. */
@@ -78,19 +20,11 @@ CP_DEVICE void unpack_sort_hits(const unpack *self, cp_event event, cp_team team
     } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-CP_DEVICE unpack_row unpack_hit(cp_hits_const hits, uint32_t at, uint8_t no_flags) {
-    const unpack_row hit = {hits.energy ? hits.energy[at] : 0, hits.time ? hits.time[at] : 0,
-                            hits.quality ? hits.quality[at] : (uint16_t)0, hits.gain ? hits.gain[at] : (uint8_t)0,
-                            hits.flags ? hits.flags[at] : no_flags};
-    return hit;
-}
-
 /* This and the next return the unpack_suspect of the thread's rows. */
 CP_DEVICE uint32_t unpack_copy_columns(cp_team team, cp_hits_const hits, cp_cells cells, const uint32_t *order) {
-    const uint8_t no_flags = hits.time ? CP_HIT_TIMED : 0;
     uint32_t suspect = 0;
     if (!CP_SERIAL) {
-        UNPACK_ROWS(team, cells, hits.rows, order, suspect, at, unpack_hit(hits, at, no_flags));
+        UNPACK_ROWS(team, cells, hits.rows, order, suspect, at, unpack_hit(hits, at));
     } else {
         UNPACK_COLUMN(cells.energy, hits.energy, 0);
         UNPACK_COLUMN(cells.time, hits.time, 0);
@@ -98,7 +32,7 @@ CP_DEVICE uint32_t unpack_copy_columns(cp_team team, cp_hits_const hits, cp_cell
         CP_FOR (team, row, hits.rows)
             suspect |= unpack_suspect(cells.energy[row], cells.time[row], cells.gain[row]);
         UNPACK_COLUMN(cells.quality, hits.quality, 0);
-        UNPACK_COLUMN(cells.flags, hits.flags, no_flags);
+        UNPACK_COLUMN(cells.flags, hits.flags, unpack_no_flags(hits));
     }
     return suspect;
 }
@@ -156,7 +90,8 @@ CP_DEVICE void unpack_fill_cells(const unpack *self, cp_event event, cp_team tea
     const cp_hits_const hits = cp_hits_read(event, self->hits);
     const cp_cells cells = cp_cells_write(event, self->cells);
     const bool by_id = packed ? self->has_ids : hits.id != NULL;
-    const uint32_t *const order = by_id ? unpack_order_read(event, self->order).hit : NULL;
+    const unpack_order_const sorted = unpack_order_read(event, self->order);
+    const uint32_t *const order = by_id && *sorted.moved ? sorted.hit : NULL;
     if (!by_id && hits.rows && hits.rows != self->detector_cells) {
         cp_raise(event, UNPACK_NOT_FULL, hits.rows);
         return;
@@ -170,9 +105,12 @@ CP_DEVICE void unpack_fill_cells(const unpack *self, cp_event event, cp_team tea
         cp_set_rows(event, self->lookup, by_id ? cp_lookup_words(self->detector_cells, hits.rows) : 0);
         *cp_lookup_write(event, self->lookup).identity = hits.rows == self->detector_cells;
     }
-    const uint32_t suspect = order ? unpack_copy(self, event, team, hits, cells, order, packed)
-                                   : unpack_copy(self, event, team, hits, cells, NULL, packed);
-    CP_FOR (team, row, order ? 0 : hits.rows)
+    uint32_t suspect = 0;
+    if (order)
+        suspect = unpack_copy(self, event, team, hits, cells, order, packed);
+    else if (!by_id || *sorted.unfilled)
+        suspect = unpack_copy(self, event, team, hits, cells, NULL, packed);
+    CP_FOR (team, row, by_id ? 0 : hits.rows)
         cells.cell[row] = row;
     CP_FOR (team, row, hits.flags && !hits.time ? hits.rows : 0)
         cells.flags[row] &= (uint8_t)~CP_HIT_TIMED;
@@ -181,14 +119,6 @@ CP_DEVICE void unpack_fill_cells(const unpack *self, cp_event event, cp_team tea
         unpack_calibrate(self, event, team, hits, cells, order, packed);
     if (suspect || calibrates)
         unpack_check(self, event, team, hits, cells);
-}
-
-CP_JOINT_KERNEL(unpack_sort, unpack) {
-    unpack_sort_hits(self, event, team, false);
-}
-
-CP_JOINT_KERNEL(unpack_sort_records, unpack) {
-    unpack_sort_hits(self, event, team, true);
 }
 
 CP_KERNEL_AS(unpack_fill, unpack, CP_SHAPE_WIDE, 256, 4) {
