@@ -66,7 +66,7 @@ CP_INLINE bool cp_event_flagged(cp_event event) {
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 /* The general form: `threads` in a team on a GPU (a multiple of 32), and the teams that should fit (0: any) on a
- * multiprocessor.
+ * multiprocessor, if it has that many threads.
  */
 #define CP_KERNEL_AS(name, type, shape, threads, resident)   \
     enum { name##_shape = shape, name##_threads = threads }; \
@@ -86,14 +86,25 @@ CP_INLINE bool cp_event_flagged(cp_event event) {
 
 #ifdef __CUDACC__
 
-#define CP_KERNEL_ENTRY(name, type, threads, resident)                                                            \
-    static __global__ CP_UNUSED __launch_bounds__(threads, resident) void name(const __grid_constant__ type self, \
-                                                                               const cp_grid grid) {              \
-        cp_await_launch();                                                                                        \
-        const cp_event event = cp_grid_event(&grid, blockIdx.y);                                                  \
-        const cp_team team = {threadIdx.x, threads, blockIdx.x, gridDim.x, false};                                \
-        if (!cp_event_flagged(event))                                                                             \
-            name##_body(&self, event, team);                                                                      \
+/* The most threads that a multiprocessor holds. Asking for more makes the compiler warn. */
+#if __CUDA_ARCH__ == 750
+#define CP_RESIDENT_THREADS 1024
+#elif __CUDA_ARCH__ <= 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
+#define CP_RESIDENT_THREADS 2048
+#else
+#define CP_RESIDENT_THREADS 1536
+#endif
+#define CP_RESIDENT_TEAMS(threads, wanted) \
+    ((wanted) * (threads) <= CP_RESIDENT_THREADS ? (wanted) : CP_RESIDENT_THREADS / (threads))
+
+#define CP_KERNEL_ENTRY(name, type, threads, resident)                                                      \
+    static __global__ CP_UNUSED __launch_bounds__(threads, CP_RESIDENT_TEAMS(threads, resident)) void name( \
+        const __grid_constant__ type self, const cp_grid grid) {                                            \
+        cp_await_launch();                                                                                  \
+        const cp_event event = cp_grid_event(&grid, blockIdx.y);                                            \
+        const cp_team team = {threadIdx.x, threads, blockIdx.x, gridDim.x, false};                          \
+        if (!cp_event_flagged(event))                                                                       \
+            name##_body(&self, event, team);                                                                \
     }
 #define CP_LAUNCH_GRID(name, self, grid) \
     cp_launch_cuda((const void *)name, self, &grid, (cp_shape)name##_shape, name##_threads)
