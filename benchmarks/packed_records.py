@@ -40,7 +40,9 @@ def write_columns(sample: Path, path: Path, shuffle: bool, megabytes: float) -> 
         file["events/event"] = np.arange(copies * len(sizes))
         file["hits/offsets"] = np.append(0, np.tile(sizes, copies).cumsum())
         for name, values in columns.items():
-            file["hits/" + name] = np.tile(values, copies)
+            target = file.create_dataset("hits/" + name, (copies * len(values),), values.dtype)
+            for first in range(0, len(target), len(values)):
+                target[first : first + len(values)] = values
     widest_first = sorted(columns.items(), key=lambda column: -column[1].itemsize)
     return " ".join(f"{name}:{values.dtype.kind}{8 * values.itemsize}" for name, values in widest_first), len(sizes)
 

@@ -49,6 +49,11 @@ CP_INLINE uint64_t raw_load(const uint8_t *at, uint32_t bytes) {
 #endif
 }
 
+/* The same for one or two words, which need only be aligned to 4 bytes. */
+CP_INLINE uint64_t raw_load_words(const uint8_t *at, uint32_t words) {
+    return raw_load(at, 4) | (words == 2 ? raw_load(at + 4, 4) << 32 : 0);
+}
+
 /* The low `bits` bits as a signed number, in two's complement. */
 CP_INLINE uint64_t raw_extend(uint64_t value, uint32_t bits) {
     return (uint64_t)((int64_t)(value << (64 - bits)) >> (64 - bits));
@@ -60,7 +65,7 @@ CP_INLINE uint64_t raw_read(raw_field field, const uint8_t *record) {
     if (field.aligned)
         value = raw_load(record + field.offset, field.bytes);
     else if (field.in_words)
-        value = raw_load(record + field.offset, 4) | raw_load(record + field.offset + 4, 4) << 32;
+        value = raw_load_words(record + field.offset, 2);
     else
         for (uint32_t i = 0; i < field.bytes; i++)
             value |= (uint64_t)record[field.offset + i] << 8 * i;

@@ -35,14 +35,9 @@ CP_DEVICE float unpack_real(raw_field field, const uint8_t *record, double unit,
     return (float)(raw_number(raw_read(field, record), field.kind, field.bits) * unit);
 }
 
-CP_DEVICE uint64_t unpack_id_in_words(const unpack_layout *layout, const uint8_t *record) {
-    const uint8_t *const id = record + layout->id.offset;
-    return raw_load(id, 4) | (layout->id_words == 2 ? raw_load(id + 4, 4) << 32 : 0);
-}
-
 CP_DEVICE uint64_t unpack_record_id(const unpack_layout *layout, cp_event event, const uint8_t *records, uint32_t hit) {
     const uint8_t *const record = records + (size_t)hit * layout->bytes;
-    return layout->id_words ? unpack_id_in_words(layout, record)
+    return layout->id_words ? raw_load_words(record + layout->id.offset, layout->id_words)
                             : unpack_integer(event, layout->id, record, RAW_UNSIGNED, 64, false);
 }
 

@@ -37,7 +37,7 @@ CP_DEVICE bool unpack_find_and_fill(const unpack *self, cp_event event, cp_team 
     uint32_t least = 0; /* CP_NONE once the thread has given up */
     CP_FOR (team, hit, hits.rows) {
         const uint8_t *const record = packed ? records + (size_t)hit * layout.bytes : NULL;
-        const uint64_t id = packed ? unpack_id_in_words(&layout, record) : hits.id[hit];
+        const uint64_t id = packed ? raw_load_words(record + layout.id.offset, layout.id_words) : hits.id[hit];
         if (least != CP_NONE &&
             unpack_store(cells, hit, packed ? unpack_record(&layout, event, record, true) : unpack_hit(hits, hit)))
             least = CP_NONE;
@@ -72,7 +72,7 @@ CP_DEVICE void unpack_sort_hits(const unpack *self, cp_event event, cp_team team
         }
     if (moved)
         cp_store(order.moved, 1);
-    if (moved || !filled)
+    if (!filled)
         cp_store(order.unfilled, 1);
 }
 

@@ -11,7 +11,7 @@
     X(uint32_t, cell, 1, 0, "", "geometry index, by hit")                                 \
     X(uint32_t, hit, 1, 0, "", "the hit, by row")                                         \
     X(uint32_t, moved, 1, CP_SCALAR, "", "1 if the hits are not in the geometry's order") \
-    X(uint32_t, unfilled, 1, CP_SCALAR, "", "1 if the cells do not yet hold their hits' values")
+    X(uint32_t, unfilled, 1, CP_SCALAR, "", "1 if some hit is not yet stored in the row of its number")
 CP_TABLE(unpack_order, ORDER_COLUMNS)
 
 typedef struct unpack {

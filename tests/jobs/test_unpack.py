@@ -44,14 +44,18 @@ def random_hits(rng, count):
     }
 
 
+def assert_sorted_by_cell(chosen, events, unpacked):
+    for cells, hits, found in zip(chosen, events, unpacked, strict=True):
+        assert found["cell"].tolist() == sorted(cells)
+        for name in hits.keys() - {"id"}:
+            assert np.array_equal(found[name], np.nan_to_num(hits[name])[np.argsort(cells)]), name
+
+
 def test_hits_in_any_order_come_out_by_index(unpack):
     rng = np.random.default_rng(2)
     chosen = [rng.permutation(CELLS)[:count] for count in (0, 1, 33, CELLS, 0, 1025, CELLS - 1, 2)]
     events = [random_hits(rng, len(cells)) | {"id": IDS[cells]} for cells in chosen]
-    for cells, hits, found in zip(chosen, events, unpack(events), strict=True):
-        assert found["cell"].tolist() == sorted(cells)
-        for name in hits.keys() - {"id"}:
-            assert np.array_equal(found[name], hits[name][np.argsort(cells)]), name
+    assert_sorted_by_cell(chosen, events, unpack(events))
 
 
 def nearly_in_order(count):
@@ -66,10 +70,7 @@ def test_hits_in_order_or_nearly_keep_their_values(unpack, count):
     rng, chosen = np.random.default_rng(5), nearly_in_order(count)
     events = [random_hits(rng, count) | {"id": IDS[cells]} for cells in chosen]
     events[-1]["time"][1500], events[-1]["flags"][1500] = np.nan, 0
-    for cells, hits, found in zip(chosen, events, unpack(events), strict=True):
-        assert found["cell"].tolist() == sorted(cells)
-        for name in hits.keys() - {"id"}:
-            assert np.array_equal(found[name], np.nan_to_num(hits[name])[np.argsort(cells)]), name
+    assert_sorted_by_cell(chosen, events, unpack(events))
 
 
 def test_full_readout_has_a_row_for_each_cell(unpack):
