@@ -63,22 +63,50 @@ CP_DEVICE unpack_row unpack_record(const unpack_layout *layout, cp_event event, 
     return hit;
 }
 
-enum { UNPACK_SHORT_WORDS = 4, UNPACK_BLOCK = 128 };
+enum { UNPACK_SHORT_WORDS = 4, UNPACK_BLOCK = 128, UNPACK_CACHE_LINE = 64 };
 
 /* A native field of record k, from records whose words have been laid out as columns. */
 CP_DEVICE uint32_t unpack_part(raw_field field, uint32_t (*word)[UNPACK_BLOCK], size_t k) {
     return word[field.offset / 4][k] >> field.offset % 4 * 8 & (field.bits ? UINT32_MAX : 0);
 }
 
+CP_DEVICE uint32_t unpack_word_bit(raw_field field) {
+    return field.bits ? 1u << field.offset / 4 : 0;
+}
+
+/* Lays out as columns those words of the `count` records in `order` that become values of the cells. */
+CP_DEVICE void unpack_gather_words(const unpack_layout *layout, const uint8_t *records, const uint32_t *order,
+                                   size_t count, uint32_t words, uint32_t (*word)[UNPACK_BLOCK]) {
+    const uint32_t used = unpack_word_bit(layout->energy) | unpack_word_bit(layout->time) |
+                          unpack_word_bit(layout->quality) | unpack_word_bit(layout->gain) |
+                          unpack_word_bit(layout->flags);
+    for (size_t i = 0; i < words; i++)
+        for (size_t k = 0; k < (used >> i & 1 ? count : 0); k++)
+            word[i][k] = (uint32_t)raw_load(records + ((size_t)order[k] * words + i) * 4, 4);
+}
+
+/* The same for all words of the first `count` of `left` records. Memory would be idle while these are stored, so it is
+ * asked for a later block. */
+CP_DEVICE void unpack_split_words(const uint8_t *records, size_t count, size_t left, uint32_t words,
+                                  uint32_t (*word)[UNPACK_BLOCK]) {
+    const size_t block = (size_t)UNPACK_BLOCK * words * 4;
+    for (size_t k = 0; k < count; k++)
+        for (size_t i = 0; i < words; i++)
+            word[i][k] = (uint32_t)raw_load(records + (k * words + i) * 4, 4);
+    for (size_t at = 2 * block; at < 3 * block && at < left * words * 4; at += UNPACK_CACHE_LINE)
+        CP_PREFETCH(records + at);
+}
+
 /* For the CPU, and native records of a constant number of words: loops that vectorise. */
 CP_DEVICE uint32_t unpack_copy_words(unpack_layout layout, const uint8_t *records, uint32_t rows, cp_cells cells,
                                      const uint32_t *order, uint32_t words) {
-    uint32_t suspect = 0, word[UNPACK_SHORT_WORDS][UNPACK_BLOCK];
+    uint32_t suspect = 0, word[UNPACK_SHORT_WORDS][UNPACK_BLOCK] = {{0}};
     for (size_t first = 0; first < rows; first += UNPACK_BLOCK) {
         const size_t count = rows - first < UNPACK_BLOCK ? rows - first : (size_t)UNPACK_BLOCK;
-        for (size_t k = 0; k < count; k++)
-            for (size_t i = 0; i < words; i++)
-                word[i][k] = (uint32_t)raw_load(records + ((order ? order[first + k] : first + k) * words + i) * 4, 4);
+        if (order)
+            unpack_gather_words(&layout, records, order + first, count, words, word);
+        else
+            unpack_split_words(records + first * words * 4, count, rows - first, words, word);
         CP_INDEPENDENT
         for (size_t k = 0; k < count; k++) {
             const unpack_row hit = {

@@ -11,10 +11,13 @@ CP_DEVICE uint32_t unpack_find_cell(const unpack *self, cp_event event, uint64_t
     return cell;
 }
 
-CP_DEVICE void unpack_find_cells(const unpack *self, cp_event event, cp_team team, uint32_t *found, bool packed) {
+/* `id_words` is the layout's. Where it is a constant, the first loop is short enough to keep a CPU's memory busy. */
+CP_DEVICE void unpack_find_cells(const unpack *self, cp_event event, cp_team team, uint32_t *found, bool packed,
+                                 uint8_t id_words) {
     const uint8_t *const records = unpack_records(self, event, packed);
     const cp_hits_const hits = cp_hits_read(event, self->hits);
-    const unpack_layout layout = self->layout;
+    unpack_layout layout = self->layout;
+    layout.id_words = id_words;
     CP_FOR_TILES (team, tile, hits.rows) {
         uint64_t id[CP_TILE];
         CP_FOR_TILE (tile, k, hit) {
@@ -57,8 +60,10 @@ CP_DEVICE void unpack_sort_hits(const unpack *self, cp_event event, cp_team team
         return;
     if (!CP_SERIAL && (!packed || (self->layout.native && self->layout.id_words)))
         filled = unpack_find_and_fill(self, event, team, order.cell, packed);
+    else if (CP_SERIAL && packed && self->layout.id_words == 2)
+        unpack_find_cells(self, event, team, order.cell, packed, 2);
     else
-        unpack_find_cells(self, event, team, order.cell, packed);
+        unpack_find_cells(self, event, team, order.cell, packed, self->layout.id_words);
     const uint32_t repeated = cp_build_lookup(team, lookup.word, self->detector_cells, order.cell, hits.rows);
     if (repeated != CP_NONE)
         cp_raise(event, UNPACK_REPEATED_ID, self->ids.id[repeated]);

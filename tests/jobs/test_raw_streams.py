@@ -82,6 +82,7 @@ def test_the_packer_of_these_tests_lays_bits_out_as_c_does():
         "adc:i16 gain:2",
         "energy:f32 id:u64",
         "flags:u8 _:u8 id:u16 energy:f32",
+        "id:u16 quality:u16 energy:f32 gain:u8 _:u8 _:u16",
         "id:u32 adc:i16 gain:u8 flags:u8",
         "energy:f32",
         "time:f32 energy:f32",
