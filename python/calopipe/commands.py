@@ -11,6 +11,7 @@ from calopipe import files
 from calopipe.errors import Error, UsageError
 from calopipe.files import PathLike
 from calopipe.results import PointChoice
+from calopipe.writing import Output
 
 _Value = TypeVar("_Value")
 
@@ -58,16 +59,23 @@ def scan_point(text: str) -> PointChoice:
     return {key.strip(): value.strip() for key, value in (setting.split("=", 1) for setting in text.split(","))}
 
 
-def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
-    """Fails, before any work is done, if an output has no place or would replace an input or another output."""
+def add_force_option(parser: argparse.ArgumentParser) -> None:
+    """The option that `Output.force` comes from."""
+    text = "replace a file of the output's name even if it is write-protected, or no earlier output"
+    parser.add_argument("--force", action="store_true", help=text)
+
+
+def check_outputs(outputs: Iterable[Output | None], inputs: Iterable[PathLike | None]) -> None:
+    """Fails, before any work is done, if an output has no place or would replace a file that it must not."""
     sources = [files.locate(name) for name in inputs if name]
     taken = set()
-    for output in (files.writable(name) for name in outputs if name):
-        if output.exists() and any(map(output.samefile, sources)):
+    for output in filter(None, outputs):
+        if output.path.exists() and any(map(output.path.samefile, sources)):
             raise UsageError(f"{output} is one of the inputs; choose another name for the output")
-        if output.resolve() in taken:
+        if output.path.resolve() in taken:
             raise UsageError(f"{output} is the name of two outputs")
-        taken.add(output.resolve())
+        taken.add(output.path.resolve())
+        output.check()
 
 
 def exit_status(program: str, work: Callable[[], int | None]) -> int:

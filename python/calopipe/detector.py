@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calopipe import files, units
+from calopipe import files, units, writing
 from calopipe.errors import Error
 from calopipe.files import PathLike
 from calopipe.units import Array
+from calopipe.writing import Output
 
 # A link's kind is its place in this list.
 KINDS = "phi- phi+ eta- eta+ corner layer-in layer-out subdet-in subdet-out calo-in calo-out".split()  # noqa: SIM905
@@ -70,6 +72,8 @@ def read_geometry(path: PathLike) -> Geometry:
     """Reads a geometry file."""
     with files.open_file(path, "geometry") as file:
         files.require(file, *_REQUIRED)
+        for name in set(files.columns(file["cells"])) & set(units.UNITS):
+            files.require_unit(file["cells"][name], units.UNITS[name])
         cells, neighbours = (
             {name: files.load(dataset) for name, dataset in files.columns(file[group]).items()}
             for group in ("cells", "neighbours")
@@ -120,16 +124,23 @@ def _checked_links(given: Mapping[str, ArrayLike], cells: int) -> dict[str, Arra
     return links
 
 
+def _output(path: PathLike | Output, kind: str, force: bool) -> Output:
+    return path if isinstance(path, Output) else Output(Path(path), kind, f"calopipe.write_{kind}", force)
+
+
 def write_geometry(
-    path: PathLike,
+    path: PathLike | Output,
     cells: Mapping[str, ArrayLike],
     samplings: Mapping[str, Sequence[str]] | Sequence[str],
     neighbours: Mapping[str, ArrayLike],
+    *,
+    force: bool = False,
 ) -> None:
     """Writes a geometry file.
 
     `cells` needs id, x, y and z; sampling is 0 and eta and phi follow from the position unless they are given.
     `samplings` is a list of names, or has the lists "name" and "calorimeter". `neighbours` has offsets, cell and kind.
+    `force` replaces a file that this function did not write.
     """
     named = samplings if isinstance(samplings, Mapping) else {"name": samplings}
     if "name" not in named or any(isinstance(listed, str) for listed in named.values()):
@@ -140,7 +151,7 @@ def write_geometry(
         raise Error("every sampling needs a name of its own, and one calorimeter")
     groups = {"cells": _checked_cells(cells, len(names))}
     groups["neighbours"] = _checked_links(neighbours, len(groups["cells"]["id"]))
-    with files.create(path, "geometry") as file:
+    with writing.create(_output(path, "geometry", force)) as file:
         for group, columns in groups.items():
             for name, values in columns.items():
                 files.store(file.require_group(group), name, values)
@@ -149,17 +160,19 @@ def write_geometry(
 
 
 def write_conditions(
-    path: PathLike,
+    path: PathLike | Output,
     *,
     first_run: ArrayLike = 0,
     last_run: ArrayLike | None = None,
     geometry: PathLike | None = None,
+    force: bool = False,
     **tables: ArrayLike,
 ) -> None:
     """Writes a conditions file, as in `write_conditions("c.h5", noise=sigma)`.
 
     With one number as `first_run`, a table has the shape [cells] or [cells, k]. With a list of m, it has the shape
     [m, cells] or [m, cells, k]. With `geometry`, the tables are checked against it and the file carries its hash.
+    `force` replaces a file that this function did not write.
     """
     first = units.cast(first_run, np.uint32, "first_run")
     columns = {name: units.cast(values, units.TYPES.get(name), name) for name, values in tables.items()}
@@ -178,7 +191,7 @@ def write_conditions(
         if values.ndim not in (2, 3) or values.shape[:2] != (first.size, *cells):
             expected = "[intervals, cells] = " + str([first.size, *cells])
             raise Error(f"{name} has the shape {list(values.shape)}; expected {expected}, and at most one more axis")
-    with files.create(path, "conditions") as file:
+    with writing.create(_output(path, "conditions", force)) as file:
         for group, members in (("intervals", intervals), ("cells", columns)):
             for name, values in members.items():
                 files.store(file.require_group(group), name, values)

@@ -2,20 +2,25 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calopipe import files, units
+from calopipe import files, units, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error, missing
 from calopipe.files import PathLike
 from calopipe.units import Array
+from calopipe.writing import Output
 
 _CHUNK_ROWS = 1 << 15
 _RESERVED = {"events", "provenance", "results", "skipped"}
+# A table with one of these columns, or with "hits" in its name, is a standard one, whose measures must be in our units.
+_MARKS = {"id", "cell", "seed_cell", "seed_hit", "pdg"}
+_MEASURES = {"energy", "et", "px", "py", "pz", "noise", "time", "x", "y", "z", "phi"}
 
 
 @dataclass
@@ -111,18 +116,18 @@ def _append(dataset: Any, values: Array) -> None:
         dataset[-len(values) :] = values
 
 
-def write_batches(path: PathLike, batches: Iterable[Batch], attributes: Mapping[str, str] | None = None) -> None:
+def write_batches(output: Output, batches: Iterable[Batch], attributes: Mapping[str, str] | None = None) -> None:
     """Writes an event file from batches that all have the columns of the first."""
-    with files.create(path, "events") as file:
+    with writing.create(output) as file:
         datasets: dict[str, Any] = {}
         for batch in batches:
-            columns = _datasets(typed(batch, path))
+            columns = _datasets(typed(batch, output.path))
             datasets = datasets or {name: _start_dataset(file, name, columns[name], batch) for name in columns}
             for name, values in columns.items():
                 dataset = datasets[name]
                 if name.endswith("/offsets"):
                     values = dataset[-1] + np.cumsum(values)
-                _append(dataset, units.cast(values, dataset.dtype, f"{path}: {name}"))
+                _append(dataset, units.cast(values, dataset.dtype, f"{output}: {name}"))
         file.attrs.update(attributes or {})
 
 
@@ -150,6 +155,7 @@ def write_events(
     event: ArrayLike | None = None,
     per_event: Mapping[str, ArrayLike] | None = None,
     geometry: PathLike | None = None,
+    force: bool = False,
     **collections: Mapping[str, Any],
 ) -> None:
     """Writes an event file, as in `write_events("a.h5", hits={"offsets": o, "id": i, "energy": e})`.
@@ -157,7 +163,7 @@ def write_events(
     A collection maps names to columns. It has "offsets" [events + 1], or else every column has the shape
     [events, rows], as in full readout. Under "scalars" it may map names to values of which each event has one.
     `event` counts from 0 unless it is given. `per_event` holds weights and the like. With `geometry`, the file
-    carries that geometry's hash.
+    carries that geometry's hash. `force` replaces a file that this function did not write.
     """
     tables = {name: _collection(name, given) for name, given in collections.items()}
     if event is None:
@@ -169,7 +175,8 @@ def write_events(
         if name in events or name in tables:
             raise Error(f'per_event has "{name}", which is an argument of its own')
         events[name] = units.cast(values, None, f"events/{name}")
-    write_batches(path, [Batch(events, tables)], {"geometry_hash": read_geometry(geometry).hash} if geometry else {})
+    output = Output(Path(path), "events", "calopipe.write_events", force)
+    write_batches(output, [Batch(events, tables)], {"geometry_hash": read_geometry(geometry).hash} if geometry else {})
 
 
 def collection_names(file: Any) -> list[str]:
@@ -200,7 +207,9 @@ def read_collection(file: Any, name: str, start: int, stop: int) -> Collection:
     if len(stored) != event_count(file) + 1 or offsets[0] < 0 or (np.diff(offsets) < 0).any():
         raise Error(f"{file.filename}: /{name}/offsets must have one row more than there are events, and never fall")
     rows = max(int(stored[-1]), int(offsets[-1]))
-    for dataset in datasets.values():
+    for key, dataset in datasets.items():
+        if key in _MEASURES and ("hits" in name or _MARKS & set(datasets)):
+            files.require_unit(dataset, units.UNITS[key])
         if dataset.shape[:1] != (rows,):
             raise Error(f"{file.filename}: {dataset.name} has the shape {dataset.shape}, but the offsets reach {rows}")
     return Collection(

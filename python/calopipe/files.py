@@ -1,9 +1,7 @@
-"""Opening and creating calopipe's HDF5 files."""
+"""Opening calopipe's HDF5 files, and their columns."""
 
 import errno
-import json
 import os
-import secrets
 import shutil
 import zlib
 from collections.abc import Iterator
@@ -30,7 +28,8 @@ def geometry_hash(ids: ArrayLike) -> str:
 
 
 def text(value: Any) -> str:
-    """An HDF5 string of fixed or variable length."""
+    """An HDF5 string of fixed or variable length, also as the only item of a list."""
+    value = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
@@ -45,16 +44,6 @@ def locate(path: PathLike) -> Path:
     return Path(program).resolve().parents[1] / "share" / "calopipe" / name.removeprefix("calopipe:")
 
 
-def writable(path: PathLike) -> Path:
-    """The path, if a file can have it."""
-    final = Path(path)
-    if not final.parent.is_dir():
-        raise Error(f"{final}: the folder {final.parent} does not exist")
-    if final.exists() and not final.is_file():
-        raise Error(f"{final} exists and is no ordinary file")
-    return final
-
-
 @contextmanager
 def naming_full_disk(place: PathLike) -> Iterator[None]:
     """Adds to the error for a lack of space where the block was writing."""
@@ -64,49 +53,6 @@ def naming_full_disk(place: PathLike) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and not error.filename:
             raise OSError(error.errno, os.strerror(error.errno), os.fspath(place)) from None
         raise
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Gives a new file to write, which takes the name `path` only if the block ends without an exception."""
-    final = writable(path)
-    part = final.with_name(f".{final.name[:40]}.{secrets.token_hex(4)}.part")
-    try:
-        part.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(final)) from None
-    try:
-        with naming_full_disk(final):
-            yield part
-            with part.open("rb") as written:
-                os.fsync(written.fileno())
-        part.replace(final)
-    finally:
-        part.unlink(missing_ok=True)
-
-
-@contextmanager
-def create(path: PathLike, kind: str) -> Iterator[Any]:
-    """A new file of `kind` (events, geometry or conditions), which appears when it is complete."""
-    with replacing(path) as part:
-        # With a chunk cache, a write can fail while a dataset is closed. h5py ignores that, and HDF5 then crashes.
-        file = h5py.File(part, "w", libver=("earliest", "v108"), locking=False, rdcc_nbytes=0)
-        try:
-            file.attrs["calopipe_format"] = kind
-            file.attrs["calopipe_version"] = np.int32(VERSION)
-            yield file
-            file.close()
-        except RuntimeError as error:
-            raise Error(f"{path} cannot be written: {' '.join(str(error).split())}") from None
-        finally:
-            with suppress(RuntimeError, OSError):  # after a failed write, closing fails too
-                file.close()
-
-
-def write_json(path: PathLike, report: dict[str, Any]) -> None:
-    """Writes a report, which appears when it is complete."""
-    with replacing(path) as part:
-        part.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
 
 
 def _refuse_other_files(group: Any, path: PathLike, seen: set[Any]) -> None:
@@ -120,16 +66,26 @@ def _refuse_other_files(group: Any, path: PathLike, seen: set[Any]) -> None:
             _refuse_other_files(item, path, seen)
 
 
+def open_hdf5(path: Path) -> Any:
+    """Any HDF5 file, as an h5py.File. It is not locked, since some network file systems cannot do that."""
+    path.open("rb").close()  # the system says in fewer words than HDF5 why a file cannot be opened
+    try:
+        return h5py.File(path, "r", locking=False)
+    except OSError as error:
+        failure = error
+    # Within a process, HDF5 opens a file a second time only with the locking of the first
+    for other in h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE):
+        with suppress(OSError, ValueError):
+            if os.path.samestat(os.fstat(other.get_vfd_handle()), path.stat()):
+                return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, other.get_access_plist()))
+    raise Error(f"{path} is no complete HDF5 file: {failure}")
+
+
 @contextmanager
 def open_file(path: PathLike, kind: str) -> Iterator[Any]:
     """An existing file of `kind`, as an h5py.File."""
     path = locate(path)
-    path.open("rb").close()  # the system says in fewer words than HDF5 why a file cannot be opened
-    try:
-        file = h5py.File(path, "r", locking=False)
-    except OSError as error:
-        raise Error(f"{path} is no complete HDF5 file: {error}") from None
-    with file:
+    with open_hdf5(path) as file:
         found = text(file.attrs.get("calopipe_format", "absent"))
         if found != kind:
             raise Error(f'{path}: the attribute calopipe_format is "{found}"; expected "{kind}"')
@@ -156,11 +112,25 @@ def require(file: Any, *paths: str) -> None:
             raise Error(f"{file.filename} has no dataset /{path}")
 
 
+def stated_unit(dataset: Any) -> str:
+    """The unit in which a dataset is stored; empty if it names none."""
+    stated = [unit for key in units.ATTRIBUTES if (unit := text(dataset.attrs.get(key, "")).strip())]
+    if len({units.lookup(unit) or unit for unit in stated}) > 1:
+        raise Error(f"{dataset.file.filename}: {dataset.name} is given two units, {' and '.join(stated)}")
+    return stated[0] if stated else ""
+
+
 def unit_of(dataset: Any) -> str:
     """The unit in which `load` gives a dataset; empty if it has none."""
-    unit = text(dataset.attrs.get("unit", ""))
+    unit = stated_unit(dataset)
     known = units.lookup(unit)
     return known[0] if known else unit
+
+
+def require_unit(dataset: Any, ours: str) -> None:
+    """Fails unless `load` gives the dataset in this unit. One that names no unit is in ours."""
+    if unit := stated_unit(dataset):
+        units.factor(unit, ours, f"{dataset.file.filename}: {dataset.name}")
 
 
 def load(dataset: Any, rows: slice = slice(None)) -> Array:
@@ -170,7 +140,7 @@ def load(dataset: Any, rows: slice = slice(None)) -> Array:
     except OSError as error:
         raise Error(f"{dataset.file.filename}: {dataset.name} cannot be read: {error}") from None
     values = values.astype(np.float32 if values.dtype.char == "e" else values.dtype.newbyteorder("="), copy=False)
-    known = units.lookup(text(dataset.attrs.get("unit", "")))
+    known = units.lookup(stated_unit(dataset))
     if known is None or known[1] == 1:
         return values
     return units.scaled(values, known[1]).astype(values.dtype if values.dtype == np.float32 else np.float64)

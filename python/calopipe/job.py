@@ -54,6 +54,7 @@ def run(
     only: tuple[int, int] | None = None,
     shard: tuple[int, int] | None = None,
     scan: Mapping[str, Iterable[object]] | None = None,
+    force: bool = False,
     program: PathLike = "calopipe",
 ) -> dict[str, Any]:
     """Runs a job and returns its report. A job that fails raises JobError with the program's message.
@@ -72,6 +73,7 @@ def run(
     options["shard"] = "{}/{}".format(*shard) if shard else None
     for name, value in options.items():
         command += [] if value is None else [f"--{name}", str(value)]
+    command += ["--force"] * force
     for key, values in (scan or {}).items():
         points = values if isinstance(values, str) else ",".join(_value(key, value) for value in values)
         command += ["--scan", f"{key}={points}"]

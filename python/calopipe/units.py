@@ -1,8 +1,8 @@
 """Units, and the types and units of the columns that the file formats define."""
 
-import math
 import re
 from contextlib import suppress
+from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,20 @@ from calopipe.errors import Error, UsageError
 
 Array = NDArray[Any]
 
-# For each of calopipe's units, the size of the others of its dimension.
-SIZES: dict[str, dict[str, float]] = {
-    "MeV": {"eV": 1e-6, "keV": 1e-3, "MeV": 1, "GeV": 1e3, "TeV": 1e6},
-    "mm": {"um": 1e-3, "µm": 1e-3, "mm": 1, "cm": 10, "m": 1e3},
-    "mm^3": {"mm^3": 1, "mm3": 1, "mm³": 1, "cm^3": 1e3, "cm3": 1e3, "cm³": 1e3, "m^3": 1e9, "m3": 1e9, "m³": 1e9},
-    "ns": {"ps": 1e-3, "ns": 1, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9},
-    "rad": {"mrad": 1e-3, "rad": 1, "deg": math.pi / 180, "°": math.pi / 180},
-}
+ATTRIBUTES = ("unit", "units", "Unit")  # in which a dataset of an HDF5 file may name its unit
+
+
+def _read_sizes() -> dict[str, dict[str, float]]:
+    table = resources.files("calopipe").joinpath("units.def").read_text("utf-8")
+    sizes: dict[str, dict[str, float]] = {}
+    for name, base, power, times in re.findall(r'^UNIT\("(.+)", "(.+)", (.+), (.+)\)$', table, re.MULTILINE):
+        if base != "B":  # in a column, "mb" is no number of bytes
+            sizes.setdefault(base, {})[name] = float(f"1e{power}") * float(times)
+    return sizes
+
+
+# For each of calopipe's units, the size of the others of its dimension. The program has the same table.
+SIZES = _read_sizes()
 
 UNITS = {
     **dict.fromkeys(["energy", "et", "px", "py", "pz", "noise"], "MeV"),
@@ -39,21 +45,24 @@ TYPES: dict[str, DTypeLike] = {
 }
 
 
+def _spells(unit: str, name: str) -> bool:
+    """Letter case is free, except where it makes another prefix: meV is not MeV."""
+    other_prefix = name[0] in "mMpP" and unit[:1] != name[0] and not (unit.islower() or unit.isupper())
+    return unit.casefold() == name.casefold() and not other_prefix
+
+
 def lookup(unit: str) -> tuple[str, float] | None:
-    """calopipe's unit of the same dimension and the factor to it. Letter case is free, but meV is not MeV."""
+    """calopipe's unit of the same dimension and the factor to it."""
     unit = "".join(unit.split())
-    for ours, sizes in SIZES.items():
-        for name, size in sizes.items():
-            if name.casefold() == unit.casefold() and unit != "meV":
-                return ours, size
-    return None
+    fitting = ((ours, size) for ours, sizes in SIZES.items() for name, size in sizes.items() if _spells(unit, name))
+    return next(fitting, None)
 
 
 def factor(unit: str, ours: str, where: str) -> float:
     """The factor from `unit` to `ours`."""
     found = lookup(unit)
     if found is None or found[0] != ours:
-        raise Error(f'{where} has the unit "{unit}"; expected one of {", ".join(SIZES[ours])}')
+        raise Error(f'{where} has the unit "{unit}"; expected one of {", ".join(filter(str.isascii, SIZES[ours]))}')
     return found[1]
 
 

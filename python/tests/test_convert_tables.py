@@ -284,7 +284,7 @@ def test_inputs_and_older_outputs_are_safe(convert):
     Path("out.h5").write_text("older")
     assert "one of the inputs" in convert("hits.csv", "-o", "./hits.csv", status=2)
     assert "listed twice" in convert("hits.csv", "hits.csv", "-o", "out.h5", status=2)
-    assert "differ in having hits/time" in convert("hits.csv", "timed.csv", "-o", "out.h5", status=1)
+    assert "differ in having hits/time" in convert("hits.csv", "timed.csv", "-o", "out.h5", "--force", status=1)
     assert "absent.csv: No such file" in convert("absent.csv", "-o", "out.h5", status=1)
     assert Path("out.h5").read_text() == "older"
 

@@ -63,7 +63,7 @@ def test_a_signal_keeps_the_older_output(convert, monkeypatch, request, number):
     request.addfinalizer(lambda: signal.signal(number, previous))
     monkeypatch.setattr(sources, "read_files", read_then_signal)
     Path("out.h5").write_text("older")
-    assert "interrupted" in convert("hits.csv", "-o", "out.h5", status=130)
+    assert "interrupted" in convert("hits.csv", "-o", "out.h5", "--force", status=130)
     assert Path("out.h5").read_text() == "older"
 
 

@@ -18,9 +18,9 @@ def test_a_wheel_built_from_a_git_url_installs_and_converts(source, tmp_path):
     if not shutil.which("git"):
         pytest.skip("git is absent")
     repository, target = tmp_path / "repository", tmp_path / "installed"
-    shutil.copytree(
-        source / "python", repository / "python", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info")
-    )
+    left_out = shutil.ignore_patterns(".*", "build", "*.egg-info")
+    for folder in ("python", "framework/base"):  # the package's table of units is a link to the program's
+        shutil.copytree(source / folder, repository / folder, symlinks=True, ignore=left_out)
     git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@localhost"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add the package"]):
         subprocess.run([*git, *arguments], check=True)
@@ -32,4 +32,4 @@ def test_a_wheel_built_from_a_git_url_installs_and_converts(source, tmp_path):
     command = [target / "bin/calopipe-convert", "hits.csv", "-o", "out.h5"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(target)}, check=True)
     assert calopipe.read(tmp_path / "out.h5").hits.energy.tolist() == [[5]]
-    assert {"py.typed", "convert"} <= {path.name for path in (target / "calopipe").iterdir()}
+    assert {"py.typed", "units.def", "convert"} <= {path.name for path in (target / "calopipe").iterdir()}

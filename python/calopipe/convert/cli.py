@@ -12,6 +12,7 @@ from calopipe.convert import export, formats, geometry, noise, sources
 from calopipe.convert.options import Options, Reporter
 from calopipe.errors import Error, UsageError
 from calopipe.events import Batch
+from calopipe.writing import Output
 
 _OUTPUTS = {".h5": "h5", ".hdf5": "h5", ".root": "root", ".parquet": "parquet", ".pq": "parquet", ".csv": "csv"}
 _EXAMPLES = """examples:
@@ -35,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     add("inputs", nargs="*", metavar="IN", help="input files; their contents show their format")
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="ends in .h5, .root, .parquet or .csv")
     add("-q", "--quiet", action="store_true", help="no progress and no summary")
+    commands.add_force_option(parser)
     add = parser.add_argument_group("reading").add_argument
     add("--map", action="append", default=[], metavar="NAME=COLUMN", help="the column or branch that holds NAME")
     add("--unit", action="append", default=[], metavar="[NAME=]UNIT", help="the unit of columns that name none")
@@ -181,8 +183,18 @@ def _make_noise(inputs: Sequence[Path], args: argparse.Namespace, options: Optio
     specs.remove(geometries[0])
     tables = noise.build(specs, detector.read_geometry(geometries[0]), options)
     first_run = args.first_run or 0
-    detector.write_conditions(args.output, first_run=first_run, last_run=None, geometry=geometries[0], **tables)
+    detector.write_conditions(
+        args.output, first_run=first_run, last_run=None, geometry=geometries[0], force=args.force, **tables
+    )
     return f"noise of {tables['noise'].min():.4g} to {tables['noise'].max():.4g} MeV for {len(tables['noise'])} cells"
+
+
+def _output(args: argparse.Namespace, kind: str) -> Output:
+    if args.noise:
+        return Output(args.output, "conditions", "calopipe-convert --noise", args.force)
+    if args.geometry is not None:
+        return Output(args.output, "geometry", "calopipe-convert --geometry", args.force)
+    return Output(args.output, "events" if kind == "h5" else kind, "calopipe-convert", args.force)
 
 
 def _convert(args: argparse.Namespace) -> None:
@@ -196,6 +208,7 @@ def _convert(args: argparse.Namespace) -> None:
     others = [args.neighbours, args.cell_ids, *(spec for spec in args.noise or [] if Path(spec).exists())]
     read = [*inputs, *(files.locate(name) for name in others if name)]
     _check_inputs(read)
+    args.output = _output(args, kind)
     commands.check_outputs([args.output], read)
     if args.noise:
         summary = _make_noise(inputs, args, options)

@@ -4,7 +4,6 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import awkward as ak
@@ -14,14 +13,14 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import uproot
 
-from calopipe import files, reading, units
+from calopipe import reading, units, writing
 from calopipe.convert.options import Options
-from calopipe.convert.tables import UNITS_KEY
 from calopipe.detector import Geometry
 from calopipe.errors import Error
 from calopipe.events import Batch
 from calopipe.results import Histogram
 from calopipe.units import Array
+from calopipe.writing import UNITS_KEY, Output
 
 
 def with_cell_ids(batches: Iterable[Batch], geometry: Geometry) -> Iterator[Batch]:
@@ -59,9 +58,9 @@ def _branches(batch: Batch) -> dict[str, Any]:
     return named
 
 
-def write_root(path: Path, batches: Iterable[Batch], histograms: Mapping[str, Histogram]) -> None:
+def write_root(output: Output, batches: Iterable[Batch], histograms: Mapping[str, Histogram]) -> None:
     """A TTree `events` with an entry for each event and branches NAME_COLUMN, and the histograms."""
-    with files.replacing(path) as part, part.open("r+b") as stream, uproot.recreate(stream) as file:
+    with writing.replacing(output) as part, part.open("r+b") as stream, uproot.recreate(stream) as file:
         tree = None
         for batch in batches:
             branches = _branches(batch)
@@ -74,9 +73,9 @@ def write_root(path: Path, batches: Iterable[Batch], histograms: Mapping[str, Hi
             file[_identifier(name)] = (histogram.counts.astype(float), *histogram.edges)
 
 
-def write_parquet(path: Path, batches: Iterable[Batch]) -> None:
+def write_parquet(output: Output, batches: Iterable[Batch]) -> None:
     """A row for each event, nested as calopipe.read nests it."""
-    with files.replacing(path) as part:
+    with writing.replacing(output) as part:
         writer = None
         try:
             for batch in batches:
@@ -98,8 +97,8 @@ def _heading(name: str, unit: str) -> str:
     return f"{name} [{unit}]" if unit else name
 
 
-def _write_rows(path: Path, tables: Iterable[dict[str, Array]]) -> None:
-    with files.replacing(path) as part, part.open("w", encoding="utf-8", newline="") as stream:
+def _write_rows(output: Output, tables: Iterable[dict[str, Array]]) -> None:
+    with writing.replacing(output) as part, part.open("w", encoding="utf-8", newline="") as stream:
         for number, table in enumerate(tables):
             if number == 0:
                 csv.writer(stream, lineterminator="\n").writerow(map(as_text, table))
@@ -141,18 +140,18 @@ def _csv_rows(batch: Batch, options: Options) -> dict[str, Array]:
     return rows
 
 
-def write_csv(path: Path, batches: Iterable[Batch], options: Options) -> None:
+def write_csv(output: Output, batches: Iterable[Batch], options: Options) -> None:
     """A row for each row of one collection, after the values of its event."""
-    _write_rows(path, (_csv_rows(batch, options) for batch in batches))
+    _write_rows(output, (_csv_rows(batch, options) for batch in batches))
 
 
-def write_cells(path: Path, geometry: Geometry) -> None:
+def write_cells(output: Output, geometry: Geometry) -> None:
     """A geometry's cells as a CSV or Parquet table that --geometry reads again."""
     table = {"id": geometry.cells["id"]} | geometry.names()
     numbers = {name: values for name, values in geometry.cells.items() if name not in table}
     table |= {_heading(name, units.UNITS.get(name, "")): values for name, values in numbers.items()}
-    if path.suffix.lower() == ".csv":
-        _write_rows(path, [table])
+    if output.kind == "csv":
+        _write_rows(output, [table])
     else:
-        with files.replacing(path) as part:
+        with writing.replacing(output) as part:
             pq.write_table(pa.table(table), part, compression="zstd")

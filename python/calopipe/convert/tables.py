@@ -21,8 +21,8 @@ from calopipe.convert.csv_table import CsvTable
 from calopipe.convert.options import BATCH_ROWS, Options
 from calopipe.errors import Error, missing
 from calopipe.units import Array
+from calopipe.writing import UNITS_KEY
 
-UNITS_KEY = "calopipe_units"  # under this name, the Parquet and ROOT files that we write map headings to units
 _STEP_BYTES = 2 << 20
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure, FigureBase, SubFigure
 
-from calopipe import files
+from calopipe import writing
 from calopipe.errors import UsageError
+from calopipe.writing import Output
 
 FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
 
@@ -46,16 +47,16 @@ def halves(heights: Sequence[float]) -> tuple[Figure, SubFigure, SubFigure]:
     return figure, figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
 
 
-def picture_format(path: str) -> str:
-    """The format that a picture's name asks for."""
+def picture(path: str, program: str, force: bool) -> Output:
+    """A picture to write, in the format that its name asks for."""
     suffix = Path(path).suffix.lower().removeprefix(".")
     if suffix not in FORMATS:
         raise UsageError(f"{path}: a picture's name must end in one of .{', .'.join(FORMATS)}")
-    return suffix
+    return Output(Path(path), suffix, program, force)
 
 
-def save(figure: Figure, path: str, dpi: float = 110) -> None:
+def save(figure: Figure, output: Output, dpi: float = 110) -> None:
     """Writes the picture, which appears when it is complete."""
-    with files.replacing(path) as part:
-        figure.savefig(part, format=picture_format(path), dpi=dpi)
-    print(f"wrote {path}")
+    with writing.replacing(output) as part:
+        figure.savefig(part, format=output.kind, dpi=dpi)
+    print(f"wrote {output}")

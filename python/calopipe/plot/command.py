@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from calopipe import commands, events, files, results
+from calopipe import commands, events, files, results, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error, UsageError, missing
 from calopipe.plot import canvas, event, geometry, resolution, spectra
@@ -17,6 +17,7 @@ from calopipe.results import Histogram, PointChoice
 from calopipe.study import tables, truth
 from calopipe.study.resolution import measure
 from calopipe.study.tables import Table
+from calopipe.writing import Output
 
 PROGRAM = "calopipe-plot"
 
@@ -124,7 +125,7 @@ def _resolution(file: Any, options: argparse.Namespace) -> Figure:
     for name, curves in measured.items():
         print(f"{name}: {resolution.formula(curves)}")
     if options.json:
-        files.write_json(options.json, {name: resolution.report(curves) for name, curves in measured.items()})
+        writing.write_json(options.json, {name: resolution.report(curves) for name, curves in measured.items()})
     return resolution.draw(measured, options.file)
 
 
@@ -153,9 +154,10 @@ def _run(options: argparse.Namespace) -> None:
         raise UsageError("--cell and --cell-id draw the file given with --geometry, and take no other")
     if options.json and options.resolution is None:
         raise UsageError("--json goes with --resolution")
-    canvas.picture_format(options.output)
-    commands.check_outputs([options.output, options.json], [options.file, options.geometry])
-    canvas.save(_draw(options), options.output, options.dpi)
+    picture = canvas.picture(options.output, PROGRAM, options.force)
+    options.json = Output(Path(options.json), "json", PROGRAM, options.force) if options.json else None
+    commands.check_outputs([picture, options.json], [options.file, options.geometry])
+    canvas.save(_draw(options), picture, options.dpi)
 
 
 @commands.expecting("RUN:EVENT")
@@ -175,6 +177,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("file", nargs="?", metavar="FILE", help="an event file")
     add("-o", "--output", required=True, metavar="PICTURE", help="a .png, .pdf, .svg or .jpg file")
+    commands.add_force_option(parser)
     add("--geometry", help="a geometry file, such as calopipe:demo-geometry.h5")
     add("--collection", metavar="NAME", help="what to draw (default: clusters, or else cells or hits)")
     add("--point", type=commands.scan_point, help="one point of a scan: a number, or KEY=VALUE,... (default: all)")

@@ -5,16 +5,18 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 
 import h5py
 import numpy as np
 from scipy import optimize, sparse
 
-from calopipe import commands, files
+from calopipe import commands, files, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error
 from calopipe.study import resolution, tables, truth
 from calopipe.units import Array
+from calopipe.writing import Output
 
 PROGRAM = "calopipe-calibrate"
 LEAST_PARTICLES = 100
@@ -117,9 +119,9 @@ def fit(true: Array, energies: Array, eta: Array, energy_nodes: int = 6, eta_nod
     return result
 
 
-def write(path: files.PathLike, calibration: Calibration, samplings: Sequence[str]) -> None:
+def write(output: Output, calibration: Calibration, samplings: Sequence[str]) -> None:
     """Writes the file that the module `calibrate` reads."""
-    with files.create(path, "calibration") as file:
+    with writing.create(output) as file:
         file.create_dataset("samplings/name", data=list(samplings), dtype=h5py.string_dtype())
         file["samplings/weight"] = calibration.weights
         file["response/energy"] = calibration.energy
@@ -139,6 +141,7 @@ def _sample(options: argparse.Namespace) -> tuple[truth.Sample, list[str]]:
             clusters = tables.open_table(file, options.collection, options.point)
             if "energy_sampling" not in clusters.columns:
                 raise Error(f"{clusters} has no column energy_sampling; run with moments.extra=energy_sampling")
+            files.require_unit(file[clusters.name]["energy_sampling"], "MeV")
             if file[clusters.name]["energy_sampling"].shape[1:] not in [(len(names),), () if len(names) == 1 else None]:
                 raise Error(f"{clusters}: energy_sampling is not of the geometry's {len(names)} samplings")
             pairs.append((clusters, tables.open_table(file, options.particles, options.point)))
@@ -146,12 +149,13 @@ def _sample(options: argparse.Namespace) -> tuple[truth.Sample, list[str]]:
 
 
 def _run(options: argparse.Namespace) -> None:
-    commands.check_outputs([options.output], [*options.files, options.geometry])
+    output = Output(Path(options.output), "calibration", PROGRAM, options.force)
+    commands.check_outputs([output], [*options.files, options.geometry])
     sample, names = _sample(options)
     true, eta = sample.energy[sample.found], sample.clusters["eta"]
     energies = sample.clusters["energy_sampling"].reshape(len(true), len(names))
     calibration = fit(true, energies, eta, options.energy_nodes, options.eta_nodes)
-    write(options.output, calibration, names)
+    write(output, calibration, names)
     if empty := [name for name, flag in zip(names, calibration.empty, strict=True) if flag]:
         reason = f"fewer than {LEAST_CLUSTERS} clusters have energy there, so they get the common weight"
         print(f"{PROGRAM}: warning: the samplings {' '.join(empty)} are empty: {reason}", file=sys.stderr)
@@ -170,6 +174,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("files", nargs="+", metavar="FILE", help="clusters with energy_sampling, and true particles")
     parser.add_argument("--geometry", required=True, help="the geometry that they come from")
     parser.add_argument("-o", "--output", required=True, help="the calibration file to write")
+    commands.add_force_option(parser)
     parser.add_argument("--collection", default="clusters", metavar="NAME", help="the clusters (default: %(default)s)")
     parser.add_argument("--point", type=commands.scan_point, help="the point of a scan: a number, or KEY=VALUE,...")
     for axis, nodes in (("energy", 6), ("eta", 7)):

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calopipe import commands, files, units
+from calopipe import commands, files, units, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error, UsageError
 from calopipe.study import comparison, tables, truth
 from calopipe.study.comparison import COUNTS, Comparison, Residual, Settings
 from calopipe.study.tables import Table
+from calopipe.writing import Output
 
 PROGRAM = "calopipe-compare"
 OUTSIDE_TOLERANCE = 3
@@ -132,15 +133,17 @@ def _print(report: dict[str, Any]) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
+    picture = None
+    figures = Output(Path(options.json), "json", PROGRAM, options.force) if options.json else None
     if options.output:
         from calopipe.plot import canvas, spectra  # matplotlib takes a second to load
 
-        canvas.picture_format(options.output)
+        picture = canvas.picture(options.output, PROGRAM, options.force)
     with ExitStack() as stack:
         a, b = _open(stack, options.a, ["clusters"]), _open(stack, options.b, ["clusters"])
         settings = _settings(stack, options, a, b)
         inputs = [table.file.filename for table in (a, b, settings.cells) if table]
-        commands.check_outputs([options.json, options.output], [*inputs, options.geometry])
+        commands.check_outputs([figures, picture], [*inputs, options.geometry])
         result = comparison.compare(a, b, settings)
         names = str(a), str(b)
         shown_units = {name: a.unit(name) for name in settings.columns}
@@ -150,10 +153,10 @@ def _run(options: argparse.Namespace) -> int:
     if options.tolerance:
         report["failures"] = _failures(result, options.tolerance)
     _print(report)
-    if options.json:
-        files.write_json(options.json, report)
-    if options.output:
-        canvas.save(spectra.draw_comparison(result, names, shown_units), options.output)
+    if figures:
+        writing.write_json(figures, report)
+    if picture:
+        canvas.save(spectra.draw_comparison(result, names, shown_units), picture)
     return OUTSIDE_TOLERANCE if report.get("failures") else 0
 
 
@@ -174,5 +177,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--tolerance", type=_tolerance, nargs="+", action="extend", default=[], metavar="NAME=LIMIT", help=text)
     add("--json", metavar="FILE", help="also write the report as JSON")
     add("-o", "--output", metavar="PICTURE", help="draw overlays and residuals")
+    commands.add_force_option(parser)
     options = parser.parse_args(arguments)
     return commands.exit_status(PROGRAM, lambda: _run(options))

@@ -186,6 +186,9 @@ def compare(a: Table, b: Table, settings: Settings) -> Comparison:
         check_same_events(a, other)
     for side in (a, b):
         side.require([*settings.columns, *([] if settings.min_energy is None else ["energy"])])
+    for name in settings.columns:
+        if a.unit(name) != b.unit(name):
+            raise Error(f'the column {name} has the unit "{a.unit(name)}" in {a}, and "{b.unit(name)}" in {b}')
     result = Comparison(events.event_count(a.file))
     for span in tables.spans(a, b, a.members, b.members, settings.cells):
         _add_batch(result, a, b, span, settings)

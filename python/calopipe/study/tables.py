@@ -42,10 +42,12 @@ class Table:
         return files.unit_of(self.file[self.name][column]) or units.UNITS.get(column, "")
 
     def require(self, names: Iterable[str]) -> None:
-        """Fails unless it has these columns."""
+        """Fails unless it has these columns, and the energies and directions among them in our units."""
         for name in names:
             if name not in self.columns:
                 raise missing(self, "column", name, self.columns)
+            if name in ("energy", "et", "phi"):
+                files.require_unit(self.file[self.name][name], units.UNITS[name])
 
     def read(self, start: int, stop: int) -> Collection:
         """Events `start` to `stop` - 1."""
