@@ -1,7 +1,7 @@
-# One Makefile for the whole tree. Each folder has a fragment that adds to the variables below.
-ACLOCAL_AMFLAGS = -I m4
+# One Makefile for the whole tree. The fragments in make/ add to the variables below.
+ACLOCAL_AMFLAGS = -I make
 
-includes = -I$(srcdir)/framework -I$(srcdir)/kernels
+includes = $(addprefix -I$(srcdir)/,framework files api kernels .)
 warnings = -Wall -Wextra -Werror=double-promotion
 if WERROR
 warnings += -Werror
@@ -37,8 +37,8 @@ check_PROGRAMS =
 plugin_LTLIBRARIES =
 cuda_plugins =
 pkgdata_DATA =
-pkginclude_HEADERS = $(call sources,framework/calopipe/*.h kernels/calopipe/*.h)
-headers = demo/*.h framework/*/*.h kernels/*/*.h plugins/*/*.h benchmarks/*.h tests/*/*.h
+pkginclude_HEADERS = $(call sources,$(addsuffix /calopipe/*.h,framework files api kernels))
+headers = framework/*/*.h files/*.h api/*.h cli/*.h kernels/*/*.h plugins/*/*.h benchmarks/*.h tests/*/*.h
 noinst_HEADERS = $(filter-out $(pkginclude_HEADERS),$(call sources,$(headers)))
 dist_doc_DATA = $(call sources,README.md CHANGELOG.md docs/*.md docs/*.png)
 EXTRA_DIST = $(call sources,bootstrap .clang-format .clang-tidy ruff.toml kernels/*.py)
@@ -46,17 +46,12 @@ EXTRA_DIST += $(call sources,python/*.toml python/*.md python/*/*.py python/*/*/
 EXTRA_DIST += framework/base/units.def python/calopipe/units.def
 CLEANFILES =
 
-include framework/Makefile.am
-include framework/core/Makefile.am
-include framework/job/Makefile.am
-include framework/io/Makefile.am
-include framework/backends/Makefile.am
-include framework/cli/Makefile.am
-include plugins/Makefile.am
-include configs/Makefile.am
-include demo/Makefile.am
-include tests/Makefile.am
-
+include make/library.am
+include make/files.am
+include make/cli.am
+include make/plugins.am
+include make/configs.am
+include make/tests.am
 include make/cuda.am
 include make/sdk.am
 include make/tree.am

@@ -1,8 +1,8 @@
 AC_PREREQ([2.69])
-AC_INIT([calopipe], [0.2.0])
+AC_INIT([calopipe], [0.3.0])
 AC_CONFIG_SRCDIR([framework/calopipe/module.h])
 AC_CONFIG_AUX_DIR([build-aux])
-AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_MACRO_DIR([make])
 # The Makefile needs GNU make.
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects no-define tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])

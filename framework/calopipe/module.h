@@ -104,6 +104,11 @@ typedef struct cp_module {
     int (*consume)(void *state, cp_context *context, void *packed);
     /* Once, last, in the order of `consume`, if `configure` was called: commits if `complete`, and releases. */
     int (*finish)(void *state, cp_context *context, bool complete);
+
+    /* Keys, with spaces between them. The job records what it reads, and keeps what it writes off its other files.
+     * A path that neither list has is read, except that a CP_PATH of a module that only consumes is written. */
+    const char *reads, *writes;
+    const char *neutral; /* keys that cannot change a result, so that parts and shards may differ in them */
 } cp_module;
 
 #ifdef __CUDACC__

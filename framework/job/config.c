@@ -1,7 +1,7 @@
 #include "job/config.h"
 
-#include "job/suggest.h"
 #include "job/text.h"
+#include <calopipe/tools.h>
 
 #include <errno.h>
 #include <limits.h>

@@ -6,7 +6,7 @@
 #ifndef CP_JOB_CONFIG_H
 #define CP_JOB_CONFIG_H
 
-#include "core/error.h"
+#include <calopipe/error.h>
 
 #include <calopipe/module.h>
 

@@ -2,7 +2,7 @@
 #ifndef CP_JOB_DESCRIPTOR_H
 #define CP_JOB_DESCRIPTOR_H
 
-#include "core/error.h"
+#include <calopipe/error.h>
 
 #include <calopipe/module.h>
 

@@ -1,9 +1,9 @@
 #include "job/params.h"
 
+#include "base/units.h"
 #include "job/paths.h"
-#include "job/suggest.h"
 #include "job/text.h"
-#include "job/units.h"
+#include <calopipe/tools.h>
 
 #include <string.h>
 #include <strings.h>
@@ -28,7 +28,7 @@ static int refuse(const filling *f, const char *expected) {
 
 static int refuse_number(const filling *f, const char *kind) {
     char units[128], expected[320];
-    cp_list_units(f->param->unit, units, sizeof units);
+    list_units(f->param->unit, units, sizeof units);
     if (strchr(f->text, ','))
         snprintf(expected, sizeof expected, "%s; a comma is neither a decimal point nor a separator of thousands",
                  kind);

@@ -3,8 +3,8 @@
 #include "job/descriptor.h"
 #include "job/install.h"
 #include "job/paths.h"
-#include "job/suggest.h"
 #include "job/text.h"
+#include <calopipe/tools.h>
 
 #include <dirent.h>
 #include <dlfcn.h>

@@ -1,5 +1,4 @@
 /* Any text is refused with a message, or gives fields that lie apart within the record and keep their values. */
-/* Sources: framework/io/numbers.c */
 #include "fuzz.h"
 #include "raw/layout.h"
 

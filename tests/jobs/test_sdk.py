@@ -215,7 +215,7 @@ def declared(folder):
 @pytest.mark.no_sanitizers
 def test_exactly_the_public_functions_are_exported():
     symbols = exported(LIBRARY / "libcalopipe.so")
-    assert symbols == declared(harness.SOURCE / "framework")
+    assert symbols == declared(harness.PREFIX / "include")
     assert all(symbol.startswith("cp_") for symbol in symbols)
     for frozen in (harness.SOURCE / "tests/abi").glob("v*"):
         assert declared(frozen) <= symbols

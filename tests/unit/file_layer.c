@@ -1,9 +1,10 @@
-#include "io/detector.h"
-#include "io/numbers.h"
-#include "io/tasks.h"
-#include "job/units.h"
+#include "base/units.h"
+#include "files/detector.h"
+#include "files/shuffle.h"
 #include "scratch_folder.h"
 #include "suite.h"
+#include <calopipe/io.h>
+#include <calopipe/tools.h>
 
 #include <math.h>
 

@@ -1,0 +1,235 @@
+/* calopipe modules: lists modules, or describes them from their descriptors, as text or as the reference page. */
+#include "cli/commands.h"
+#include "engine/ports.h"
+#include "job/plugin.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char usage[] =
+    "usage: calopipe modules [NAME ...] [--markdown]\n\n"
+    "Lists the modules on the search path, or describes those named. A NAME may be the path of\n"
+    "a .so file, or `job` for the keys of [job]. --markdown prints reference pages.\n";
+
+enum { CELLS = 4 }; /* of a row in a table */
+
+typedef struct page {
+    bool markdown;
+    cp_config *memory;
+    cp_error error;
+} page;
+
+static const char *text_or_empty(const char *text) {
+    return text ? text : "";
+}
+
+static const char *full_stop(const char *text, size_t length) {
+    return length && !strchr(".?", text[length - 1]) ? "." : "";
+}
+
+/* Bit i of `code` marks cell i as something that a user types. */
+static void print_row(const page *out, const char *const cell[CELLS], int code) {
+    if (!out->markdown) {
+        printf("  %-26s %-22s %-14s %s\n", cell[0], cell[1], cell[2], cell[3]);
+        return;
+    }
+    for (int i = 0; i < CELLS; i++) {
+        const bool is_code = (code >> i & 1) && *cell[i];
+        printf("| %s", is_code ? "`" : "");
+        for (const char *at = cell[i]; *at; at++)
+            printf("%s%c", *at == '|' || (!is_code && strchr("*<", *at)) ? "\\" : "", *at);
+        printf("%s ", is_code ? "`" : "");
+    }
+    puts("|");
+}
+
+static void print_head(const page *out, const char *const cell[CELLS]) {
+    putchar('\n');
+    print_row(out, cell, 0);
+    if (out->markdown)
+        puts("|---|---|---|---|");
+}
+
+static void describe_type(const cp_param *param, char *text, size_t size) {
+    static const char *const names[] = {
+        [CP_PARAM_BOOL] = "true or false", [CP_PARAM_INT] = "integer",        [CP_PARAM_FLOAT] = "number",
+        [CP_PARAM_DOUBLE] = "number",      [CP_PARAM_NUMBERS] = "numbers",    [CP_PARAM_CHOICE] = "one of:",
+        [CP_PARAM_TEXT] = "text",          [CP_PARAM_WORDS] = "names",        [CP_PARAM_PATH] = "path",
+        [CP_PARAM_PATHS] = "paths",        [CP_PARAM_SAMPLINGS] = "samplings"};
+    const bool numeric = param->type >= CP_PARAM_INT && param->type <= CP_PARAM_NUMBERS;
+    char least[40] = "", most[40] = "";
+    if (numeric && param->least > -CP_HUGE)
+        snprintf(least, sizeof least, " from %.10g", param->least);
+    if (numeric && param->most < CP_HUGE)
+        snprintf(most, sizeof most, " %s %.10g", *least ? "to" : "up to", param->most);
+    snprintf(text, size, "%s%s%s%s%s", names[param->type], least, most,
+             !*param->unit                  ? ""
+             : numeric && !*least && !*most ? " in "
+                                            : " ",
+             param->unit);
+}
+
+static bool is_named_by_key(const cp_module *module, const cp_port *port) {
+    for (const cp_param *param = module->params; port->key && param->name; param++)
+        if (strcmp(param->name, port->key) == 0)
+            return false;
+    return port->key && !*port->suffix && (port->role == CP_ROLE_INPUT || port->role == CP_ROLE_PRODUCT);
+}
+
+static void print_keys(const page *out, const cp_module *module) {
+    static const char *const head[] = {"Key", "Value", "Default", "Meaning"};
+    int rows = 0;
+    for (const cp_port *port = module->ports; port->role; port++) {
+        if (!is_named_by_key(module, port))
+            continue;
+        if (!rows++)
+            print_head(out, head);
+        const char *implied = port->role == CP_ROLE_PRODUCT    ? "the section"
+                              : port->flags & CP_PORT_OPTIONAL ? "none"
+                                                               : "latest to fit";
+        print_row(out,
+                  (const char *const[]){port->key, port->role == CP_ROLE_INPUT ? "input" : "name of a product",
+                                        port->fallback ? port->fallback : implied, text_or_empty(port->help)},
+                  port->fallback ? 5 : 1);
+    }
+    for (const cp_param *param = module->params; param->name; param++) {
+        char type[512];
+        describe_type(param, type, sizeof type);
+        if (!rows++)
+            print_head(out, head);
+        print_row(out,
+                  (const char *const[]){param->name, type, param->fallback ? param->fallback : "required", param->help},
+                  param->fallback ? 5 : 1);
+    }
+}
+
+static void print_columns(const page *out, const cp_schema *schema) {
+    print_head(out, (const char *const[]){"Column", "Type", "Unit", "Meaning"});
+    for (const cp_column *column = schema->columns; column < schema->columns + schema->count; column++) {
+        char width[16] = "", type[64];
+        if (column->width != 1)
+            snprintf(width, sizeof width, column->width ? "[%u]" : "[]", column->width);
+        snprintf(type, sizeof type, "%s%s%s", cp_type_name(column->type), width,
+                 column->flags & CP_SCALAR ? ", one for each event" : "");
+        print_row(out,
+                  (const char *const[]){column->name, type, text_or_empty(column->unit), text_or_empty(column->help)},
+                  1);
+    }
+}
+
+static void print_port(const page *out, const cp_port *port) {
+    const bool input = port->role == CP_ROLE_INPUT;
+    const char *quote = out->markdown ? "`" : "";
+    const char *name = port->role != CP_ROLE_PRODUCT ? text_or_empty(port->key)
+                       : port->fallback              ? port->fallback
+                                                     : "SECTION";
+    const char *verb = input ? "Reads" : port->role == CP_ROLE_PRODUCT ? "Makes" : "Adds to";
+    printf("\n%s %s%s%s%s", verb, quote, name, port->suffix, quote);
+    for (uint32_t i = 0; input && port->schema && i < port->schema->count; i++)
+        printf("%s %s%s%s%s", i ? "," : ":", quote, port->schema->columns[i].name, quote,
+               port->schema->columns[i].flags & CP_OPTIONAL ? " (optional)" : "");
+    const char *help = input ? "" : text_or_empty(port->help);
+    printf("%s%s.\n", *help ? ": " : "", help);
+    if (!input)
+        print_columns(out, port->schema);
+}
+
+static void describe(const page *out, const char *name, const cp_plugin *plugin) {
+    const cp_module *module = plugin->module;
+    if (out->markdown)
+        printf("## %s\n\n", name);
+    else
+        printf("%s, from %s\n\n", module->name, plugin->path);
+    printf("%s%s\n", module->help, full_stop(module->help, strlen(module->help)));
+    if (module->flags & CP_HOST_ONLY)
+        puts("It runs on the host, also in a CUDA job.");
+    print_keys(out, module);
+    bool makes = false;
+    for (const cp_port *port = module->ports; port->role; port++) {
+        makes |= port->role == CP_ROLE_PRODUCT || port->role == CP_ROLE_EXTENSION;
+        const bool optional_part = port->role == CP_ROLE_INPUT && port->flags & CP_PORT_OPTIONAL && *port->suffix;
+        if (port->role != CP_ROLE_SCRATCH && !(port->flags & CP_PORT_HIDDEN) && !optional_part)
+            print_port(out, port);
+    }
+    if (!makes && (module->produce || module->claim) && !module->consume)
+        puts("\nWhat it makes depends on its settings and its input; `calopipe check` shows that for a job.");
+}
+
+static int load(page *out, const char *name, cp_plugin *plugin, cp_error *error) {
+    static const cp_port no_ports[] = {CP_PORTS_END};
+    static const cp_module job = {.name = "job",
+                                  .help = "The section [job], which the modules share.",
+                                  .params = cp_job_params,
+                                  .ports = no_ports};
+    *plugin = (cp_plugin){&job, "the framework"};
+    if (strcmp(name, job.name) == 0)
+        return CP_OK;
+    cp_config_section section = {.name = "", .place = "command line"};
+    if (cp_config_set(out->memory, &section, "module", name, NULL, error) ||
+        !cp_plugin_load(out->memory, &section, (cp_words){NULL, 0}, false, plugin, error))
+        return error->status;
+    const char *sentence = strstr(error->text, "[] "); /* there is no job file to point into */
+    if (sentence)
+        memmove(error->text, sentence + 3, strlen(sentence + 3) + 1);
+    return error->status;
+}
+
+/* A broken plugin on the search path does not hide the others. */
+static void list(page *out, cp_words names) {
+    for (uint32_t i = 0; i < names.count; i++) {
+        cp_plugin plugin;
+        cp_error error = {CP_OK, ""};
+        const char *help = load(out, names.word[i], &plugin, &error) ? error.text : plugin.module->help;
+        const char *stop = strstr(help, ". ");
+        const int length = stop ? (int)(stop - help) + 1 : (int)strlen(help);
+        if (out->markdown)
+            printf("| [`%s`](#%s) | %.*s%s |\n", names.word[i], names.word[i], length, help,
+                   full_stop(help, (size_t)length));
+        else
+            printf("%-16s %s%.*s%s\n", names.word[i], error.status ? "unusable: " : "", length, help,
+                   full_stop(help, (size_t)length));
+    }
+}
+
+static void describe_each(page *out, cp_words names) {
+    cp_plugin plugin;
+    for (uint32_t i = 0; i < names.count && !load(out, names.word[i], &plugin, &out->error); i++) {
+        fputs(i || out->markdown ? "\n" : "", stdout);
+        describe(out, names.word[i], &plugin);
+    }
+}
+
+static void print_all(page *out) {
+    cp_words names;
+    if (cp_plugin_names(out->memory, (cp_words){NULL, 0}, &names, &out->error))
+        return;
+    if (out->markdown)
+        puts(
+            "# Modules\n\n"
+            "`make docs` writes this page from the modules' descriptors; `calopipe modules NAME` prints one entry.\n"
+            "[Job files](job-files.md) explains the kinds of value. Tables that depend on a module's settings are not\n"
+            "listed here; `calopipe check` shows them for a job.\n\n"
+            "| Module | What it does |\n|---|---|");
+    list(out, names);
+    if (out->markdown) {
+        describe_each(out, (cp_words){(const char *const[]){"job"}, 1});
+        describe_each(out, names);
+    }
+}
+
+int cp_command_modules(int argc, char **argv) {
+    static const struct option options[] = {
+        {"markdown", no_argument, NULL, 'm'}, {"help", no_argument, NULL, 'h'}, {0}};
+    page out = {.markdown = false};
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1; out.markdown = true)
+        if (option != 'm')
+            return cp_usage(usage, option == 'h');
+    out.memory = cp_config_new("command line", &out.error);
+    if (out.memory && optind < argc)
+        describe_each(&out, (cp_words){(const char *const *)argv + optind, (uint32_t)(argc - optind)});
+    else if (out.memory)
+        print_all(&out);
+    cp_config_free(out.memory);
+    return cp_exit_status(&out.error);
+}

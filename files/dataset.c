@@ -1,0 +1,174 @@
+/* Opens a dataset, checks that all of it is in the file, and chooses the way to its rows. */
+#include "files/file.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MOST_CACHE = 1 << 30 };
+
+/* Sets the nearest of our types, and returns whether the stored numbers are exactly of it. */
+static bool describe_type(cp_dataset *dataset, hid_t id) {
+    const hid_t stored = H5Dget_type(id);
+    const bool named = H5Tget_class(stored) == H5T_ENUM;
+    const hid_t type = named ? H5Tget_super(stored) : H5Tcopy(stored);
+    const H5T_class_t kind = H5Tget_class(type);
+    const size_t size = H5Tget_size(type);
+    dataset->numbers = (kind == H5T_INTEGER && size <= 8) || kind == H5T_FLOAT;
+    if (kind == H5T_FLOAT)
+        dataset->type = size <= 4 ? CP_F32 : CP_F64;
+    else if (dataset->numbers)
+        dataset->type = (size > 4   ? CP_U64
+                         : size > 2 ? CP_U32
+                         : size > 1 ? CP_U16
+                                    : CP_U8) +
+                        (H5Tget_sign(type) == H5T_SGN_2);
+    const bool exact = dataset->numbers && H5Tequal(type, cp_hdf5_type(dataset->type)) > 0;
+    if (named && size == 1 && H5Tget_nmembers(stored) == 2) /* h5py's bool */
+        dataset->type = CP_U8;
+    cp_hdf5_close(type);
+    cp_hdf5_close(stored);
+    return exact;
+}
+
+static int describe_shape(cp_stored *stored, hid_t space, cp_error *error) {
+    cp_dataset *dataset = &stored->dataset;
+    hsize_t shape[H5S_MAX_RANK];
+    const int rank = H5Sget_simple_extent_dims(space, shape, NULL);
+    if (rank < 0 || rank > CP_MAX_RANK)
+        return cp_file_fail(stored->file, error, "/%s has %d dimensions; the limit is %d", dataset->name, rank,
+                            CP_MAX_RANK);
+    dataset->rank = (uint32_t)rank;
+    dataset->rows = rank ? shape[0] : H5Sget_simple_extent_type(space) == H5S_SCALAR;
+    dataset->width = 1;
+    double numbers = 1;
+    for (int i = 0; i < rank; i++) {
+        dataset->shape[i] = shape[i];
+        dataset->width *= i ? shape[i] : 1;
+        numbers *= shape[i] ? (double)shape[i] : 1;
+    }
+    if (numbers > 0x1p56)
+        return cp_file_fail(stored->file, error, "/%s claims %.3g numbers, more than a file can hold", dataset->name,
+                            numbers);
+    dataset->numbers = dataset->numbers && dataset->width;
+    stored->row_bytes = dataset->width * cp_type_size(dataset->type);
+    return CP_OK;
+}
+
+/* Returns whether the filters are at most a shuffle and then a deflate. */
+static bool describe_filters(cp_stored *stored, hid_t creation, cp_error *error) {
+    bool plain = true;
+    for (int i = 0; i < H5Pget_nfilters(creation); i++) {
+        char name[64] = "";
+        size_t values = 0;
+        const H5Z_filter_t filter = H5Pget_filter2(creation, (unsigned)i, NULL, &values, NULL, sizeof name, name, NULL);
+        if (filter == H5Z_FILTER_SHUFFLE && i == 0)
+            stored->shuffle = 1;
+        else if (filter == H5Z_FILTER_DEFLATE && !stored->deflate)
+            stored->deflate = 1u << i;
+        else
+            plain = false;
+        if (filter >= H5Z_FILTER_RESERVED || H5Zfilter_avail(filter) <= 0)
+            stored->fault =
+                cp_file_print(stored->file, error,
+                              "needs the HDF5 filter \"%s\" (%d); write it with gzip, or uncompressed", name, filter);
+    }
+    return plain;
+}
+
+/* Returns the bytes of chunk cache that HDF5 needs to read the rows in order. */
+static size_t describe_chunks(cp_stored *stored, hid_t creation, hid_t space, bool exact, cp_error *error) {
+    const cp_dataset *dataset = &stored->dataset;
+    hsize_t chunk[H5S_MAX_RANK] = {0}, written = 0;
+    unsigned options = 0;
+    H5Pget_chunk(creation, H5S_MAX_RANK, chunk);
+    H5Pget_chunk_opts(creation, &options);
+    bool direct = describe_filters(stored, creation, error) && exact && !options && dataset->rank;
+    uint64_t chunks = 1;
+    for (uint32_t i = 0; i < dataset->rank; i++) {
+        chunks *= chunk[i] ? (dataset->shape[i] + chunk[i] - 1) / chunk[i] : 1;
+        direct = direct && chunk[i] && (i == 0 || chunk[i] == dataset->shape[i]);
+    }
+    if (H5Dget_num_chunks(stored->id, space, &written) < 0)
+        stored->fault = cp_file_print(stored->file, error, "is damaged (%s)", cp_hdf5_cause());
+    else if (written < chunks)
+        stored->fault = cp_file_print(stored->file, error,
+                                      "is incomplete: %" PRIu64 " of its %" PRIu64 " chunks were never written",
+                                      chunks - (uint64_t)written, chunks);
+    stored->chunk_rows = chunk[0];
+    stored->route = direct ? CP_ROUTE_CHUNKS : CP_ROUTE_LIBRARY;
+    const double cache = 4 * (double)chunk[0] * (double)stored->row_bytes;
+    return direct ? 0 : cache < MOST_CACHE ? (size_t)cache : MOST_CACHE;
+}
+
+static void describe_storage(cp_stored *stored, hid_t space, bool exact, cp_error *error) {
+    const hid_t creation = H5Dget_create_plist(stored->id);
+    const H5D_layout_t layout = H5Pget_layout(creation);
+    const uint64_t bytes = stored->dataset.rows * stored->row_bytes;
+    const size_t cache = layout == H5D_CHUNKED ? describe_chunks(stored, creation, space, exact, error) : 0;
+    cp_hdf5_close(creation);
+    if (layout != H5D_CHUNKED && bytes && H5Dget_storage_size(stored->id) == 0) {
+        stored->fault = "was created but never written";
+    } else if (layout == H5D_CONTIGUOUS && exact) {
+        stored->route = CP_ROUTE_CONTIGUOUS;
+        stored->offset = H5Dget_offset(stored->id);
+    }
+    if (!stored->fault && bytes / CP_MOST_INFLATION > stored->file->bytes)
+        stored->fault = "claims more data than the file can hold";
+    if (cache) {
+        cp_hdf5_close(stored->id);
+        stored->id = cp_file_object(stored->file, stored->dataset.name, cache, error);
+    }
+}
+
+static cp_stored *open_dataset(cp_file *file, const char *name, cp_error *error) {
+    cp_stored *stored = cp_file_alloc(file, 1, sizeof *stored, error);
+    if (!stored)
+        return NULL;
+    *stored = (cp_stored){.file = file, .lock = PTHREAD_MUTEX_INITIALIZER};
+    stored->dataset.name = cp_file_print(file, error, "%s", name);
+    stored->id = cp_file_object(file, name, 0, error);
+    if (H5Iget_type(stored->id) == H5I_DATASET) {
+        const char *unit = cp_object_attribute(file, stored->id, "unit", error);
+        if (!unit) /* the name in NeXus and netCDF */
+            unit = cp_object_attribute(file, stored->id, "units", error);
+        stored->dataset.unit = unit ? unit : "";
+        const bool exact = describe_type(&stored->dataset, stored->id);
+        const hid_t space = H5Dget_space(stored->id);
+        if (describe_shape(stored, space, error) == CP_OK)
+            describe_storage(stored, space, exact, error);
+        cp_hdf5_close(space);
+    } else {
+        cp_file_fail(file, error, "there is no dataset /%s", name);
+    }
+    if (error->status) {
+        cp_hdf5_close(stored->id);
+        return NULL;
+    }
+    stored->next = file->datasets;
+    file->datasets = stored;
+    return stored;
+}
+
+const cp_dataset *cp_file_dataset(cp_file *file, const char *name, cp_error *error) {
+    if (error->status)
+        return NULL;
+    cp_hdf5_lock();
+    cp_stored *stored = file->datasets;
+    while (stored && strcmp(stored->dataset.name, name) != 0)
+        stored = stored->next;
+    if (!stored)
+        stored = open_dataset(file, name, error);
+    cp_hdf5_unlock();
+    return stored ? &stored->dataset : NULL;
+}
+
+const cp_dataset *cp_file_list_dataset(cp_file *file, const char *name, uint64_t rows, const char *things,
+                                       cp_error *error) {
+    const cp_dataset *dataset = cp_file_dataset(file, name, error);
+    if (dataset && dataset->width != 1)
+        cp_file_fail(file, error, "/%s has %" PRIu64 " numbers in a row; expected 1", name, dataset->width);
+    else if (dataset && dataset->rows != rows)
+        cp_file_fail(file, error, "/%s has %" PRIu64 " rows; expected %" PRIu64 ", one for each of the %s", name,
+                     dataset->rows, rows, things);
+    return error->status ? NULL : dataset;
+}

@@ -1,0 +1,276 @@
+/* Datasets of numbers that grow by rows. HDF5 only finds room for each chunk; we compress and write it ourselves.
+ * A dataset is created when its first chunk is full, so that a smaller one can take exactly the room that it needs. */
+#include "files/draft.h"
+#include "files/shuffle.h"
+#include <calopipe/tools.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libdeflate.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum { MOST_BUFFERED_BYTES = 32 << 10, WRITE_BACK_BYTES = 16 << 20 };
+
+struct cp_growing {
+    cp_draft *draft;
+    char *name, *unit;
+    const char *index;
+    cp_type type;
+    uint32_t rank;
+    hsize_t shape[CP_MAX_RANK]; /* the first counts the rows added */
+    uint64_t row_bytes, chunk_rows;
+    hid_t id;
+    uint64_t stored; /* rows that are written or queued */
+    char *pending;   /* the others, which lie in one chunk */
+    uint64_t offset; /* of that chunk in the file, if it is uncompressed and begun */
+    cp_growing *next;
+};
+
+typedef struct cp_queued_chunk {
+    cp_growing *dataset;
+    uint64_t first;
+    const char *data;
+    char *owned; /* `data`, if it is ours to free */
+} queued_chunk;
+
+static cp_growing *start_growing(cp_draft *draft, const char *name, cp_type type, uint32_t rank, const uint64_t *shape,
+                                 const char *unit, cp_error *error) {
+    for (const cp_growing *other = draft->growing; other; other = other->next)
+        if (strcmp(other->name, name) == 0) {
+            cp_error_set(error, CP_ERROR, "%s: two datasets have the name /%s", draft->file.path, name);
+            return NULL;
+        }
+    cp_growing *dataset = malloc(sizeof *dataset);
+    if (dataset) {
+        *dataset = (cp_growing){draft, strdup(name), strdup(unit ? unit : ""), "", type,
+                                rank,  .id = -1,     .next = draft->growing};
+        draft->growing = dataset;
+        dataset->row_bytes = cp_type_size(type);
+        for (uint32_t i = 1; i < rank; i++)
+            dataset->row_bytes *= dataset->shape[i] = shape[i];
+        dataset->chunk_rows = MAX(CP_CHUNK_BYTES / MAX(dataset->row_bytes, 1), 1);
+    }
+    if (dataset && dataset->name && dataset->unit)
+        return dataset;
+    cp_partial_fail(&draft->file, ENOMEM, error);
+    return NULL;
+}
+
+cp_growing *cp_write_column(cp_draft *draft, const char *table, const cp_column *column, cp_error *error) {
+    if (error->status)
+        return NULL;
+    const bool scalar = column->flags & CP_SCALAR && strcmp(table, "events") != 0;
+    char *name;
+    if (asprintf(&name, "%s/%s%s", table, scalar ? "scalars/" : "", column->name) < 0) {
+        cp_partial_fail(&draft->file, ENOMEM, error);
+        return NULL;
+    }
+    const uint64_t shape[] = {0, column->width};
+    cp_growing *dataset =
+        start_growing(draft, name, column->type, column->width == 1 ? 1 : 2, shape, column->unit, error);
+    if (dataset)
+        dataset->index = column->flags & CP_CELL_INDEX ? "cell" : column->flags & CP_ROW_INDEX ? "row" : "";
+    free(name);
+    return dataset;
+}
+
+cp_growing *cp_write_list(cp_draft *draft, const char *group, const char *name, cp_type type, cp_error *error) {
+    const cp_column column = {name, type, 1, 0, "", ""};
+    return cp_write_column(draft, group, &column, error);
+}
+
+/* With HDF5's lock. `data` is all the rows of a contiguous dataset. */
+static void create(cp_growing *dataset, bool chunked, const void *data, cp_error *error) {
+    const cp_draft *draft = dataset->draft;
+    const hid_t creation = chunked ? H5Pcreate(H5P_DATASET_CREATE) : H5P_DEFAULT;
+    if (chunked) {
+        const hsize_t chunk[CP_MAX_RANK] = {dataset->chunk_rows, dataset->shape[1], dataset->shape[2],
+                                            dataset->shape[3]};
+        H5Pset_chunk(creation, (int)dataset->rank, chunk);
+        if (draft->options.compression) {
+            H5Pset_shuffle(creation);
+            H5Pset_deflate(creation, draft->options.compression);
+        }
+    }
+    dataset->id = cp_draft_dataset(draft, dataset->name, cp_hdf5_type(dataset->type), dataset->rank, dataset->shape,
+                                   creation, data, error);
+    cp_draft_label(draft, dataset->id, "unit", dataset->unit, error);
+    cp_draft_label(draft, dataset->id, "index", dataset->index, error);
+    if (chunked)
+        cp_hdf5_close(creation);
+}
+
+/* Returns where in the file the chunk that starts at row `first` is to be written. */
+static uint64_t place_chunk(cp_growing *dataset, uint64_t first, uint64_t bytes, cp_error *error) {
+    cp_draft *draft = dataset->draft;
+    const hsize_t start[CP_MAX_RANK] = {first};
+    cp_hdf5_lock();
+    if (dataset->id < 0)
+        create(dataset, true, NULL, error);
+    draft->disk.place.bytes = 0;
+    const bool placed = H5Dset_extent(dataset->id, dataset->shape) >= 0 &&
+                        H5Dwrite_chunk(dataset->id, H5P_DEFAULT, 0, start, bytes, &draft->disk.place) >= 0;
+    const cp_place place = draft->disk.place;
+    cp_draft_check(draft, placed && place.bytes == bytes ? 0 : -1, dataset->name, error);
+    cp_hdf5_unlock();
+    return place.offset;
+}
+
+static void write_bytes(const cp_draft *draft, cp_place place, const char *data, cp_error *error) {
+    const int failure = error->status ? 0 : cp_disk_write(&draft->disk, place, data);
+    if (failure)
+        cp_partial_fail(&draft->file, failure, error);
+}
+
+/* Writes the next rows, which lie in one chunk, uncompressed. Threads would not help: the kernel takes writes to one
+ * file one at a time. */
+static void write_plain(cp_growing *dataset, const char *data, uint64_t rows, cp_error *error) {
+    const uint64_t skip = dataset->stored % dataset->chunk_rows, row_bytes = dataset->row_bytes;
+    if (rows && !skip)
+        dataset->offset = place_chunk(dataset, dataset->stored, dataset->chunk_rows * row_bytes, error);
+    write_bytes(dataset->draft, (cp_place){dataset->offset + skip * row_bytes, rows * row_bytes}, data, error);
+    dataset->stored += rows;
+}
+
+/* Queues the next chunk to be compressed: `data`, or the pending rows if that is NULL. */
+static int queue_chunk(cp_growing *dataset, const char *data, cp_error *error) {
+    cp_draft *draft = dataset->draft;
+    if (cp_make_room(&draft->queue, &draft->queue_room, draft->queued, sizeof(queued_chunk), error))
+        return error->status;
+    draft->queue[draft->queued++] =
+        (queued_chunk){dataset, dataset->stored, data ? data : dataset->pending, data ? NULL : dataset->pending};
+    if (!data)
+        dataset->pending = NULL;
+    dataset->stored = dataset->shape[0];
+    return CP_OK;
+}
+
+int cp_write_rows(cp_growing *column, const void *data, uint64_t rows, cp_error *error) {
+    for (uint64_t done = 0, step; done < rows && !error->status; done += step) {
+        const char *source = (const char *)data + done * column->row_bytes;
+        const uint64_t held = column->shape[0] - column->stored,
+                       room = column->chunk_rows - column->shape[0] % column->chunk_rows;
+        step = MIN(rows - done, room);
+        column->shape[0] += step;
+        const bool large = column->id >= 0 && step * column->row_bytes > MOST_BUFFERED_BYTES;
+        if (!column->draft->options.compression && (step == room || large)) {
+            write_plain(column, column->pending, held, error);
+            write_plain(column, source, step, error);
+        } else if (step == column->chunk_rows && rows > 1) {
+            queue_chunk(column, source, error);
+        } else if (column->pending || (column->pending = malloc(column->chunk_rows * column->row_bytes))) {
+            memcpy(column->pending + held * column->row_bytes, source, step * column->row_bytes);
+            if (step == room)
+                queue_chunk(column, NULL, error);
+        } else {
+            cp_partial_fail(&column->draft->file, ENOMEM, error);
+        }
+    }
+    return error->status;
+}
+
+static int compress_chunk(void *shared, uint64_t index, cp_error *error) {
+    cp_draft *draft = shared;
+    const queued_chunk *chunk = &draft->queue[index];
+    const uint64_t bytes = chunk->dataset->chunk_rows * chunk->dataset->row_bytes;
+    struct libdeflate_compressor *deflater = libdeflate_alloc_compressor((int)draft->options.compression);
+    const size_t room = deflater ? libdeflate_zlib_compress_bound(deflater, bytes) : 0;
+    char *shuffled = deflater ? malloc(bytes + room) : NULL;
+    if (shuffled) {
+        const uint32_t size = cp_type_size(chunk->dataset->type);
+        cp_shuffle(chunk->data, shuffled, bytes / size, size);
+        const size_t packed = libdeflate_zlib_compress(deflater, shuffled, bytes, shuffled + bytes, room);
+        write_bytes(draft, (cp_place){place_chunk(chunk->dataset, chunk->first, packed, error), packed},
+                    shuffled + bytes, error);
+    } else {
+        cp_partial_fail(&draft->file, ENOMEM, error);
+    }
+    free(shuffled);
+    libdeflate_free_compressor(deflater);
+    return error->status;
+}
+
+/* Keeps the disk busy while the job runs, so that little is left for the final fsync. */
+static void start_write_back(cp_draft *draft) {
+    const off_t end = lseek(draft->disk.descriptor, 0, SEEK_END);
+    if (end - draft->written_back >= WRITE_BACK_BYTES) {
+        sync_file_range(draft->disk.descriptor, draft->written_back, end - draft->written_back, SYNC_FILE_RANGE_WRITE);
+        draft->written_back = end;
+    }
+}
+
+int cp_draft_flush(cp_draft *draft, cp_error *error) {
+    if (!draft)
+        return error->status;
+    cp_run_tasks(compress_chunk, draft, draft->queued, draft->options.threads, error);
+    while (draft->queued)
+        free(draft->queue[--draft->queued].owned);
+    if (!draft->options.unsynced)
+        start_write_back(draft);
+    return error->status;
+}
+
+/* Writes or queues the pending rows. */
+static void end_growing(cp_growing *dataset, cp_error *error) {
+    const uint64_t rows = dataset->shape[0], held = rows - dataset->stored;
+    if (dataset->draft->options.compression && rows) {
+        if (!held)
+            return;
+        dataset->chunk_rows = MIN(dataset->chunk_rows, rows);
+        memset(dataset->pending + held * dataset->row_bytes, 0, (dataset->chunk_rows - held) * dataset->row_bytes);
+        queue_chunk(dataset, NULL, error);
+        return;
+    }
+    if (dataset->id >= 0)
+        write_plain(dataset, dataset->pending, held, error);
+    cp_hdf5_lock();
+    if (dataset->id < 0)
+        create(dataset, false, dataset->pending, error);
+    else if (dataset->stored)
+        cp_draft_check(dataset->draft, H5Dset_extent(dataset->id, dataset->shape), dataset->name, error);
+    cp_hdf5_unlock();
+}
+
+int cp_write_array(cp_draft *draft, const char *name, cp_type type, uint32_t rank, const uint64_t *shape,
+                   const char *unit, const void *data, cp_error *error) {
+    if (error->status)
+        return error->status;
+    if (rank > CP_MAX_RANK)
+        return cp_error_set(error, CP_ERROR, "%s: /%s has more than %d dimensions", draft->file.path, name,
+                            CP_MAX_RANK);
+    cp_growing *dataset = start_growing(draft, name, type, rank, shape, unit, error);
+    if (!dataset)
+        return error->status;
+    if (draft->options.compression && rank && dataset->row_bytes) {
+        if (cp_write_rows(dataset, data, shape[0], error) == CP_OK)
+            end_growing(dataset, error);
+        return cp_draft_flush(draft, error);
+    }
+    dataset->shape[0] = rank ? shape[0] : 1;
+    cp_hdf5_lock();
+    create(dataset, false, data, error);
+    cp_hdf5_unlock();
+    dataset->shape[0] = 0; /* nothing is left for end_growing */
+    return error->status;
+}
+
+void cp_finish_growing(cp_draft *draft, cp_error *error) {
+    for (cp_growing *dataset = draft->growing; dataset && !error->status; dataset = dataset->next)
+        end_growing(dataset, error);
+    cp_draft_flush(draft, error);
+    cp_hdf5_lock();
+    for (cp_growing *dataset; (dataset = draft->growing);) {
+        draft->growing = dataset->next;
+        cp_hdf5_close(dataset->id);
+        free(dataset->name);
+        free(dataset->unit);
+        free(dataset->pending);
+        free(dataset);
+    }
+    cp_hdf5_unlock();
+    free(draft->queue);
+}

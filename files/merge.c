@@ -1,0 +1,200 @@
+/* Appends event files to one another, a block at a time, and adds up their results. */
+#include "files/merge.h"
+
+#include "files/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum { BLOCK_BYTES = 8 << 20 };
+
+/* A dataset of the joined file. */
+typedef struct target {
+    const char *name, *group;
+    cp_column column;
+    cp_growing
+        *dataset; /* made for its first row, since a piece without rows has every column that the job could make */
+    uint64_t rows;
+    const uint64_t *expected; /* the rows that it must have in the end; NULL if any number will do */
+    uint64_t table_rows;      /* for offsets: where they end */
+    struct target *next;
+} target;
+
+typedef struct merger {
+    cp_draft *draft;
+    cp_file *pool;
+    uint64_t events;
+    target *targets;
+    const cp_dataset *const *results; /* as `pool` has them */
+    int64_t **sums;
+    const char **reasons;
+    uint64_t skipped;
+    cp_error *error;
+} merger;
+
+static target *find_target(merger *self, const char *name, const char *group, cp_column column,
+                           const uint64_t *expected) {
+    target **link = &self->targets;
+    while (*link && strcmp((*link)->name, name) != 0)
+        link = &(*link)->next;
+    if (!*link && (*link = cp_file_alloc(self->pool, 1, sizeof **link, self->error))) {
+        column.name = cp_file_print(self->pool, self->error, "%s", column.name);
+        column.unit = cp_file_print(self->pool, self->error, "%s", column.unit);
+        **link = (target){cp_file_print(self->pool, self->error, "%s", name),
+                          cp_file_print(self->pool, self->error, "%s", group), column, .expected = expected};
+    }
+    return self->error->status ? NULL : *link;
+}
+
+static void append(merger *self, target *to, const void *data, uint64_t rows) {
+    if (!to->dataset)
+        to->dataset = cp_write_column(self->draft, to->group, &to->column, self->error);
+    cp_write_rows(to->dataset, data, rows, self->error);
+    cp_draft_flush(self->draft, self->error);
+    to->rows += rows;
+}
+
+static void copy_column(merger *self, cp_file *file, const char *group, cp_file_column from, const uint64_t *expected) {
+    target *to = find_target(self, from.dataset->name, group, from.column, expected);
+    if (!to || cp_dataset_read(from.dataset, 0, 0, to->column.type, to->column.unit, NULL, self->error))
+        return;
+    if (to->column.type != from.column.type || to->column.width != from.column.width) {
+        cp_file_fail(file, self->error, "/%s has another type or width than in the files before it", to->name);
+        return;
+    }
+    const uint64_t row_bytes = from.dataset->width * cp_type_size(to->column.type), rows = from.dataset->rows;
+    const uint64_t step = MIN(BLOCK_BYTES / row_bytes + 1, rows);
+    void *block = malloc(step * row_bytes + 1);
+    if (!block)
+        cp_file_fail(file, self->error, "there is not enough memory to copy /%s", to->name);
+    for (uint64_t first = 0; first < rows && !self->error->status; first += step)
+        if (cp_dataset_read(from.dataset, first, MIN(step, rows - first), to->column.type, to->column.unit, block,
+                            self->error) == CP_OK)
+            append(self, to, block, MIN(step, rows - first));
+    free(block);
+}
+
+static void copy_list(merger *self, cp_file *file, const char *group, const char *name, cp_type type) {
+    const cp_dataset *dataset =
+        cp_file_dataset(file, cp_file_print(file, self->error, "%s/%s", group, name), self->error);
+    if (dataset)
+        copy_column(self, file, group, (cp_file_column){{name, type, (uint32_t)dataset->width, 0, "", ""}, dataset},
+                    NULL);
+}
+
+/* Returns the table's count of rows in the joined file. */
+static const uint64_t *copy_offsets(merger *self, const cp_event_file *file, const cp_file_table *table) {
+    const cp_column column = {"offsets", CP_U64, 1, 0, "", ""};
+    const char *name = cp_file_print(file->file, self->error, "%s/offsets", table->name);
+    uint64_t *offsets = cp_file_alloc(file->file, file->events + 1, sizeof *offsets, self->error);
+    target *to = offsets ? find_target(self, name, table->name, column, NULL) : NULL;
+    if (!to)
+        return NULL;
+    const bool first = !to->dataset;
+    if (first && table->collection != table->name)
+        cp_write_attribute(self->draft, table->name, "part_of", table->collection, self->error);
+    for (uint64_t i = 0; i <= file->events; i++)
+        offsets[i] = to->table_rows + table->offsets[i];
+    append(self, to, offsets + !first, file->events + first);
+    to->table_rows = offsets[file->events];
+    return &to->table_rows;
+}
+
+static void copy_skipped(merger *self, cp_file *file) {
+    if (!cp_file_entry(file, "skipped", self->error))
+        return;
+    copy_list(self, file, "skipped", "position", CP_U64);
+    copy_list(self, file, "skipped", "run", CP_U32);
+    copy_list(self, file, "skipped", "event", CP_U64);
+    uint64_t count = 0;
+    const char *const *reasons = cp_file_strings(file, "skipped/reason", &count, self->error);
+    const char **longer = reallocarray(self->reasons, self->skipped + count + 1, sizeof *longer);
+    if (!longer) {
+        cp_file_fail(file, self->error, "there is not enough memory for /skipped");
+        return;
+    }
+    self->reasons = longer;
+    for (uint64_t i = 0; i < count; i++)
+        self->reasons[self->skipped++] = cp_file_print(self->pool, self->error, "%s", reasons[i]);
+}
+
+static void add_results(merger *self, cp_file *file) {
+    for (uint32_t i = 0; self->results[i] && !self->error->status; i++) {
+        const cp_dataset *sum = self->results[i], *own = cp_file_dataset(file, sum->name, self->error);
+        if (own && memcmp(own->shape, sum->shape, sizeof own->shape) != 0)
+            cp_file_fail(file, self->error, "/%s has another shape than in %s", sum->name, self->pool->path);
+        const int64_t *counts = cp_dataset_load(own, CP_I64, "", self->error);
+        if (!self->sums[i])
+            self->sums[i] = cp_file_alloc(self->pool, sum->rows * sum->width, sizeof(int64_t), self->error);
+        for (uint64_t k = 0; k < sum->rows * sum->width && !self->error->status; k++)
+            if (__builtin_add_overflow(self->sums[i][k], counts[k], &self->sums[i][k]))
+                cp_file_fail(file, self->error, "a sum in /%s does not fit in 64 bits", sum->name);
+    }
+}
+
+static void copy_file(merger *self, const cp_event_file *file) {
+    self->events += file->events;
+    copy_list(self, file->file, "events", "run", CP_U32);
+    copy_list(self, file->file, "events", "event", CP_U64);
+    for (const cp_file_table *table = file->tables; table < file->tables + file->count; table++) {
+        const uint64_t *rows = table->offsets ? copy_offsets(self, file, table) : NULL;
+        for (const cp_file_column *column = table->columns;
+             column < table->columns + table->count && !self->error->status; column++)
+            copy_column(self, file->file, table->name, *column,
+                        column->column.flags & CP_SCALAR ? &self->events : rows);
+    }
+    copy_skipped(self, file->file);
+    add_results(self, file->file);
+}
+
+static void end_targets(merger *self) {
+    for (target *to = self->targets; to && !self->error->status; to = to->next) {
+        const bool offsets = !to->expected && strcmp(to->column.name, "offsets") == 0;
+        const uint64_t expected = offsets ? self->events + 1 : to->expected ? *to->expected : to->rows;
+        if (to->rows == expected)
+            append(self, to, NULL, 0);
+        else if (to->rows)
+            cp_error_set(self->error, CP_ERROR, "only some of the files have /%s", to->name);
+    }
+}
+
+static void write_results(merger *self) {
+    for (uint32_t i = 0; self->results[i] && !self->error->status; i++) {
+        const cp_dataset *result = self->results[i];
+        cp_write_array(self->draft, result->name, CP_I64, result->rank, result->shape, "", self->sums[i], self->error);
+        for (const char *const *pair = cp_file_attributes(self->pool, result->name, self->error); pair && *pair;
+             pair += 2)
+            if (strcmp(pair[0], "scale") == 0)
+                cp_write_number_attribute(self->draft, result->name, "scale", CP_F64, &(double){strtod(pair[1], NULL)},
+                                          self->error);
+            else
+                cp_write_attribute(self->draft, result->name, pair[0], pair[1], self->error);
+    }
+}
+
+uint64_t cp_join_pieces(const char *const *paths, uint32_t count, cp_draft *draft, cp_file *pool, cp_error *error) {
+    merger self = {draft, pool, .results = cp_file_datasets(pool, "results", error), .error = error};
+    uint32_t results = 0;
+    while (self.results && self.results[results])
+        results++;
+    self.sums = cp_file_alloc(pool, results, sizeof *self.sums, error);
+    if (!self.results || !self.sums)
+        return 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const cp_event_file *file = cp_event_file_open(paths[i], error);
+        if (file) {
+            copy_file(&self, file);
+            cp_file_close(file->file);
+        }
+    }
+    end_targets(&self);
+    write_results(&self);
+    if (self.skipped)
+        cp_write_strings(draft, "skipped/reason", self.reasons, self.skipped, error);
+    free(self.reasons);
+    const char *hash = cp_file_attribute(pool, "", "geometry_hash", error);
+    if (hash)
+        cp_write_attribute(draft, "", "geometry_hash", hash, error);
+    return self.events;
+}
