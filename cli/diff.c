@@ -1,8 +1,5 @@
 /* calopipe diff: compares two files bit for bit, a block at a time. */
-#include "base/units.h"
 #include "cli/commands.h"
-#include "files/file.h"
-#include "files/shuffle.h"
 
 #include <calopipe/event_file.h>
 
@@ -46,7 +43,8 @@ static CP_PRINTF(3, 4) void differ(comparison *self, uint64_t rank, const char *
 }
 
 static void differ_in(comparison *self, uint64_t rank, const char *what, const char *a, const char *b) {
-    differ(self, rank, "%s is %s in %s and %s in %s", what, a, self->files[0]->path, b, self->files[1]->path);
+    differ(self, rank, "%s is %s in %s and %s in %s", what, a, cp_file_path(self->files[0]), b,
+           cp_file_path(self->files[1]));
 }
 
 /* The table that a dataset belongs to, or NULL; `*column` gets its name within that. */
@@ -128,7 +126,7 @@ static void compare_strings(comparison *self, const char *name) {
     for (uint64_t row = 0; a && b && a[row] && b[row]; row++)
         if (strcmp(a[row], b[row]) != 0)
             differ(self, OTHER_RANK, "row %" PRIu64 " of /%s is \"%s\" in %s and \"%s\" in %s", row, name, a[row],
-                   self->files[0]->path, b[row], self->files[1]->path);
+                   cp_file_path(self->files[0]), b[row], cp_file_path(self->files[1]));
 }
 
 /* Those that both have: one that says more about a dataset does not change it. */
@@ -167,7 +165,7 @@ static void compare_dataset(comparison *self, const cp_dataset *a, const cp_data
         return;
     if (a->rows != b->rows)
         differ(self, OTHER_RANK, "/%s has %" PRIu64 " rows in %s and %" PRIu64 " in %s", a->name, a->rows,
-               self->files[0]->path, b->rows, self->files[1]->path);
+               cp_file_path(self->files[0]), b->rows, cp_file_path(self->files[1]));
     if (a->numbers)
         compare_numbers(self, a, b);
     else
@@ -178,8 +176,8 @@ static void compare_row_counts(comparison *self) {
     const cp_event_file *a = self->events[0], *b = self->events[1];
     const uint64_t events = MIN(a->events, b->events);
     if (a->events != b->events)
-        differ(self, EVENT_RANK(events, true), "%s has %" PRIu64 " events and %s has %" PRIu64, a->file->path,
-               a->events, b->file->path, b->events);
+        differ(self, EVENT_RANK(events, true), "%s has %" PRIu64 " events and %s has %" PRIu64, cp_file_path(a->file),
+               a->events, cp_file_path(b->file), b->events);
     for (const cp_file_table *table = a->tables + 1; table < a->tables + a->count; table++) {
         const cp_file_table *other = cp_find_file_table(b, table->name);
         uint64_t i = 0;
@@ -188,8 +186,8 @@ static void compare_row_counts(comparison *self) {
         if (other && i < events && a->run[i] == b->run[i] && a->number[i] == b->number[i])
             differ(self, EVENT_RANK(i, true),
                    "event %u:%" PRIu64 " (position %" PRIu64 ") has %" PRIu64 " rows of %s in %s and %" PRIu64 " in %s",
-                   a->run[i], a->number[i], i, table->offsets[i + 1] - table->offsets[i], table->name, a->file->path,
-                   other->offsets[i + 1] - other->offsets[i], b->file->path);
+                   a->run[i], a->number[i], i, table->offsets[i + 1] - table->offsets[i], table->name,
+                   cp_file_path(a->file), other->offsets[i + 1] - other->offsets[i], cp_file_path(b->file));
     }
 }
 
@@ -210,7 +208,7 @@ static void compare_files(comparison *self) {
             if (is_provenance(name))
                 continue;
             if (cp_file_entry(self->files[!side], name, &self->error) != CP_ENTRY_DATASET) {
-                differ(self, LAYOUT_RANK, "only %s has /%s", self->files[side]->path, name);
+                differ(self, LAYOUT_RANK, "only %s has /%s", cp_file_path(self->files[side]), name);
             } else if (side == 0 && !offsets) {
                 const cp_dataset *other = cp_file_dataset(self->files[1], name, &self->error);
                 if (other)

@@ -1,7 +1,5 @@
 /* calopipe show: what a file holds. */
 #include "cli/commands.h"
-#include "files/file.h"
-#include "files/shuffle.h"
 
 #include <calopipe/event_file.h>
 
@@ -74,10 +72,10 @@ static void print_provenance(cp_file *file, cp_error *error) {
 static void show_contents(cp_file *file, cp_error *error) {
     const char *format = cp_file_attribute(file, "", "calopipe_format", error);
     const cp_event_file *events =
-        format && strcmp(format, "events") == 0 ? cp_event_file_open(file->path, error) : NULL;
+        format && strcmp(format, "events") == 0 ? cp_event_file_open(cp_file_path(file), error) : NULL;
     const char *const *pair = cp_file_attributes(file, "", error);
     if (pair)
-        puts(file->path);
+        puts(cp_file_path(file));
     for (; pair && *pair; pair += 2)
         printf("  %s: %s\n", pair[0], pair[1]);
     if (!events) {

@@ -49,9 +49,6 @@ char *cp_file_print(cp_file *file, cp_error *error, const char *format, ...) CP_
 const cp_dataset *cp_file_list_dataset(cp_file *file, const char *name, uint64_t rows, const char *things,
                                        cp_error *error);
 
-/* Every dataset below a group, depth first in bytewise order, then NULL. */
-const cp_dataset *const *cp_file_datasets(cp_file *file, const char *group, cp_error *error);
-
 /* With HDF5's lock: opens a group or a dataset, with a chunk cache of that size. Negative if it is not there, and on
  * failure. It refuses whatever leads into another file. */
 hid_t cp_file_object(cp_file *file, const char *name, size_t cache_bytes, cp_error *error);

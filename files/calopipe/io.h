@@ -68,6 +68,8 @@ CP_API const char *const *cp_file_attributes(cp_file *file, const char *name, cp
 /* A dataset of one string or of a list of them, then NULL. */
 CP_API const char *const *cp_file_strings(cp_file *file, const char *name, uint64_t *count, cp_error *error);
 CP_API const cp_dataset *cp_file_dataset(cp_file *file, const char *name, cp_error *error);
+/* Every dataset below a group, depth first in bytewise order, then NULL. */
+CP_API const cp_dataset *const *cp_file_datasets(cp_file *file, const char *group, cp_error *error);
 
 /* Reads whole rows as `type`, and in `unit` unless that or the dataset's is "". It fails where an integer type cannot
  * hold a value exactly. Reading no rows checks that the dataset is complete and can be converted. */
