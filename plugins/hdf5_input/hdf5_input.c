@@ -210,4 +210,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .count = count,
              .claim = claim,
              .fill = fill,
-             .finish = finish};
+             .finish = finish,
+             .reads = "files"};

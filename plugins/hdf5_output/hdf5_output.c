@@ -117,4 +117,6 @@ CP_MODULE = {
     .configure = configure,
     .setup = setup,
     .consume = consume,
-    .finish = finish};
+    .finish = finish,
+    .writes = "file",
+    .neutral = "compression sync"};

@@ -184,4 +184,6 @@ CP_MODULE = {CP_MODULE_HEAD,
              .count = count,
              .claim = claim,
              .fill = fill,
-             .finish = finish};
+             .finish = finish,
+             .reads = "files",
+             .neutral = "max_wait"};

@@ -166,4 +166,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .size = size,
              .produce = produce,
              .consume = consume,
-             .finish = finish};
+             .finish = finish,
+             .writes = "file"};
