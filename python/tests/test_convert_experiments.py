@@ -1,4 +1,4 @@
-"""JiveXML, iSpy and EDM4hep files: small ones written here, and the recorded samples."""
+"""JiveXML and iSpy files: small ones written here, and the recorded samples."""
 
 import json
 import zipfile
@@ -7,7 +7,6 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 import pytest
-import uproot
 
 import calopipe
 from calopipe.convert import formats
@@ -99,47 +98,6 @@ def test_archives_expand_only_so_far(convert, monkeypatch):
     assert "the limit is 100" in convert("a.ig", "-o", "out.h5", status=1)
 
 
-def write_edm4hep(**collections):
-    branches = {f"{name}.{key}": ak.Array(values) for name, some in collections.items() for key, values in some.items()}
-    with uproot.recreate("in.root") as file:
-        file.mktree("events", branches)
-
-
-def edm_hits(ids, energy, **more):
-    return {"cellID": ids, "energy": energy} | {f"position.{axis}": energy for axis in "xyz"} | more
-
-
-def test_edm4hep_joins_collections_and_takes_true_particles(convert):
-    first = {"contributions_begin": [[0, 2], [0]], "contributions_end": [[2, 3], [1]]}
-    momenta = {"momentum.x": [[3.0, 1], [0]], "momentum.y": [[0.0, 1], [5]], "momentum.z": [[0.0, 1], [0]]}
-    write_edm4hep(
-        E=edm_hits([[1, 2], [1]], [[0.5, 1], [2]], **first),
-        EContributions={"time": [[9.0, 7, 8], [6]]},
-        _E_contributions={"index": [[2, 0, 1], [0]]},
-        H=edm_hits([[3], []], [[4.0], []], contributions_begin=[[0], []]),
-        Tracker={"cellID": [[8], [8]], "eDep": [[1.0], [1]]},
-        MCParticles={"PDG": [[211, 23], [22]], "generatorStatus": [[1, 2], [1]], "mass": [[4.0, 91], [0]], **momenta},
-    )
-    convert("in.root", "-o", "out.h5")
-    events = calopipe.read("out.h5")
-    assert events.event.tolist() == [0, 1]
-    assert events.hits.id.tolist() == [[1, 2, 3], [1]]
-    assert events.hits.energy.tolist() == [[500, 1000, 4000], [2000]]
-    assert events.hits.time.tolist() == [[8, 7, 0], [6]]
-    assert events.hits.flags.tolist() == [[1, 1, 0], [1]]
-    pion = {"pdg": 211, "energy": 5000, "px": 3000, "py": 0, "pz": 0, "eta": 0, "phi": 0}
-    assert events.particles[0].tolist() == [pion]
-    assert events.particles[1, 0].phi == np.float32(np.pi / 2)
-
-
-def test_edm4hep_cells_in_two_collections(convert):
-    write_edm4hep(A=edm_hits([[1, 2]], [[1.0, 2]]), Copy=edm_hits([[2]], [[2.0]]), Raw=edm_hits([[1]], [[0.1]]))
-    assert "the cell 1 in both A and Raw; choose with --collections" in convert("in.root", "-o", "out.h5", status=1)
-    assert "it has A, Copy, Raw" in convert("in.root", "--collections", "B", "-o", "out.h5", status=1)
-    convert("in.root", "--collections", "A,Copy", "-o", "out.h5")
-    assert calopipe.read("out.h5").hits.id.tolist() == [[1, 2]]
-
-
 def test_the_jivexml_samples_give_the_recorded_hits(convert, shared):
     convert(*sorted(shared.glob("data/samples/*.xml")), "-o", "out.h5")
     assert ak.array_equal(calopipe.read("out.h5"), calopipe.read(shared / "data/atlas/recorded-2011.h5", stop=2))
@@ -154,21 +112,33 @@ def test_the_ispy_sample_gives_the_recorded_hits(convert, shared):
         assert sorted(ours, key=lambda hit: hit["id"]) == sorted(recorded, key=lambda hit: hit["id"])
 
 
-@pytest.mark.parametrize(
-    ("name", "options", "hits", "particles"),
-    [
-        ("clic_gamma_barrel.root", [], 2386, 10),
-        ("clic_gamma_barrel.root", ["--collections", "EB_SimCaloHits_EDM4hep"], 2567, 10),
-        ("global_converter_maps.root", [], 17536, 92),
-    ],
-)
-def test_the_edm4hep_samples_convert_and_cluster(convert, shared, program, name, options, hits, particles):
-    convert(shared / "data/samples" / name, *options, "-o", "events.h5")
-    convert("--geometry", shared / "data/samples" / name, "-o", "geometry.h5")
-    events = calopipe.read("events.h5")
-    assert (ak.count(events.hits.id), ak.count(events.particles.pdg)) == (hits, particles)
-    seed = 50 if hits == 2386 else 1  # deposits are about a 36th of the digitised energies
-    files = {"job.geometry": "geometry.h5", "input.files": "events.h5", "output.file": "out.h5"}
-    calopipe.run("calopipe:generic.ini", files, {"grown.seed_energy": seed, "grown.grow_energy": 0}, backend="cpu")
-    clustered = ak.sum(calopipe.read("out.h5").clusters.energy, axis=1) / ak.sum(events.hits.energy, axis=1)
-    assert 0.6 < np.median(clustered) <= 1
+def test_the_clusters_and_jets_of_jivexml(convert):
+    stored = """<Cluster count="2" storeGateKey="Topo"><et>2 0.5</et><eta>0 1</eta><phi>1 -1</phi>
+    <numCells>3 1</numCells><cells multiple="2">8 99 7 4899916394579099649</cells></Cluster>
+    <Jet count="1" storeGateKey="Kt"><et>3</et><eta>0</eta><phi>2</phi></Jet></Event>"""
+    Path("a.xml").write_text(XML.replace("</Event>", stored))
+    Path("b.xml").write_text(XML)
+    errors = convert("b.xml", "a.xml", "--clusters", "Topo", "--jets", "jets=Kt", "-o", "out.h5")
+    assert "Topo lacks the members whose cells are not among the hits" in errors
+    events = calopipe.read("out.h5")
+    assert events.Topo.members.hit.tolist() == [[], [[0, 1], [2]]]
+    assert events.Topo.energy[1].tolist() == pytest.approx([2000, 500 * np.cosh(1)])
+    assert events.jets.tolist() == [[], [{"energy": 3000, "et": 3000, "eta": 0, "phi": 2, "members": []}]]
+    assert 'no collection of jets "Topo"; it has Kt' in convert("a.xml", "--jets", "Topo", "-o", "new.h5", status=1)
+
+
+def test_a_display_file_without_calorimeters_is_refused(convert):
+    Path("a.xml").write_text('<Event runNumber="1" eventNumber="2"/>')
+    assert "no event has a list of calorimeter hits" in convert("a.xml", "-o", "out.h5", status=1)
+
+
+def test_the_clusters_and_jets_of_the_samples(convert, shared):
+    convert(shared / "data/samples/Hto4l_0.ig", "--clusters", "SuperClusters", "--jets", "PFJets", "-o", "cms.h5")
+    event = calopipe.read("cms.h5")[0]
+    cluster = event.SuperClusters[0]
+    assert (cluster.energy, cluster.eta, cluster.x) == pytest.approx((22103, 0.315507, 602.157), rel=1e-5)
+    raw = ak.sum(event.hits.energy[cluster.members.hit] * cluster.members.weight)
+    assert raw == pytest.approx(21994.2, rel=1e-4)  # the file's rawEnergy
+    assert (len(event.PFJets), event.PFJets[0].et) == (11, pytest.approx(41760.4))
+    convert(*shared.glob("data/samples/1A_04*.xml"), "--jets", "jets=AntiKt4TopoEMJets", "-o", "atlas.h5")
+    assert calopipe.read("atlas.h5").jets.et[0, :2].tolist() == pytest.approx([137628, 69242.3])

@@ -197,10 +197,10 @@ def test_names_stay_text_in_a_table_of_cells(links, convert):
         (HEADER, [(i, i, 0, 0, i) for i in range(257)], "257 samplings"),
         (HEADER, [*ROW, (4, "A", 5, 0, 100)], 'both "a" and "A"'),
         (HEADER, [], "no cells"),
-        ("id,r [m],phi,eta,dphi", [(1, 1, 1, 0, 11.25)], "dphi = 11.25 rad; if it is in degrees"),
+        ("id,r [m],phi [rad],eta,dphi", [(1, 1, 1, 0, 11.25)], "dphi = 11.25 rad; if it is in degrees"),
         ("id,r [m],phi [deg],eta,dphi", [(1, 1, 90, 0, 5.625)], '"dphi" has no unit'),
-        ("id,z [mm],phi,eta", [(1, 1, 1, -2)], "from its z and eta, which need the same sign"),
-        ("id,z [mm],phi,eta", [(1, 1, 0, 0)], "the cell 1 has r = inf"),
+        ("id,z [mm],phi [rad],eta", [(1, 1, 1, -2)], "from its z and eta, which need the same sign"),
+        ("id,z [mm],phi [rad],eta", [(1, 1, 0, 0)], "the cell 1 has r = inf"),
     ],
 )
 def test_a_bad_table_of_cells(convert, header, rows, message):

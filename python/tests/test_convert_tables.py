@@ -123,11 +123,18 @@ def test_further_columns_keep_their_units_and_are_never_rounded(convert):
 
 def test_what_is_passed_over_is_told(convert):
     Path("hits.csv").write_text(CLEAN + "#7,3,1,5\n")
-    errors = convert("hits.csv", "--collections", "ECAL", "-o", "out.h5")
-    assert "rows that start with # are left out" in errors
+    assert "rows that start with # are left out" in convert("hits.csv", "-o", "out.h5")
+    Path("all.csv").write_text(CLEAN.replace("\n7", "\n#7"))
+    assert "every row starts with #" in convert("all.csv", "-o", "new.h5", status=1)
+
+
+def test_an_option_without_effect_is_refused(convert):
+    Path("hits.csv").write_text(CLEAN)
+    convert("hits.csv", "-o", "out.h5")
+    errors = convert("hits.csv", "--collections", "ECAL", "-o", "new.h5", status=2)
     assert "--collections has no effect on CSV files" in errors
-    assert "--unit has no effect on calopipe's own files" in convert("out.h5", "--unit", "GeV", "-o", "out.csv")
-    assert "--map event= cannot leave it out" in convert("hits.csv", "--map", "event=", "-o", "out.h5", status=1)
+    assert "--unit has no effect on calopipe's own" in convert("out.h5", "--unit", "GeV", "-o", "out.csv", status=2)
+    assert "writes a flat tree" in convert("out.h5", "-o", "out.edm4hep.root", status=2)
 
 
 def test_a_long_table_in_any_order(convert):

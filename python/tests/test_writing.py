@@ -56,6 +56,8 @@ def test_only_the_same_writer_replaces_a_file(convert, writer):
 @pytest.mark.parametrize("writer", MAKING)
 def test_an_output_of_the_first_release_is_known_by_its_contents(convert, writer):
     convert(*MAKING[writer], "-o", "out.h5")
+    if writer == "calopipe-convert":  # it then stored events as write_events does
+        calopipe.write_events("out.h5", hits=HITS, force=True)
     with h5py.File("out.h5", "a") as file:
         del file.attrs["written_by"]
     for other in set(MAKING) - {writer}:

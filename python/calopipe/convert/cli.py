@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from calopipe import commands, detector, events, files, results, units
-from calopipe.convert import export, formats, geometry, noise, sources
-from calopipe.convert.options import Options, Reporter
+from calopipe import commands, detector, files, reading, results, units
+from calopipe.convert import batches, edm4hep_clusters, export, formats, ids, noise, sources
+from calopipe.convert.options import Options, Reporter, shortened
 from calopipe.errors import Error, UsageError
 from calopipe.events import Batch
 from calopipe.writing import Output
@@ -18,6 +18,7 @@ _OUTPUTS = {".h5": "h5", ".hdf5": "h5", ".root": "root", ".parquet": "parquet", 
 _EXAMPLES = """examples:
   calopipe-convert hits.csv -o events.h5
   calopipe-convert beam.root --map id=channel --map energy=edep --unit GeV -o events.h5
+  calopipe-convert reco.edm4hep.root --collections ECALBarrel --clusters PandoraClusters -o events.h5
   calopipe-convert --geometry cells.csv -o geometry.h5
   calopipe-convert --geometry geometry.h5 --noise ECAL=10MeV HCAL=50MeV -o conditions.h5
   calopipe-convert clusters.h5 -o clusters.root"""
@@ -27,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="calopipe-convert",
         usage="%(prog)s [--geometry] IN... -o OUT [OPTION...]",
-        description="Converts ROOT, EDM4hep, JiveXML, iSpy, CSV and Parquet files for calopipe, and its results back.",
+        description="Converts ROOT, EDM4hep, JiveXML, iSpy, CSV, Parquet and HDF5 for calopipe, and its results back.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -37,19 +38,32 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="ends in .h5, .root, .parquet or .csv")
     add("-q", "--quiet", action="store_true", help="no progress and no summary")
     commands.add_force_option(parser)
+    add("--compress", action="store_true", help="compress the events of an .h5 output, which is slower")
     add = parser.add_argument_group("reading").add_argument
     add("--map", action="append", default=[], metavar="NAME=COLUMN", help="the column or branch that holds NAME")
     add("--unit", action="append", default=[], metavar="[NAME=]UNIT", help="the unit of columns that name none")
     add("--decimal", choices=".,", metavar="MARK", help="the decimal mark of a CSV file, . or ,")
+    add("--id-bits", type=int, choices=(32, 64), help="how wide negative ids were")
+    add("--repeated-events", choices=("split", "join"), help="what to do with rows of one event number that lie apart")
+    add("--times", choices=("relative", "round"), help="count times from each event's first hit, or round large ones")
     add("--tree", help="the tree, in a ROOT file with several")
     add("--collections", action="append", metavar="A,B", help="the collections of an EDM4hep or calopipe file")
     add("--particles", metavar="NAME", help="the true particles of an EDM4hep file; '' for none")
+    add("--encoding", metavar="STRING", help="the fields of the cell ids, as in system:5,layer:9,x:32:-16,y:-16")
+    add("--clusters", action="append", default=[], metavar="[NAME=]A,B", help="take clusters that the file stores")
+    add(
+        "--jets",
+        action="append",
+        default=[],
+        metavar="[NAME=]A,B",
+        help="take jets that an iSpy or JiveXML file stores",
+    )
+    add("--true-showers", action="store_true", help="make the collection showers from simulated EDM4hep hits")
     add("--point", type=commands.scan_point, help="one point of a scan: a number, or KEY=VALUE,...")
     add("--cell-ids", metavar="GEOMETRY", help="add the cells' ids beside their geometry indices")
     add = parser.add_argument_group("geometry and noise").add_argument
     add("--geometry", nargs="*", action="extend", metavar="IN", help="make a geometry; with --noise, the one to use")
     add("--neighbours", type=Path, metavar="TABLE", help="take the links from a table: id, neighbour, kind")
-    add("--encoding", metavar="STRING", help="the fields of the cell ids, as in system:5,layer:9,x:32:-16,y:-16")
     add("--distance", metavar="LENGTH", help="link the cells whose centres are this close")
     add("--noise", nargs="+", action="extend", metavar="SOURCE", help="[SAMPLING=]ENERGY, a table or pedestal events")
     add("--first-run", type=int, metavar="RUN", help="the run from which the noise holds (0)")
@@ -88,11 +102,27 @@ def _unit_map(given: list[str]) -> dict[str, str]:
     return mapping
 
 
+def _stored_names(args: argparse.Namespace) -> list[dict[str, str]]:
+    """For --clusters and for --jets: the name to give, and that in the file."""
+    taken = ["hits", "particles", *[edm4hep_clusters.SHOWERS] * args.true_showers]
+    found: list[dict[str, str]] = [{}, {}]
+    for names, option in zip(found, ("clusters", "jets"), strict=True):
+        for item in _items(getattr(args, option)):
+            name, stored = item.partition("=")[0], item.rpartition("=")[2]
+            if name in taken or name.endswith(reading.MEMBERS):
+                raise UsageError(f'--{option} "{item}": the name {name} is taken; give another, as in NAME={stored}')
+            names[name] = stored
+            taken.append(name)
+    return found
+
+
 def _options(args: argparse.Namespace) -> Options:
     making = "noise" if args.noise else "geometry" if args.geometry is not None else "events"
-    uses = {"neighbours": "geometry", "encoding": "geometry", "distance": "geometry", "first_run": "noise"}
-    for name, use in (uses | {"cell_ids": "events"}).items():
-        if getattr(args, name) is not None and making != use:
+    uses = {"neighbours": "geometry", "encoding": "geometry or events", "distance": "geometry", "first_run": "noise"}
+    uses |= dict.fromkeys(["cell_ids", "clusters", "jets", "true_showers", "compress"], "events")
+    for name, use in uses.items():
+        value = getattr(args, name)
+        if value is not False and value not in (None, []) and making not in use:
             raise UsageError(f"--{name.replace('_', '-')} is for making {use}, and this command makes {making}")
     if args.neighbours is not None and args.distance is not None:
         raise UsageError("--neighbours and --distance are two ways to get the links; choose one")
@@ -100,8 +130,19 @@ def _options(args: argparse.Namespace) -> Options:
     if distance is not None and distance <= 0:
         raise UsageError("--distance must be above 0")
     collections = _items(args.collections or []) or None
-    reading = (_column_map(args.map), _unit_map(args.unit), args.decimal, args.tree, collections, args.particles)
-    return Options(*reading, args.point, args.encoding, distance, Reporter(args.quiet))
+    clusters, jets = _stored_names(args)
+    plain = "decimal tree particles point id_bits repeated_events times true_showers"
+    return Options(
+        map=_column_map(args.map),
+        units=_unit_map(args.unit),
+        collections=collections,
+        encoding=args.encoding and ids.respelled(args.encoding),
+        distance=distance,
+        clusters=clusters,
+        jets=jets,
+        report=Reporter(args.quiet),
+        **{name: getattr(args, name) for name in plain.split()},
+    )
 
 
 def _check_inputs(paths: Iterable[Path]) -> None:
@@ -122,8 +163,8 @@ class _Tally:
         self._report = report
         self._counts: dict[str, int] = {"events": 0}
 
-    def watch(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        for batch in batches:
+    def watch(self, passing: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in passing:
             self._counts["events"] += len(batch)
             for name, table in batch.collections.items():
                 self._counts[name] = self._counts.get(name, 0) + int(table.counts.sum())
@@ -149,25 +190,27 @@ def _convert_events(inputs: Sequence[Path], args: argparse.Namespace, kind: str,
     if own and kind == "h5":
         raise Error(f"{own[0]} is in calopipe's format already; `calopipe merge` joins the parts of a job")
     tally, histograms = _Tally(options.report), _histograms(own, kind, options)
-    batches: Iterable[Batch] = tally.watch(sources.read_files(inputs, options))
+    found: Iterable[Batch] = tally.watch(sources.read_files(inputs, options, True))
     if args.cell_ids:
         if len(own) < len(inputs):
             raise UsageError("--cell-ids is for calopipe's own files; the hits of others have their ids already")
         cells = detector.read_geometry(args.cell_ids)
         sources.check_geometry(own, cells)
-        batches = export.with_cell_ids(batches, cells)
+        found = export.with_cell_ids(found, cells)
     if kind == "h5":
-        events.write_batches(args.output, batches)
+        batches.write(args.output, found, args.compress)
     elif kind == "root":
-        export.write_root(args.output, batches, histograms)
+        export.write_root(args.output, found, histograms)
     elif kind == "parquet":
-        export.write_parquet(args.output, batches)
+        export.write_parquet(args.output, found)
     else:
-        export.write_csv(args.output, batches, options)
+        export.write_csv(args.output, found, options)
     return str(tally)
 
 
 def _make_geometry(inputs: Sequence[Path], args: argparse.Namespace, options: Options) -> str:
+    from calopipe.convert import geometry  # with scipy, it takes as long to load as a million hits to convert
+
     made = geometry.build(inputs, args.neighbours, options)
     detector.write_geometry(args.output, made.cells, made.samplings, made.neighbours)
     names = made.samplings["name" if len(made.samplings["name"]) <= 32 else "calorimeter"]
@@ -203,6 +246,12 @@ def _convert(args: argparse.Namespace) -> None:
     if kind is None or (kind != "h5" and (args.noise or args.geometry is not None)):
         endings = ".h5" if args.noise or args.geometry is not None else ".h5, .root, .parquet or .csv"
         raise UsageError(f"the name of the output, {args.output}, must end in {endings}")
+    if args.output.name.lower().endswith((".edm4hep.root", ".edm4eic.root")):
+        raise UsageError(
+            f"{args.output} is named as EDM4hep, but the converter writes a flat tree; end it in .root alone"
+        )
+    if args.compress and kind != "h5":
+        raise UsageError("--compress is for an output that ends in .h5")
     if not inputs and not args.noise:
         raise UsageError("no input file is named")
     others = [args.neighbours, args.cell_ids, *(spec for spec in args.noise or [] if Path(spec).exists())]
@@ -224,10 +273,17 @@ def _convert(args: argparse.Namespace) -> None:
         print(f"{args.output}: {summary}", file=sys.stderr)
 
 
+def _convert_briefly(args: argparse.Namespace) -> None:
+    try:
+        _convert(args)
+    except Error as error:
+        raise type(error)(shortened(str(error))) from None
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 if the output is complete, 2 for a wrong command line, and otherwise 1."""
     args = _parser().parse_intermixed_args(arguments)
-    return commands.exit_status("calopipe-convert", lambda: _convert(args))
+    return commands.exit_status("calopipe-convert", lambda: _convert_briefly(args))
 
 
 if __name__ == "__main__":

@@ -10,28 +10,17 @@ from typing import Any
 import numpy as np
 
 from calopipe import units
-from calopipe.convert.options import Options
-from calopipe.errors import Error, missing
+from calopipe.convert.ids import SignedIds
+from calopipe.convert.options import Options, listing, missing
+from calopipe.errors import Error
 from calopipe.units import Array
 
-_TYPES = units.TYPES | {"neighbour": np.uint64, "adc": np.int32}
-_ALIASES = {
-    "run": "runnumber runnum runno runnr runid",
-    "event": "evt eventnumber eventnum eventno eventnr eventid evtid evtnum evtno",
-    "id": "cell detid identifier channel channelid",
-    "energy": "e edep",
-    "time": "t",
-    "sampling": "layer",
-    "calorimeter": "detector",
-    "dx": "widthx sizex",
-    "dy": "widthy sizey",
-    "dz": "widthz sizez",
-    "x": "posx positionx",
-    "y": "posy positiony",
-    "z": "posz positionz",
-    "noise": "sigma rms",
-    "neighbour": "neighbor neighbourid neighborid",
-}
+Lists = tuple[Array, Array | None]  # a column's values and, if its entries are lists, their lengths
+IDS = ("id", "neighbour")
+_TYPES = units.TYPES | {"neighbour": np.uint64, "adc": np.int32, "layer": np.int32}
+_DEFINITIONS = Path(__file__).with_name("headings.def").read_text()
+_HEADINGS = set(re.findall(r'^HEADING\("(\w+)", "(\w+)"\)', _DEFINITIONS, re.MULTILINE))
+_PREFIXES = ["", *re.findall(r'^PREFIX\("(\w+)"\)', _DEFINITIONS, re.MULTILINE)]
 _BRACKETED = re.compile(r"(.*?)\s*[\[({]\s*(?:in )?([^\[\](){}]*?)\s*[\])}]")
 _TRAILING = re.compile(r"(.+?)(?:[\s_]+in)?[\s_/,.-]+([^\s_/,.-]+)")
 
@@ -62,7 +51,7 @@ class Chunk:
 
 
 class Table:
-    """A CSV file, a Parquet file or a ROOT tree."""
+    """A CSV file, a Parquet file, a ROOT tree or the datasets of an HDF5 file."""
 
     noun = "column"
 
@@ -70,6 +59,8 @@ class Table:
         self.path, self.options = path, options
         self.headings: list[str] = []
         self.units: dict[str, str] = {}  # by heading, where the file states them apart from it
+        self.paths: dict[str, str] = {}  # longer names by which --map may give a heading
+        self._ids = SignedIds(options.id_bits)
 
     def unit_in(self, heading: str) -> str | None:
         """What the heading gives as its unit."""
@@ -78,6 +69,30 @@ class Table:
     def chunks(self, columns: Sequence[Column]) -> Iterator[Chunk]:
         """The columns, in calopipe's units, a bounded number of rows at a time."""
         raise NotImplementedError
+
+    def _converted(self, column: Column, values: Array, where: str) -> Array:
+        if column.is_text:
+            return as_names(values) if values.dtype.kind == "U" else values
+        values = units.cast(values, None, where)
+        if column.name in IDS:
+            values = self._ids.unsigned(values, where)
+        elif column.name == "event":
+            values = units.unsigned(values)
+        values = units.scaled(values, column.factor)
+        if column.name == "time":  # whether it may be rounded shows only when the events are known
+            return values if values.dtype == np.float32 else values.astype(np.float64)
+        return units.cast(values, column.dtype, where)
+
+    def chunk(self, columns: Sequence[Column], data: Sequence[Lists]) -> Chunk:
+        """The columns as they were read, in calopipe's units and types."""
+        chunk = Chunk({})
+        for column, (values, counts) in zip(columns, data, strict=True):
+            where = f'{self.path}: the {self.noun} "{column.heading}"'
+            if counts is not None and chunk.counts is not None and not np.array_equal(counts, chunk.counts):
+                raise Error(f'{where} and "{next(iter(chunk.rows))}" have lists of different lengths')
+            chunk.counts = chunk.counts if counts is None else counts
+            (chunk.entries if counts is None else chunk.rows)[column.name] = self._converted(column, values, where)
+        return Chunk(chunk.entries) if chunk.counts is None else chunk
 
 
 def as_names(words: Iterable[str]) -> Array:
@@ -103,17 +118,18 @@ def closeness(heading: str, name: str) -> int:
     word = _letters(split_unit(heading)[0])
     if word == _letters(name):
         return 2
-    words = [_letters(name), *_ALIASES.get(name, "").split()]
-    return int(word in words or re.sub(r"^(hits?|cells?)", "", word) in words)
+    stems = [word.removeprefix(prefix) for prefix in _PREFIXES]
+    return int(any(stem == _letters(name) or (name, stem) in _HEADINGS for stem in stems))
 
 
 def _mapped(table: Table, name: str) -> tuple[str | None, str | None]:
-    wanted = table.options.map[name]
+    wanted = table.paths.get(table.options.map[name].lstrip("/"), table.options.map[name])
     if not wanted:
         return None, None
     if wanted in table.headings:
         return wanted, None
     stem, unit = split_unit(wanted)
+    stem = table.paths.get(stem.lstrip("/"), stem)
     for spelling in (str.strip, _letters):
         found = [heading for heading in table.headings if spelling(split_unit(heading)[0]) == spelling(stem)]
         if len(found) == 1:
@@ -130,9 +146,34 @@ def _recognised(table: Table, name: str) -> str | None:
     return found[0] if found else None
 
 
-def _has_degrees(table: Table) -> bool:
+def _heading(table: Table, name: str) -> tuple[str | None, str | None]:
+    """The heading of a column, and the unit that --map gives with it."""
+    return _mapped(table, name) if name in table.options.map else (_recognised(table, name), None)
+
+
+def _closes_circle(phi: Array) -> bool:
+    """Whether the step from the last angle round to the first, in rad, is like the steps between the others."""
+    steps = np.diff(np.unique(phi))
+    closing = 2 * np.pi - steps.sum()
+    return len(steps) > 1 and bool(0.99 * steps.min() <= closing <= 1.01 * steps.max() < np.pi)
+
+
+def _shows_radians(table: Table) -> bool:
+    """Whether angles without a unit must be in rad: others are, or phi goes round once, or it agrees with x and y."""
     stated = [*map(table.unit_in, table.headings), *table.units.values(), *table.options.units.values()]
-    return any(units.lookup(unit or "") == units.lookup("deg") for unit in stated)
+    if angles := {known for unit in stated if (known := units.lookup(unit or "")) and known[0] == "rad"}:
+        return angles == {("rad", 1)}
+    if (heading := _heading(table, "phi")[0]) is None:
+        return False
+    wanted = [Column("phi", heading), *(find(table, ["x", "y"]) if has(table, "x") and has(table, "y") else [])]
+    seen, largest, error = np.empty(0), 0.0, 0.0 if len(wanted) > 1 else np.inf
+    for chunk in table.chunks(wanted):
+        phi, *point = ((chunk.rows | chunk.entries)[column.name] for column in wanted)
+        seen, largest = np.union1d(seen, phi.round(4)), max(largest, float(np.abs(phi).max(initial=0)))
+        if point and len(point[0]) == len(point[1]) == len(phi):
+            turn = np.angle((point[0] + 1j * point[1]) * np.exp(-1j * phi))
+            error = max(error, float(np.abs(turn).max(initial=0)))
+    return largest <= 2 * np.pi + 1e-3 and (error <= min(0.05, largest / 10) or _closes_circle(seen))
 
 
 def _unit(table: Table, name: str, heading: str, mapped_unit: str | None) -> tuple[str, float]:
@@ -150,8 +191,9 @@ def _unit(table: Table, name: str, heading: str, mapped_unit: str | None) -> tup
     if ours is None:
         return "", 1
     stated = stated or [unit for unit in [table.options.units.get(ours)] if unit]
-    if not stated and ours == "rad" and not _has_degrees(table):  # cells.py refuses angles that cannot be radians
-        table.options.report.note(f'"{heading}" names no unit and is read in rad; --unit deg changes that')
+    if not stated and ours == "rad":
+        if not _shows_radians(table):
+            raise Error(f"{where} has no unit; if it is in degrees, add --unit deg, and otherwise --unit rad")
         return ours, 1
     if not stated:
         raise Error(f'{where} has no unit; add an option such as --unit {ours}, or name it as in "{heading} [{ours}]"')
@@ -173,6 +215,21 @@ def has(table: Table, name: str) -> bool:
     return bool(table.options.map.get(name, any(closeness(heading, name) for heading in table.headings)))
 
 
+def has_unit(table: Table, name: str) -> bool:
+    """Whether the table has this column beyond doubt, with a unit that fits it."""
+    try:
+        return bool(find(table, [], [name]))
+    except Error:
+        return False
+
+
+def column(table: Table, name: str, heading: str, unit: str | None = None, is_text: bool = False) -> Column:
+    """The column under this heading, with the factor to its unit."""
+    if table.headings.count(heading) > 1:
+        raise Error(f'{table.path} has the heading "{heading}" twice')
+    return Column(name, heading, *_unit(table, name, heading, unit), is_text=is_text)
+
+
 def find(table: Table, required: Sequence[str], optional: Sequence[str] = (), text: Sequence[str] = ()) -> list[Column]:
     """The table's columns of these names; those of `text` are optional and may hold words.
 
@@ -180,19 +237,21 @@ def find(table: Table, required: Sequence[str], optional: Sequence[str] = (), te
     """
     columns = []
     for name in dict.fromkeys([*required, *optional, *text]):
-        heading, unit = _mapped(table, name) if name in table.options.map else (_recognised(table, name), None)
+        heading, unit = _heading(table, name)
         if heading is None and name in required:
             raise require(table, name)
         if heading is not None:
-            if table.headings.count(heading) > 1:
-                raise Error(f'{table.path} has the heading "{heading}" twice')
-            columns.append(Column(name, heading, *_unit(table, name, heading, unit), is_text=name in text))
+            columns.append(column(table, name, heading, unit, name in text))
     return columns
+
+
+def unused(table: Table, columns: Sequence[Column]) -> list[str]:
+    """The headings that are not converted."""
+    used = {column.heading for column in columns}
+    return [heading for heading in table.headings if heading and heading not in used]
 
 
 def note_unused(table: Table, columns: Sequence[Column]) -> None:
     """Tells which headings are not converted."""
-    used = {column.heading for column in columns}
-    if unused := [heading for heading in table.headings if heading and heading not in used]:
-        more = f" and {len(unused) - 8} more" if len(unused) > 8 else ""
-        table.options.report.note(f"left out: {', '.join(unused[:8])}{more}")
+    if left := unused(table, columns):
+        table.options.report.note(f"left out: {listing(left)}")

@@ -1,42 +1,24 @@
-"""CSV tables as people save them."""
+"""CSV tables as people and Geant4 save them."""
 
 import csv
 import io
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from calopipe import units
-from calopipe.convert import formats, numerals
-from calopipe.convert.columns import Chunk, Column, Table, as_names, closeness, split_unit
+from calopipe.convert import csv_header, formats, numerals
+from calopipe.convert.columns import Chunk, Column, Lists, Table
 from calopipe.convert.options import BATCH_ROWS, Options, Reporter
 from calopipe.errors import Error
 from calopipe.units import Array
 
-_HEADER_LINES = 200  # the header is among the first this many lines
-_KNOWN = "run event id energy adc x y z eta phi sampling noise neighbour".split()  # noqa: SIM905
-_DELIMITERS = ",;\t| "
-
-
-def _rows(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
-    if delimiter == " ":
-        lines = (line.strip().replace("\t", " ") for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _row(line: str, delimiter: str) -> list[str]:
-    return next(_rows([line], delimiter), [])
-
-
-def _headings(row: list[str], delimiter: str) -> list[str]:
-    if delimiter == " ":
-        return re.findall(r"[^\s#]\S*(?: [\[(]\S+)?", " ".join(row))
-    return [" ".join(cell.lstrip("\ufeff#' ").split()) for cell in row]
+_LONGEST_LIST = 1 << 28  # characters in one cell of a column of lists
 
 
 def _is_comment(row: list[str]) -> bool:
@@ -45,108 +27,106 @@ def _is_comment(row: list[str]) -> bool:
 
 
 class CsvTable(Table):
-    """The header is the line, and the delimiter the character, that gives the most known headings."""
+    """A row is a hit or, in a table of Geant4's with vector columns, an event."""
 
     def __init__(self, path: Path, options: Options) -> None:
         super().__init__(path, options)
         with self._lines() as lines:
-            start = [line[:100_000] for line in itertools.islice(lines, _HEADER_LINES)] or [""]
-        choices = itertools.product(_DELIMITERS, range(len(start)))
-        self._delimiter, number = max(choices, key=lambda choice: self._rank(choice[0], start[choice[1]]))
-        self.headings = _headings(_row(start[number], self._delimiter), self._delimiter)
-        self._header_line = number + 1
-        self._numbers = numerals.Reader(options.decimal, "," if self._delimiter == ";" else ".")
-        self._refuse_data(start[:number])
-        self._read_units(_row("".join(start[number + 1 : number + 2]), self._delimiter))
-
-    def _rank(self, delimiter: str, line: str) -> tuple[int, ...]:
-        """How much a line looks like the header. Blanks also split a title into words, so they need more proof."""
-        headings = _headings(_row(line, delimiter), delimiter)
-        known = self._known(headings) if len(headings) > 1 else 0
-        likely = delimiter != " " or 2 * known > len(headings)
-        if not likely and known < 3:
-            return ()
-        return likely and known > 1, known, len(headings) > 1, known > 1 and not line.lstrip().startswith("#")
-
-    def _refuse_data(self, title: list[str]) -> None:
-        for number, line in enumerate(title, 1):
-            row = _row(line, self._delimiter)
-            if len(row) > 2 and all(map(numerals.is_number, row)):
-                raise Error(
-                    f"{self.path}:{number}: this row of numbers is above the header, in line {self._header_line}; "
-                    "give each table a file of its own, or start the row with #"
-                )
+            self._header = csv_header.find(lines, options, path)
+        self.headings, self.units = self._header.headings, self._header.units
+        self._numbers = numerals.Reader(options.decimal, "," if self._header.delimiter == ";" else ".")
+        self._declared = itertools.cycle(self.headings)
+        self._commented = 0
+        if self._header.lists:
+            csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LIST))
 
     @contextmanager
     def _lines(self, report: Reporter | None = None) -> Iterator[Iterable[str]]:
         with formats.open_bytes(self.path, report) as stream:
             yield io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace", newline="")
 
-    def _known(self, headings: list[str]) -> int:
-        names = [*_KNOWN, *(split_unit(heading)[0] for heading in self.options.map.values() if heading)]
-        return sum(any(closeness(heading, name) for name in names) for heading in headings[:100] if heading)
-
-    def _read_units(self, row: list[str]) -> None:
-        """Takes the line under the header for a line of units, if it is one."""
-        cells = [cell.strip(" #[]()-") for cell in row]
-        if any(cells) and all(units.lookup(cell) for cell in cells if cell):
-            self.units = dict(zip(self.headings, cells, strict=False))
-            self._header_line += 1
+    def _is_other_header(self, row: list[str], headings: list[str]) -> bool:
+        if row[0].startswith("#column "):  # the files of Geant4's threads, joined
+            return row[0].strip().split(None, 2)[-1] != next(self._declared)
+        wordy = not any(map(numerals.is_number, row)) and (len(headings) == len(self.headings) or not _is_comment(row))
+        return wordy and csv_header.known(headings, self.options) >= max(
+            csv_header.known(self.headings, self.options), 2
+        )
 
     def _regular(self, row: list[str], line: int) -> list[str] | None:
         """A row that is unusual in some way as an ordinary one, or None if it holds no data."""
-        width, headings = len(self.headings), _headings(row, self._delimiter)
+        width, headings = len(self.headings), csv_header.headings(row, self._header.delimiter)
+        if self._header.lists and len(row) == width and not _is_comment(row):
+            return row  # even if its lists are all empty
         if not "".join(row).strip(" \t\u00a0-=`") or headings == self.headings:
             return None
-        wordy = not any(map(numerals.is_number, row)) and (len(headings) == width or not _is_comment(row))
-        if wordy and self._known(headings) >= max(self._known(self.headings), 2):
+        if self._is_other_header(row, headings):
             raise Error(f"{self.path}:{line}: this header differs from the first; give each table a file of its own")
         if _is_comment(row):
             if len(row) == width and numerals.is_number(row[-1]):
+                self._commented += 1
                 self.options.report.note(f"{self.path}: rows that start with # are left out as comments")
             return None
         if "".join(row[width:]).strip() or any(self.headings[len(row) :]):
-            hint = "; with decimal commas, separate the columns with semicolons" if len(row) > width else ""
-            hint = hint if self._delimiter == "," else ""
+            commas = len(row) > width and self._header.delimiter == ","
+            hint = "; with decimal commas, separate the columns with semicolons" if commas else ""
             raise Error(f"{self.path}:{line}: the row has {len(row)} values, and the header {width}{hint}")
         return (row + [""] * width)[:width]
 
     def _blocks(self) -> Iterator[tuple[list[list[str]], list[int]]]:
         """Rows of the header's width, and their line numbers."""
-        width, line, rows, numbers = len(self.headings), self._header_line, [], []
+        header, width = self._header, len(self.headings)
+        line, rows, numbers, size, found = header.lines, [], [], 0, False
         with self._lines(self.options.report) as lines:
-            reader = _rows(itertools.islice(lines, self._header_line, None), self._delimiter, strict=True)
+            reader = csv_header.rows(itertools.islice(lines, header.lines, None), header.delimiter, strict=True)
             try:
                 for row in reader:
-                    line = self._header_line + reader.line_num
-                    if (len(row) == width and row[0].isdigit()) or (row := self._regular(row, line)):
+                    line = header.lines + reader.line_num
+                    if (len(row) == width and row[0][-1:].isdigit() and row[0][0] in "-0123456789") or (
+                        row := self._regular(row, line)
+                    ):
                         rows.append(row)
                         numbers.append(line)
-                        if len(rows) * width >= BATCH_ROWS:
+                        size += width + (sum(map(len, row)) // 8 if header.lists else 0)
+                        if size >= BATCH_ROWS:
                             yield rows, numbers
-                            rows, numbers = [], []
+                            rows, numbers, size, found = [], [], 0, True
             except csv.Error as error:
                 raise Error(f"{self.path}:{line + 1}: {error}; check the quotation marks") from None
+        if self._commented and not (found or rows):
+            raise Error(f"{self.path}: every row starts with #, which marks a comment; remove that sign")
         yield rows, numbers
 
-    def _convert(self, columns: Sequence[Column], rows: list[list[str]], lines: list[int]) -> dict[str, Array]:
-        def place(column: Column) -> numerals.Where:
-            return lambda row: f'{self.path}:{lines[row]}: "{column.heading}"'
+    def _where(self, column: Column, lines: Sequence[int] | Array) -> numerals.Where:
+        return lambda row: f'{self.path}:{lines[row]}: "{column.heading}"'
 
+    def _words(self, column: Column, cells: list[str], lines: list[int]) -> Lists:
+        words = [word.strip().removeprefix("'") for word in cells]
+        for row, word in enumerate(words):
+            if not word or "\ufffd" in word:
+                cause = "is not UTF-8; save as CSV UTF-8" if word else "is empty"
+                raise Error(f"{self._where(column, lines)(row)} {cause}")
+        return np.array(words, str), None
+
+    def _texts(self, column: Column, cells: list[str]) -> tuple[Any, Array | None]:
+        texts = pa.array(cells, pa.string())
+        if column.heading not in self._header.lists:
+            return texts, None
+        lists = pc.split_pattern(pc.if_else(pc.equal(texts, ""), None, texts), self._header.lists[column.heading])
+        return lists.flatten(), np.asarray(pc.list_value_length(lists).fill_null(0), np.int64)
+
+    def _convert(self, columns: Sequence[Column], rows: list[list[str]], lines: list[int]) -> Chunk:
         def cells(column: Column) -> list[str]:
             index = self.headings.index(column.heading)
             return [row[index] for row in rows]
 
-        numeric = [column for column in columns if not column.is_text]
-        numbers = self._numbers.read([(c, pa.array(cells(c), pa.string()), place(c)) for c in numeric])
-        values = {c.name: units.scaled(found, c.factor) for c, found in zip(numeric, numbers, strict=True)}
-        for column in (column for column in columns if column.is_text):
-            words = values[column.name] = as_names(word.strip().removeprefix("'") for word in cells(column))
-            for row, word in enumerate(words):
-                if not word or "\ufffd" in word:
-                    raise Error(f"{place(column)(row)} {'is not UTF-8; save as CSV UTF-8' if word else 'is empty'}")
-        return values
+        numeric = [(column, *self._texts(column, cells(column))) for column in columns if not column.is_text]
+        places = [self._where(c, lines if counts is None else np.repeat(lines, counts)) for c, _, counts in numeric]
+        numbers = self._numbers.read([(c, texts, where) for (c, texts, _), where in zip(numeric, places, strict=True)])
+        data = {c.name: (values, counts) for (c, _, counts), values in zip(numeric, numbers, strict=True)}
+        return self.chunk(columns, [self._words(c, cells(c), lines) if c.is_text else data[c.name] for c in columns])
 
     def chunks(self, columns: Sequence[Column]) -> Iterator[Chunk]:
+        self._declared = itertools.cycle(self.headings)
         for rows, lines in self._blocks():
-            yield Chunk(self._convert(columns, rows, lines))
+            yield self._convert(columns, rows, lines)

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import h5py
-
 from calopipe import files
 from calopipe.convert.options import Reporter
 from calopipe.errors import Error
@@ -120,17 +118,17 @@ def _zip_kind(path: Path) -> str:
 
 def _hdf5_kind(path: Path) -> str:
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with files.open_hdf5(path) as file:
             kind = files.text(file.attrs.get("calopipe_format", ""))
-    except (OSError, KeyError, RuntimeError) as error:
-        raise cut_short(path, "HDF5", error) from None
-    if kind not in ("events", "geometry"):
-        raise Error(f'{path}: the attribute calopipe_format is "{kind}"; expected "events" or "geometry"')
-    return kind
+    except (Error, OSError, KeyError, RuntimeError) as error:
+        raise cut_short(path, "HDF5", str(error).rpartition("HDF5 file: ")[2]) from None
+    if kind not in ("events", "geometry", ""):
+        raise Error(f"{path} is a {kind} file of calopipe's; expected events or a geometry")
+    return kind or "hdf5"
 
 
 def recognise(path: Path) -> str:
-    """One of events, geometry (both calopipe's own), root, parquet, ispy, jivexml and csv."""
+    """One of events, geometry (both calopipe's own), hdf5, root, parquet, ispy, jivexml and csv."""
     with open_bytes(path) as stream:
         start = stream.read(1024)
     if len(start) < 1024 and not start.strip(_BLANK):
@@ -152,5 +150,5 @@ def recognise(path: Path) -> str:
     if start.lstrip(_BLANK).startswith(b"<"):
         return "jivexml"
     if b"\0" in start:
-        raise Error(f"{path} is not ROOT, Parquet, iSpy, JiveXML or UTF-8 text; save a UTF-16 table as CSV UTF-8")
+        raise Error(f"{path} is not ROOT, HDF5, Parquet, iSpy, JiveXML or UTF-8 text; save a UTF-16 table as CSV UTF-8")
     return "csv"

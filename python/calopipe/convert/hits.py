@@ -1,56 +1,50 @@
-"""Events from tables of hits, and the rule for a cell that is listed twice."""
+"""Events from tables of hits."""
 
 import itertools
-import os
-import sqlite3
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from typing import IO, Any
 
 import numpy as np
 
-from calopipe import files, units
-from calopipe.convert import columns
-from calopipe.convert.columns import Chunk, Table
-from calopipe.convert.options import BATCH_ROWS
+from calopipe.convert import columns, grouping, numerals
+from calopipe.convert.columns import Chunk, Column, Table
 from calopipe.errors import Error
 from calopipe.events import Batch, Collection
 from calopipe.units import Array
 
 _OPTIONAL = ["run", "event", "energy", "adc", "time", "gain", "quality", "flags"]
+_TIME_TOLERANCE = 0.01  # ns; the best calorimeters resolve about twice this
 
 
-def repeats(hits: Collection) -> tuple[Array, Array]:
-    """The rows whose id came earlier in their event, and those earlier rows."""
-    event, ids = hits.events(), hits.columns["id"]
-    order = np.lexsort((ids, event))
-    same = (ids[order][1:] == ids[order][:-1]) & (event[order][1:] == event[order][:-1])
-    return order[1:][same], order[:-1][same]
+def _has_numbers(table: Table, column: Column) -> bool:
+    rows = next(table.chunks([Column(column.name, column.heading, is_text=True)]))
+    values = (rows.rows | rows.entries)[column.name]
+    return values.dtype.kind != "U" or not len(values) or any(map(numerals.is_number, values[:1000]))
 
 
-def name_hit(batch: Batch, row: int) -> str:
-    """The event and the cell of a hit, for a message."""
-    hits = batch.collections["hits"]
-    event = hits.events()[row]
-    return f"event {batch.events['run'][event]}:{batch.events['event'][event]} has the cell {hits.columns['id'][row]}"
+def _place_beside_ids(table: Table) -> list[Column]:
+    """With ids a geometry can give the rest, so what is not plainly a position, a layer or a noise is left out."""
+    if not all(columns.has_unit(table, axis) for axis in "xyz"):
+        if all(columns.has(table, axis) for axis in "xyz"):
+            table.options.report.note("the positions have no unit of length; --unit mm keeps them")
+        return []
+    found = columns.find(table, ["x", "y", "z"], ["layer", *["noise"] * columns.has_unit(table, "noise")])
+    return [column for column in found if column.name != "layer" or _has_numbers(table, column)]
 
 
-def drop_copies(batch: Batch) -> Batch:
-    """Counts once a hit that its event lists again with the same values."""
-    hits = batch.collections["hits"]
-    later, earlier = repeats(hits)
-    copies = later[np.all([values[later] == values[earlier] for values in hits.columns.values()], axis=0)]
-    hits.counts = hits.counts - np.bincount(hits.events()[copies], minlength=len(batch))
-    hits.columns = {name: np.delete(values, copies) for name, values in hits.columns.items()}
-    return batch
-
-
-def one_event(run: int, event: int, hits: dict[str, Array], where: str) -> Batch:
-    """An event of a display file, in which a hit may be listed twice."""
-    numbers = {"run": run, "event": event}
-    identity = {name: units.cast([value], units.TYPES[name], f"{where}: {name}") for name, value in numbers.items()}
-    return drop_copies(Batch(identity, {"hits": Collection(np.array([len(hits["id"])]), hits)}))
+def _columns(table: Table) -> list[Column]:
+    """Hits have ids, or positions, or come in the geometry's order, which only `--map id=` can say."""
+    options = table.options
+    placed = not columns.has(table, "id") and columns.has(table, "x") and columns.has(table, "y")
+    required = ["x", "y"] if placed else [] if "id" in options.map else ["id"]
+    found = columns.find(table, required, ["id", *_OPTIONAL, *options.map, *["z", "layer", "noise"] * placed])
+    if not {column.name for column in found} & {"energy", "adc"}:
+        weight = [heading for heading in table.headings if placed and columns.closeness(heading, "weight") == 2]
+        if len(weight) != 1 or "energy" in options.map:
+            raise columns.require(table, "energy")
+        found.append(columns.column(table, "energy", weight[0]))  # CLUE's word for it
+    by_name = {column.name: column for column in found + ([] if placed else _place_beside_ids(table))}
+    first = ["run", "event", "id", "energy", "x", "y", "z", "layer"] * ("x" in by_name and "y" in by_name)
+    return [by_name[name] for name in dict.fromkeys([*first, *by_name]) if name in by_name]
 
 
 def _listed_events(chunks: Iterable[Chunk], table: Table) -> Iterator[Batch]:
@@ -73,86 +67,71 @@ def _listed_events(chunks: Iterable[Chunk], table: Table) -> Iterator[Batch]:
         first += len(numbers)
 
 
-@contextmanager
-def _scratch() -> Iterator[tuple[IO[bytes], sqlite3.Connection]]:
-    """A file and a database that vanish afterwards."""
-    place = f"the scratch space in {tempfile.gettempdir()} (TMPDIR)"
-    try:
-        with files.naming_full_disk(place), tempfile.TemporaryFile() as spool, closing(sqlite3.connect("")) as index:
-            yield spool, index
-    except sqlite3.OperationalError as error:
-        raise Error(f"{place}: {error}") from None
-
-
-def _spool(chunks: Iterable[Chunk], spool: IO[bytes], index: sqlite3.Connection, table: Table) -> Any:
-    """Copies the rows to disk, and lists in `index` each stretch of rows of one event. Returns their record type."""
-    index.execute("CREATE TABLE stretch (run INTEGER, event INTEGER, start INTEGER, stop INTEGER)")
-    first, dtype = 0, None
+def _as_one_event(chunks: Iterable[Chunk], number: int) -> Iterator[Chunk]:
     for chunk in chunks:
-        rows = {k: units.cast(v, units.TYPES.get(k), f"{table.path}: {k}") for k, v in chunk.rows.items()}
-        event = rows.pop("event").view(np.int64)
-        run = rows.pop("run", np.zeros(len(event), np.uint32))
-        dtype = dtype or np.dtype([(name, values.dtype) for name, values in rows.items()])
-        spool.write(np.rec.fromarrays(list(rows.values()), dtype=dtype).tobytes())
-        starts = np.flatnonzero(np.r_[True, (run[1:] != run[:-1]) | (event[1:] != event[:-1])][: len(event)])
-        stretches = (run[starts], event[starts], first + starts, first + np.r_[starts, len(event)][1:])
-        index.executemany("INSERT INTO stretch VALUES (?, ?, ?, ?)", zip(*(s.tolist() for s in stretches), strict=True))
-        first += len(event)
-    spool.flush()
-    return dtype
+        yield Chunk(chunk.rows | {"event": np.full(len(next(iter(chunk.rows.values()))), number, np.uint64)})
 
 
-def _gathered(spool: IO[bytes], index: sqlite3.Connection, size: int) -> Iterator[tuple[Any, bytes, bool]]:
-    """For each event, in order of first appearance: run and event, its records, and whether they lay apart."""
-    query = """SELECT run, event, start, stop FROM stretch
-               ORDER BY MIN(start) OVER (PARTITION BY run, event), start"""
-    for identity, group in itertools.groupby(index.execute(query), lambda stretch: stretch[:2]):
-        spans = [stretch[2:] for stretch in group]
-        data = b"".join(os.pread(spool.fileno(), (stop - start) * size, start * size) for start, stop in spans)
-        yield identity, data, spans[-1][1] - spans[0][0] != len(data) // size
-
-
-def _packed(events: list[tuple[Any, bytes, bool]], dtype: Any, table: Table) -> Batch:
-    identity = np.array([event[0] for event in events], np.int64).reshape(-1, 2)
-    records = np.frombuffer(b"".join(event[1] for event in events), dtype)
-    counts = np.array([len(event[1]) // dtype.itemsize for event in events], np.int64)
-    hits = Collection(counts, {name: records[name].copy() for name in dtype.names})
-    batch = Batch({"run": identity[:, 0].astype(np.uint32), "event": identity[:, 1].astype(np.uint64)}, {"hits": hits})
-    apart = np.repeat([event[2] for event in events], counts)
-    if apart.any() and "id" in hits.columns and (twice := [row for row in repeats(hits)[0] if apart[row]]):
+def _settle_times(batch: Batch, table: Table) -> None:
+    """Hits keep their times in 32 bits, which hold a late hit well enough, but not a whole event on a running clock."""
+    hits, choice = batch.collections["hits"], table.options.times
+    times = hits.columns.get("time")
+    if times is None or choice == "round" or (times.dtype == np.float32 and choice is None):
+        return
+    usable = np.isfinite(times) & (times != 0)  # 0 often stands for a hit without a time
+    if choice == "relative":
+        origin = np.full(len(batch), np.inf)
+        np.minimum.at(origin, hits.events()[usable], times[usable])
+        origin = batch.events["time_origin"] = np.where(np.isfinite(origin), origin, 0)
+        if (coarse := np.abs(np.spacing(origin)) > 2 * _TIME_TOLERANCE).any():
+            raise Error(
+                f"{table.path}: the time {origin[coarse][0]:g} ns is too large even for 64 bits; subtract first"
+            )
+        hits.columns["time"] = np.where(usable, times - np.repeat(origin, hits.counts), times)
+        return
+    with np.errstate(over="ignore", invalid="ignore"):
+        lost = usable & (np.abs(times - times.astype(np.float32)) > _TIME_TOLERANCE)
+    if not lost.any():
+        return
+    event = hits.events()
+    late = usable & (np.abs(times) > _TIME_TOLERANCE * 2**24)
+    mostly_late = 2 * np.bincount(event[late], minlength=len(batch)) > np.bincount(event[usable], minlength=len(batch))
+    if (lost := lost & mostly_late[event]).any():
+        row = int(np.argmax(lost))
         raise Error(
-            f"{table.path}: {name_hit(batch, twice[0])} twice, and its rows lie apart, so it may be two events; "
-            "give those different numbers, or else sort the table by run and event"
+            f"{table.path}: in event {batch.events['event'][event[row]]}, the time {times[row]} ns would be rounded to "
+            f"{times[row].astype(np.float32):.1f}; add --times relative to count from each event's first hit, "
+            "--times round to allow it, or --map time= to leave the times out"
         )
-    return batch
 
 
-def _grouped_events(chunks: Iterable[Chunk], table: Table) -> Iterator[Batch]:
-    """Events from a table whose rows are hits, in any order. They are sorted on disk, so that memory stays flat."""
-    with _scratch() as (spool, index):
-        dtype = _spool(chunks, spool, index, table)
-        events, rows = [], 0
-        for event in _gathered(spool, index, dtype.itemsize):
-            events.append(event)
-            rows += 16 + len(event[1]) // dtype.itemsize
-            if rows >= BATCH_ROWS:
-                yield _packed(events, dtype, table)
-                events, rows = [], 0
-        yield _packed(events, dtype, table)
-
-
-def read_events(table: Table) -> Iterator[Batch]:
-    """The events in a table of hits."""
-    found = columns.find(table, [] if "id" in table.options.map else ["id"], ["id", *_OPTIONAL, *table.options.map])
+def read_events(table: Table, number: int = 0) -> Iterator[Batch]:
+    """The events in a table of hits. A table that is a single event gets this number."""
+    found = _columns(table)
     names = {column.name for column in found}
-    if not names & {"energy", "adc"}:
-        raise columns.require(table, "energy")
     chunks = table.chunks(found)
     first = next(chunks)
+    chunks = itertools.chain([first], chunks)
+    # A table without ids may lack z and the event, as CLUE's do, if no column is left over that could be one of them.
+    free = "id" not in names and {"x", "y"} <= names
+    complete = free and not columns.unused(table, found)
+    if free and "z" not in names and not complete and "z" not in table.options.map:
+        raise Error(f"{columns.require(table, 'z')}, or add --map z= if the hits have none")
     if first.counts is None and "event" not in names:
-        raise columns.require(table, "event")
+        if not complete and "event" not in table.options.map:
+            raise Error(f"{columns.require(table, 'event')}, or add --map event= if the file is one event")
+        table.options.report.note("there is no column of event numbers, so each file is one event")
+        chunks = _as_one_event(chunks, number)
     columns.note_unused(table, found)
-    read = _grouped_events if first.counts is None else _listed_events
-    for batch in read(itertools.chain([first], chunks), table):
-        batch.collections["hits"].units = {column.name: column.unit for column in found}
+    for batch in (grouping.events if first.counts is None else _listed_events)(chunks, table):
+        hits = batch.collections["hits"]
+        if free and (lacking := [name for name in ("x", "y", "z", "layer") if name in batch.events]):
+            raise Error(
+                f"{table.path}: an entry is an event, so its {lacking[0]} must be a list with a value for each hit"
+            )
+        if free and "z" not in names:
+            table.options.report.note("there is no column z, so z is 0")
+            hits.columns["z"] = np.zeros(hits.counts.sum(), np.float32)
+        hits.units = {column.name: column.unit for column in found}
+        _settle_times(batch, table)
         yield batch

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from calopipe import units
-from calopipe.convert import formats, hits
+from calopipe.convert import clusters, displays, formats
+from calopipe.convert.displays import Stored
 from calopipe.convert.options import Options
 from calopipe.errors import Error
 from calopipe.events import Batch
@@ -47,7 +48,7 @@ def _column(event: Any, collections: tuple[str, ...], name: str) -> list[Any]:
     """One column over several collections, each in the latest version that the event has."""
     values = []
     for collection in collections:
-        versions = [key for key in event["Collections"] if re.fullmatch(rf"{collection}_V\d+", key)]
+        versions = [key for key in event["Collections"] if re.fullmatch(rf"{re.escape(collection)}_V\d+", key)]
         if versions and (rows := event["Collections"][max(versions)]):
             place = [column[0] for column in event["Types"][max(versions)]].index(name)
             values += [row[place] for row in rows]
@@ -58,15 +59,43 @@ def _ids(event: Any, where: str) -> Array:
     return units.cast(_column(event, _CALORIMETERS, "detid"), np.uint64, f"{where}: detid")
 
 
-def read_events(path: Path, options: Options) -> Iterator[Batch]:
-    """The EB, EE, HB and HE hits of each event."""
+def _members(event: Any, name: str, where: str) -> tuple[Array, Array, Array]:
+    """An association pairs [collection, row] of a cluster with that of a fraction of a hit."""
+    keys = list(event["Collections"])
+    own = keys.index(max(key for key in keys if key.rpartition("_V")[0] == name))
+    links = [pair for key, pairs in event.get("Associations", {}).items() if "RecHitFractions" in key for pair in pairs]
+    rows = np.array([(first[1], second[1]) for first, second in links if first[0] == own], np.int64).reshape(-1, 2)
+    ids = units.cast(_column(event, ("RecHitFractions",), "detid"), np.uint64, f"{where}: detid")
+    return rows[:, 0], ids[rows[:, 1]], np.array(_column(event, ("RecHitFractions",), "fraction"), float)[rows[:, 1]]
+
+
+def _stored(event: Any, name: str, is_jet: bool, where: str) -> Stored:
+    def numbers(column: str) -> Array:
+        return np.array(_column(event, (name,), column), float)
+
+    if is_jet:
+        return Stored(clusters.in_direction(1000 * numbers("et"), numbers("eta"), numbers("phi")))
+    columns = clusters.at_position(1000 * numbers("energy"), *(1000 * numbers("pos").reshape(-1, 3).T))
+    return Stored(columns, _members(event, name, where)) if len(columns["energy"]) else Stored(columns)
+
+
+def read_events(path: Path, options: Options, held: set[str]) -> Iterator[Batch]:
+    """The EB, EE, HB and HE hits of each event. Adds to `held` what the file has for the options to take."""
     for where, data in formats.members(path, "ispy", options.report):
         with _understood(where):
             event = _load(data)
             run, number = (int(_column(event, ("Event",), name)[0]) for name in ("run", "event"))
             energy, time = (np.array(_column(event, _CALORIMETERS, name), float) for name in ("energy", "time"))
             columns = {"id": _ids(event, where), "energy": units.scaled(energy, 1000), "time": time}
-        yield hits.one_event(run, number + 2**32 if number < 0 else number, columns, where)
+            batch = displays.one_event(run, number + 2**32 if number < 0 else number, columns, where)
+            names = [key.rpartition("_V")[0] for key in event["Collections"]]
+            held |= {"hits" for name in names if name in _CALORIMETERS}
+            held |= {f"{kind}s {name}" for name in names for kind in ("cluster", "jet") if f"{kind}s" in name.lower()}
+            for name, stored in (options.clusters | options.jets).items():
+                if f"{'jets' if name in options.jets else 'clusters'} {stored}" not in held:
+                    stored = "?"  # an empty collection, until the end of the inputs shows whether the name is wrong
+                displays.add(batch, name, _stored(event, stored, name in options.jets, where), options, where)
+        yield batch
 
 
 def _front_points(front: Array, towards: Array) -> Array:

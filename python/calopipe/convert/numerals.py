@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calopipe.convert.columns import Column
+from calopipe.convert.columns import IDS, Column
 from calopipe.errors import Error
 from calopipe.units import Array
 
@@ -78,10 +79,8 @@ def _integer(text: str, column: Column, where: str) -> int:
             lost = "; a spreadsheet rounds long numbers unless their column is text" if abs(_real(text)) >= 1e11 else ""
             raise Error(f'{where} has "{text}"; expected a whole number with all its digits{lost}')
         value = int(number)
-    if column.name in ("id", "neighbour") and -(2**63) <= value < 0:  # printed from a signed type
-        value += 2**64
     limits = np.iinfo(column.dtype)
-    if not limits.min <= value <= limits.max:
+    if not (-(2**63) if column.name in IDS else limits.min) <= value <= limits.max:  # ids may come from a signed type
         raise Error(f"{where} has {value}; expected {limits.min} to {limits.max}")
     return value
 
@@ -91,22 +90,23 @@ def _real(text: str) -> float:
 
 
 def _parse(texts: Any, column: Column, mark: str, where: Where) -> Array:
-    """Tidy strings as integers of the column's type, which never pass through a float, or else as float64."""
+    """Tidy strings as integers, which never pass through a float, or else as float64. Ids may come out signed."""
     dtype = column.dtype
     whole = dtype is not None and np.dtype(dtype).kind in "iu"
     target = pa.from_numpy_dtype(dtype) if whole else pa.float64()
-    try:
-        if whole or mark == ".":
+    if whole or mark == ".":
+        with suppress(pa.ArrowInvalid):
             return np.asarray(texts.cast(target))
-    except pa.ArrowInvalid:
-        pass
     plain = _plain(texts, mark, where)
-    try:
-        return np.asarray(plain.cast(target))
-    except pa.ArrowInvalid:
-        if whole:
-            return np.array([_integer(text, column, where(row)) for row, text in enumerate(plain.to_pylist())], dtype)
+    for kind in [target, *[pa.int64()] * (column.name in IDS)]:
+        with suppress(pa.ArrowInvalid):
+            return np.asarray(plain.cast(kind))
+    if not whole:
         return np.array([_real(text) for text in plain.to_pylist()])
+    values = [_integer(text, column, where(row)) for row, text in enumerate(plain.to_pylist())]
+    if column.name in IDS and max(values) >= 2**63:
+        return np.array([value % 2**64 for value in values], dtype)
+    return np.array(values, np.int64 if column.name in IDS else dtype)
 
 
 class Reader:

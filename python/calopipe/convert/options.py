@@ -1,28 +1,54 @@
 """What the user asked for, and what the user is told meanwhile."""
 
+import difflib
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from calopipe.errors import Error, UsageError
 from calopipe.results import PointChoice
 
 BATCH_ROWS = 1 << 16  # about how many rows are in memory at once
 _LOG_SECONDS = 10
+_LONGEST_MESSAGE = 1200  # characters
 # Each kind of input, and the options for reading that apply to it.
+_TABLES = "map units id_bits repeated_events times"
 _USES = {
-    "csv": ("CSV files", "map unit decimal"),
-    "parquet": ("Parquet files", "map unit decimal"),
-    "root": ("a plain ROOT tree", "map unit tree"),
-    "edm4hep": ("EDM4hep files", "tree collections particles"),
-    "ispy": ("iSpy files", ""),
-    "jivexml": ("JiveXML files", ""),
+    "csv": ("CSV files", f"{_TABLES} decimal"),
+    "parquet": ("Parquet files", f"{_TABLES} decimal"),
+    "hdf5": ("the HDF5 files of other programs", _TABLES),
+    "root": ("a plain ROOT tree", f"{_TABLES} tree"),
+    "edm4hep": ("EDM4hep files", "tree collections particles encoding clusters true_showers"),
+    "ispy": ("iSpy files", "clusters jets"),
+    "jivexml": ("JiveXML files", "clusters jets"),
     "events": ("calopipe's own files", "collections point"),
 }
+
+
+def shortened(message: str) -> str:
+    """A message that fits on a screen. Its start names the place and its end the remedy, so the middle goes."""
+    half = _LONGEST_MESSAGE // 2
+    return message if len(message) <= _LONGEST_MESSAGE else f"{message[:half]} ... {message[-half:]}"
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    """The first few names, for a message."""
+    return (", ".join(names[:most]) or "none") + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def missing(where: object, kind: str, name: str, present: Iterable[str]) -> Error:
+    """The error for a name that a file lacks. Of many names, it lists the nearest."""
+    names, most = list(present), 24
+    nearest = "".join(f' (did you mean "{near}"?)' for near in difflib.get_close_matches(name, names, 1))
+    if len(names) > most:
+        near = [other for other in names if name.casefold() in other.casefold()]
+        names = list(dict.fromkeys([*near, *difflib.get_close_matches(name, names, most, 0), *names]))
+    return Error(f'{where} has no {kind} "{name}"{nearest}; it has {listing(names, most)}')
 
 
 class Reporter:
@@ -39,7 +65,7 @@ class Reporter:
         """Tells the user, once, of a choice that was made for them."""
         if text not in self._said:
             self._said.add(text)
-            tqdm.write(f"note: {text}", sys.stderr)
+            tqdm.write(f"note: {shortened(text)}", sys.stderr)
 
     def each(self, paths: Sequence[Path]) -> Iterator[Path]:
         """Goes through the input files."""
@@ -80,12 +106,17 @@ class Options:
     encoding: str | None = None
     distance: float | None = None
     report: Reporter = field(default_factory=Reporter)
+    id_bits: int | None = None
+    repeated_events: str | None = None
+    times: str | None = None
+    clusters: dict[str, str] = field(default_factory=dict)  # the name to give, and that in the file
+    jets: dict[str, str] = field(default_factory=dict)
+    true_showers: bool = False
 
-    def note_idle(self, kind: str) -> None:
-        """Tells of the options that were given and mean nothing for this kind of file."""
-        given: dict[str, object] = {"map": self.map, "unit": self.units, "decimal": self.decimal, "tree": self.tree}
-        given |= {"collections": self.collections, "particles": self.particles}
-        given["point"] = self.point is not None
-        name, used = _USES[kind]
-        for option in (option for option, value in given.items() if value and option not in used.split()):
-            self.report.note(f"--{option} has no effect on {name}")
+    def refuse_idle(self, kinds: Iterable[str]) -> None:
+        """Fails if an option was given that means nothing for any of these kinds of file."""
+        names, used = zip(*(_USES[kind] for kind in kinds), strict=True)
+        for option in dict.fromkeys(" ".join(options for _, options in _USES.values()).split()):
+            if getattr(self, option) != getattr(Options(), option) and option not in " ".join(used).split():
+                flag = "unit" if option == "units" else option.replace("_", "-")
+                raise UsageError(f"--{flag} has no effect on {' or '.join(dict.fromkeys(names))}; leave it out")

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from calopipe import events, files, reading
-from calopipe.convert import edm4hep, formats, hits, ispy, jivexml, tables
-from calopipe.convert.options import BATCH_ROWS, Options
+from calopipe.convert import batches, edm4hep, formats, hits, ispy, jivexml, tables
+from calopipe.convert.options import BATCH_ROWS, Options, Reporter, missing
 from calopipe.detector import Geometry
 from calopipe.errors import Error
-from calopipe.events import Batch, Collection
+from calopipe.events import Batch
+from calopipe.files import PathLike
 
 _BATCH_EVENTS = 1 << 13
+_DISPLAYS = {"ispy": ispy.read_events, "jivexml": jivexml.read_events}
 
 
 def check_geometry(paths: Iterable[Path], geometry: Geometry) -> None:
@@ -46,61 +48,83 @@ def _own_events(path: Path, options: Options) -> Iterator[Batch]:
             options.report.reached(start / count)
 
 
-def _reader(path: Path, options: Options, stack: ExitStack) -> tuple[str, Iterator[Batch]]:
+def _reader(path: Path, number: int, options: Options, held: set[str], stack: ExitStack) -> tuple[str, Iterator[Batch]]:
     """The kind of a file, and its events."""
     kind = formats.recognise(path)
     if kind == "geometry":
         raise Error(f"{path} is a geometry; on its own, it converts to a table of cells in .csv or .parquet")
-    readers = {"events": _own_events, "ispy": ispy.read_events, "jivexml": jivexml.read_events}
-    if kind in readers:
-        return kind, readers[kind](path, options)
+    if kind == "events":
+        return kind, _own_events(path, options)
+    if kind in _DISPLAYS:
+        return kind, _DISPLAYS[kind](path, options, held)
     table = stack.enter_context(tables.open_table(path, options))
     if isinstance(table, tables.TreeTable) and edm4hep.recognised(table):
         return "edm4hep", edm4hep.read_events(table)
-    return kind, hits.read_events(table)
+    return kind, hits.read_events(table, number)
 
 
-def _read_file(path: Path, options: Options) -> Iterator[Batch]:
+def _check_held(path: Path, options: Options, held: set[str]) -> None:
+    """A display file leaves out what is empty in an event, so only all the events show what is missing."""
+    if "hits" not in held:
+        raise Error(f"{path}: no event has a list of calorimeter hits; it was written without them")
+    for kind, wanted in ("clusters", options.clusters), ("jets", options.jets):
+        present = sorted(name.removeprefix(f"{kind} ") for name in held if name.startswith(f"{kind} "))
+        for name in (name for name in wanted.values() if name not in present):
+            raise missing(path, f"collection of {kind}", name, present)
+
+
+def _check_layout(path: Path, layout: dict[str, str], first_path: Path, first: dict[str, str]) -> None:
+    if different := sorted(layout.keys() ^ first.keys()):
+        raise Error(f"{path} and {first_path} differ in having {', '.join(different)}; convert them separately")
+    for name in (name for name in layout if layout[name] != first[name]):
+        raise Error(f"{path} has {name} {layout[name]}, and {first_path} has it {first[name]}; convert them separately")
+
+
+def _batches(paths: Sequence[Path], options: Options, only_events: bool) -> Iterator[Batch]:
     """Columns of calopipe's own files keep their types, and others take those of the file format."""
-    with ExitStack() as stack:
-        kind, batches = _reader(path, options, stack)
-        options.note_idle(kind)
-        for batch in batches:
-            yield batch if kind == "events" else events.typed(batch, path)
-
-
-def _layout(batch: Batch) -> set[str]:
-    names = {f"events/{name}" for name in batch.events}
-    for name, table in batch.collections.items():
-        for column, values in (table.columns | table.scalars).items():
-            names.add(f"{name}/{column}" + (f"[{values.shape[1]}]" if values.ndim > 1 else ""))
-    return names
-
-
-def _joined(batches: list[Batch]) -> Batch:
-    collections = {}
-    for name, first in batches[0].collections.items():
-        parts = [batch.collections[name] for batch in batches]
-        columns, scalars = ([getattr(part, which) for part in parts] for which in ("columns", "scalars"))
-        counts = np.concatenate([part.counts for part in parts])
-        collections[name] = Collection(counts, tables.concatenate(columns), tables.concatenate(scalars), first.units)
-    return Batch(tables.concatenate([batch.events for batch in batches]), collections)
-
-
-def read_files(paths: Sequence[Path], options: Options) -> Iterator[Batch]:
-    """The events of all files in order. There is at least one batch."""
-    waiting: list[Batch] = []
-    rows, layout = 0, None
-    for path in options.report.each(paths):
-        for batch in _read_file(path, options):
-            layout = layout or _layout(batch)
-            if different := sorted(layout ^ _layout(batch)):
-                raise Error(f"{path} and {paths[0]} differ in having {', '.join(different)}; convert them separately")
-            if rows >= BATCH_ROWS:
-                yield _joined(waiting)
-                waiting, rows = [], 0
-            waiting.append(batch)
-            rows += 64 + len(batch) + sum(int(table.counts.sum()) for table in batch.collections.values())
-    if not waiting:
+    layout, kinds = None, {}
+    held: set[str] = set()
+    for number, path in enumerate(options.report.each(paths)):
+        with ExitStack() as stack:
+            kind, found = _reader(path, number, options, held, stack)
+            kinds[kind] = path
+            if only_events and number == len(paths) - 1:
+                options.refuse_idle(kinds)
+            for batch in found:
+                batch = batch if kind == "events" else batches.typed(batch, path)
+                layout = layout or batches.layout(batch)
+                _check_layout(path, batches.layout(batch), paths[0], layout)
+                yield batch
+    if layout is None:
         raise Error(f"{paths[0]} holds no events")
-    yield _joined(waiting)
+    for kind in kinds.keys() & _DISPLAYS:
+        _check_held(kinds[kind], options, held)
+
+
+def read_files(paths: Sequence[Path], options: Options, only_events: bool = False) -> Iterator[Batch]:
+    """The events of all files in order. There is at least one batch.
+
+    With `only_events` the options serve nothing else, so one that applies to none of the files is an error.
+    """
+    waiting: list[Batch] = []
+    rows = 0
+    for batch in _batches(paths, options, only_events):
+        waiting.append(batch)
+        rows += 64 + len(batch) + sum(int(table.counts.sum()) for table in batch.collections.values())
+        if 2 * rows >= BATCH_ROWS:
+            yield batches.joined(waiting)
+            waiting, rows = [], 0
+    if waiting:
+        yield batches.joined(waiting)
+
+
+def iterate(paths: Iterable[PathLike], **options: Any) -> Iterator[Batch]:
+    """Streams the events of ROOT files, or of any others that the converter reads, in memory that stays flat.
+
+    The keywords are the fields of `Options`, as in `collections=["ECAL"]`. `batches.arrays(batch.collections["hits"])`
+    gives the offsets and columns in calopipe's units, and `batches.marks` the attributes, such as `deposits`.
+    """
+    if not (located := [files.locate(path) for path in paths]):
+        raise Error("no input file is named")
+    options.setdefault("report", Reporter(quiet=True))
+    return read_files(located, Options(**options), only_events=True)
