@@ -92,6 +92,9 @@ def exit_status(program: str, work: Callable[[], int | None]) -> int:
         text = f"{error.filename}: {error.strerror}" if error.filename else error
         print(f"{program}: {text}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print(f"{program}: there is not enough memory", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print(f"{program}: interrupted", file=sys.stderr)
         return 130

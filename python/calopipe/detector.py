@@ -28,14 +28,30 @@ class Geometry:
     cells: dict[str, Array]
     samplings: dict[str, list[str]]  # name and calorimeter
     neighbours: dict[str, Array]  # offsets, cell and kind
+    positions_hash: str = ""  # of the positions as its file has them
 
     @property
     def hash(self) -> str:
         """The `geometry_hash` of the files that belong to this geometry."""
         return files.geometry_hash(self.cells["id"])
 
+    def attributes(self) -> dict[str, str]:
+        """The root attributes of a file that is made with this geometry."""
+        return {"geometry_hash": self.hash, "positions_hash": self.positions_hash or files.positions_hash(self.cells)}
+
     def check(self, file: Any) -> None:
-        """Fails if an open file says that it belongs to another geometry."""
+        """Fails if an open file says that it was made with other cells, or has clusters of cells at other places."""
+        self.check_ids(file)
+        ours = self.attributes()["positions_hash"]
+        found = files.text(file.attrs.get("positions_hash", ours))
+        if found != ours and _has_clusters(file):
+            raise Error(
+                f"{file.filename} has clusters of a geometry whose cells are at other positions: its positions_hash "
+                f"is {found}, and this one's {ours}; give that geometry, or cluster the hits again"
+            )
+
+    def check_ids(self, file: Any) -> None:
+        """Fails if an open file says that it belongs to a geometry with other cells."""
         found = files.text(file.attrs.get("geometry_hash", self.hash))
         if found != self.hash:
             raise Error(f"{file.filename} belongs to another geometry: its hash is {found}, and this one's {self.hash}")
@@ -53,6 +69,12 @@ class Geometry:
         if (unknown := wanted[known[rows] != wanted]).size:
             raise Error(f"{where} has the cell id {unknown[0]}, which is not in the geometry")
         return rows
+
+
+def _has_clusters(file: Any) -> bool:
+    """Hits, cells and noise stay right when the cells are moved. The directions and shapes of clusters do not."""
+    groups = (file[name] for name in files.names_in(file) if files.has_group(file, name))
+    return any(column in group for group in groups for column in ("seed_cell", "cluster"))
 
 
 def _ids(values: ArrayLike, where: str) -> Array:
@@ -80,10 +102,11 @@ def read_geometry(path: PathLike) -> Geometry:
         )
         names = {name: [files.text(value) for value in file["samplings"][name][:]] for name in ("name", "calorimeter")}
     try:
+        positions = files.positions_hash(cells)
         own = {name: cells.pop(name) for name in list(cells) if name not in _CELL_TYPES}
         cells = _checked_cells(cells | {"id": _ids(cells["id"], "cells/id")}, len(names["name"]))
         cells |= {name: values for name, values in own.items() if values.shape == cells["id"].shape}
-        return Geometry(cells, names, _checked_links(neighbours, len(cells["id"])))
+        return Geometry(cells, names, _checked_links(neighbours, len(cells["id"])), positions)
     except Error as error:
         raise Error(f"{path}: {error}") from None
 
@@ -196,4 +219,4 @@ def write_conditions(
             for name, values in members.items():
                 files.store(file.require_group(group), name, values)
         if detector:
-            file.attrs["geometry_hash"] = detector.hash
+            file.attrs.update(detector.attributes())

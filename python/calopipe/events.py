@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -163,7 +162,7 @@ def write_events(
     A collection maps names to columns. It has "offsets" [events + 1], or else every column has the shape
     [events, rows], as in full readout. Under "scalars" it may map names to values of which each event has one.
     `event` counts from 0 unless it is given. `per_event` holds weights and the like. With `geometry`, the file
-    carries that geometry's hash. `force` replaces a file that this function did not write.
+    carries that geometry's hashes. `force` replaces a file that this function did not write.
     """
     tables = {name: _collection(name, given) for name, given in collections.items()}
     if event is None:
@@ -176,12 +175,17 @@ def write_events(
             raise Error(f'per_event has "{name}", which is an argument of its own')
         events[name] = units.cast(values, None, f"events/{name}")
     output = Output(Path(path), "events", "calopipe.write_events", force)
-    write_batches(output, [Batch(events, tables)], {"geometry_hash": read_geometry(geometry).hash} if geometry else {})
+    write_batches(output, [Batch(events, tables)], read_geometry(geometry).attributes() if geometry else {})
+
+
+def is_collection(file: Any, name: str) -> bool:
+    """Whether an open event file has a collection of that stored name."""
+    return "/" not in name and files.has_group(file, name) and "offsets" in file[name]
 
 
 def collection_names(file: Any) -> list[str]:
     """The collections of an open event file."""
-    return [name for name, group in file.items() if isinstance(group, h5py.Group) and "offsets" in group]
+    return [name for name in files.names_in(file) if is_collection(file, name)]
 
 
 def event_count(file: Any) -> int:
@@ -190,18 +194,20 @@ def event_count(file: Any) -> int:
     return len(file["events/event"])
 
 
-def _per_event(group: Any, start: int, stop: int) -> dict[str, Array]:
+def _per_event(group: Any, count: int, start: int, stop: int) -> dict[str, Array]:
     for dataset in files.columns(group).values():
-        if dataset.shape[:1] != (event_count(group.file),):
+        if dataset.shape[:1] != (count,):
             raise Error(f"{group.file.filename}: {dataset.name} has the shape {dataset.shape}; expected a row an event")
     return {name: files.load(dataset, slice(start, stop)) for name, dataset in files.columns(group).items()}
 
 
 def read_collection(file: Any, name: str, start: int, stop: int) -> Collection:
     """Events `start` to `stop` - 1 of one collection of an open event file."""
-    if name not in file or name not in collection_names(file):
+    if not is_collection(file, name):
         raise missing(file.filename, "collection", name, collection_names(file))
-    datasets = files.columns(file[name])
+    datasets = files.columns(files.group(file, name))
+    if "offsets" not in datasets:
+        raise Error(f"{file.filename}: /{name}/offsets must be a list of numbers")
     stored = datasets.pop("offsets")
     offsets = stored[start : stop + 1].astype(np.int64)
     if len(stored) != event_count(file) + 1 or offsets[0] < 0 or (np.diff(offsets) < 0).any():
@@ -215,13 +221,13 @@ def read_collection(file: Any, name: str, start: int, stop: int) -> Collection:
     return Collection(
         np.diff(offsets),
         {key: files.load(dataset, slice(offsets[0], offsets[-1])) for key, dataset in datasets.items()},
-        _per_event(file[name].get("scalars", {}), start, stop),
+        _per_event(file[name].get("scalars", {}), event_count(file), start, stop),
         {key: unit for key, dataset in datasets.items() if (unit := files.unit_of(dataset))},
     )
 
 
 def read_batch(file: Any, names: Mapping[str, str], start: int, stop: int) -> Batch:
     """Events `start` to `stop` - 1 of an open event file. `names` gives each collection's stored name."""
-    events = _per_event(file["events"], start, stop)
+    events = _per_event(files.group(file, "events"), event_count(file), start, stop)
     identity = {name: events[name] for name in ("run", "event")}
     return Batch(identity | events, {name: read_collection(file, names[name], start, stop) for name in names})

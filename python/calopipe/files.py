@@ -1,10 +1,12 @@
 """Opening calopipe's HDF5 files, and their columns."""
 
 import errno
+import importlib
+import math
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,14 @@ def geometry_hash(ids: ArrayLike) -> str:
     """The attribute `geometry_hash` of the files that belong to a geometry with these cell ids."""
     array = np.ascontiguousarray(ids, "<u8")
     return f"{len(array)}-{zlib.crc32(array.tobytes()):08x}"
+
+
+def positions_hash(cells: Mapping[str, Array]) -> str:
+    """The attribute `positions_hash` of the files that were made with a geometry of these cells."""
+    checksum = 0
+    for name in (name for name in ("x", "y", "z", "eta", "phi") if name in cells):
+        checksum = zlib.crc32(np.ascontiguousarray(cells[name], "<f4").tobytes(), checksum)
+    return f"{checksum:08x}"
 
 
 def text(value: Any) -> str:
@@ -55,15 +65,85 @@ def naming_full_disk(place: PathLike) -> Iterator[None]:
         raise
 
 
-def _refuse_other_files(group: Any, path: PathLike, seen: set[Any]) -> None:
+def names_in(group: Any) -> list[str]:
+    """The names in a group. Iterating over it gives the same, in a time that grows with the square of their number."""
+    found: list[bytes] = []
+    group.id.links.iterate(found.append)
+    return [text(name) for name in found]
+
+
+def _entry(group: Any, name: str) -> Any:
+    """What has that name, or None. A data file never makes calopipe read another."""
+    if not group.id.links.exists(name.encode()):
+        return None
+    linked = group.id.links.get_info(name.encode()).type == h5py.h5l.TYPE_EXTERNAL
+    item = None if linked else group.get(name)
+    stored = isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)
+    if linked or stored or (item is not None and item.id.fileno != group.id.fileno):
+        path = f"{group.name.rstrip('/')}/{name}"
+        raise Error(f"{group.file.filename}: {path} is stored in another file; copy it into this one")
+    return item
+
+
+def require_readable(dataset: Any) -> None:
+    """Fails if parts of a dataset were never written, where HDF5 would give zeros, or if its filter is unknown."""
+    where = f"{dataset.file.filename}: {dataset.name}"
+    if not dataset.size:
+        return
+    if not dataset.chunks:
+        if not dataset.id.get_storage_size():
+            raise Error(f"{where} was created but never written")
+        return
+    chunks = math.prod(-(-length // step) for length, step in zip(dataset.shape, dataset.chunks, strict=True))
+    if (written := dataset.id.get_num_chunks()) < chunks:
+        raise Error(f"{where} is incomplete: {chunks - written} of its {chunks} chunks were never written")
+    creation = dataset.id.get_create_plist()
+    for number, _, _, name in map(creation.get_filter, range(creation.get_nfilters())):
+        if not h5py.h5z.filter_avail(number):
+            importlib.import_module("hdf5plugin")  # registers LZ4, zstd, Blosc and others
+        if not h5py.h5z.filter_avail(number):
+            raise Error(f'{where} needs the HDF5 filter "{text(name)}" ({number}); write it with gzip')
+
+
+def _inspect(group: Any, seen: set[Any]) -> None:
     seen.add(group.id)
-    for name in group:
-        outside = isinstance(group.get(name, getlink=True), h5py.ExternalLink)
-        item = group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
-        if outside or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
-            raise Error(f"{path}: {group.name.rstrip('/')}/{name} is stored in another file; copy it into this one")
+    for item in (_entry(group, name) for name in names_in(group)):
         if isinstance(item, h5py.Group) and item.id not in seen:
-            _refuse_other_files(item, path, seen)
+            _inspect(item, seen)
+        elif isinstance(item, h5py.Dataset) and (_is_column(item) or group.name == "/samplings"):
+            require_readable(item)
+
+
+@contextmanager
+def _naming_damage(file: Any) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, RuntimeError, OSError) as error:
+        raise Error(f"{file.filename} is damaged: {error}") from None
+
+
+def has_group(file: Any, path: str) -> bool:
+    """Whether an open file has a group of that path."""
+    item = file
+    with _naming_damage(file):
+        for name in path.split("/"):
+            item = _entry(item, name) if name and isinstance(item, h5py.Group) else None
+    return isinstance(item, h5py.Group)
+
+
+def group(file: Any, path: str) -> Any:
+    """A group of an open file, whose columns are all there to be read.
+
+    Each group is inspected when it is first asked for, so that reading one of thousands stays quick.
+    """
+    inspected = vars(file).setdefault("inspected", set())
+    if path not in inspected:
+        if not has_group(file, path):
+            raise Error(f"{file.filename} has no group /{path}")
+        with _naming_damage(file):
+            _inspect(file[path], set())
+        inspected.add(path)
+    return file[path]
 
 
 def open_hdf5(path: Path) -> Any:
@@ -92,23 +172,23 @@ def open_file(path: PathLike, kind: str) -> Iterator[Any]:
         version = int(file.attrs.get("calopipe_version", VERSION))
         if version > VERSION:
             raise Error(f"{path} has format version {version}, and this release reads version {VERSION}")
-        try:
-            _refuse_other_files(file, path, set())
-        except (KeyError, RuntimeError, OSError) as error:
-            raise Error(f"{path} is damaged: {error}") from None
         yield file
+
+
+def _is_column(item: Any) -> bool:
+    return isinstance(item, h5py.Dataset) and bool(item.shape) and item.dtype.kind in "biuf"
 
 
 def columns(group: Any) -> dict[str, Any]:
     """A group's columns. Text, records and single numbers are none."""
-    datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
-    return {name: dataset for name, dataset in datasets.items() if dataset.shape and dataset.dtype.kind in "biuf"}
+    return {name: item for name, item in group.items() if _is_column(item)}
 
 
 def require(file: Any, *paths: str) -> None:
     """Fails unless the file has these lists."""
     for path in paths:
-        if not getattr(file.get(path), "shape", None):
+        within, name = path.split("/")
+        if not has_group(file, within) or not getattr(group(file, within).get(name), "shape", None):
             raise Error(f"{file.filename} has no dataset /{path}")
 
 

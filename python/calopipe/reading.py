@@ -58,18 +58,28 @@ def to_awkward(batch: Batch) -> Any:
     return _records(fields, len(batch))
 
 
+def _absent(file: Any, name: str, number: int | None) -> Error:
+    present = results.names_at(events.collection_names(file), number)
+    if copies := [stored for stored in present if stored.startswith(f"{name}@")]:
+        return Error(f'{file.filename} holds a scan, with "{name}" for each point; choose a point, or {copies[0]}')
+    return missing(file.filename, "collection", name, present)
+
+
 def chosen(file: Any, collections: str | Sequence[str] | None, point: PointChoice = None) -> dict[str, str]:
     """The named collections of an open file with their members, or all of them, as name to stored name."""
-    present = results.names_at(file, events.collection_names(file), point)
+    number = results.point_number(file, point)
+    names = collections.split() if isinstance(collections, str) else list(collections or [])
     if collections is None:
-        return present
-    names = collections.split() if isinstance(collections, str) else list(collections)
-    for name in names:
-        if name not in present and (copies := [stored for stored in present if stored.startswith(f"{name}@")]):
-            raise Error(f'{file.filename} holds a scan, with "{name}" for each point; choose a point, or {copies[0]}')
-        if name not in present:
-            raise missing(file.filename, "collection", name, present)
-    return {key: present[key] for name in names for key in (name, name + MEMBERS) if key in present}
+        offered = list(results.names_at(files.names_in(file), number).items())
+    else:
+        keys = [key for name in names for key in (name, name + MEMBERS)]
+        offered = [(key, stored) for key in keys for stored in results.stored_names(key, number)]
+    found = {key: stored for key, stored in offered if events.is_collection(file, stored)}
+    if absent := [name for name in names if name not in found]:
+        raise _absent(file, absent[0], number)
+    for stored in found.values():
+        files.group(file, stored)
+    return found
 
 
 def _steps(
@@ -98,8 +108,11 @@ def read(
     [event][cluster][member]. A collection's scalars are in the field NAME_scalars. The name of a histogram, in place
     of `collections`, gives that Histogram. `point` picks a point of a scan, by number or as {"section.key": value}.
     """
-    if isinstance(collections, str) and collections in (histograms := results.read_histograms(path, point)):
-        return histograms[collections]
+    if isinstance(collections, str):
+        with files.open_file(path, "events") as file:
+            point = results.point_number(file, point)
+            if histogram := results.find_histogram(file, collections, point):
+                return histogram
     if step is not None and step < 1:
         raise Error(f"step is {step}; expected at least 1")
     steps = _steps(path, collections, point, slice(start, stop), step)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import calopipe
-from calopipe.study import compare, comparison, tables
+from calopipe.study import compare, comparison, tables, truth
+from calopipe.study.tables import Table
 
 
 def flat(events):
@@ -119,6 +120,36 @@ def test_particles_are_matched_by_distance_across_the_seam(run):
     assert (report["by"], counts(report)) == ("distance", {"matched": 1, "split": 1, "lost": 2, "extra": 2})
     assert report["residuals"]["energy"]["mean"] == -100
     assert run("a.h5:particles", "a.h5", "--max-angle", 0.25)["matched"] == 2
+
+
+def test_matching_in_pieces_equals_that_of_all_pairs(run, monkeypatch):
+    monkeypatch.setattr(truth, "_MOST_PAIRS", 16)
+    random = np.random.default_rng(5)
+    eta, phi, energy = random.uniform(
+        [[[[0]]], [[[-3.14]]], [[[1]]]], [[[[0.3]]], [[[3.14]]], [[[9]]]], (3, 2, 3, 80)
+    ).astype("f4")
+    sides = {name: {"eta": eta[i], "phi": phi[i], "energy": energy[i]} for i, name in enumerate("ab")}
+    calopipe.write_events("a.h5", **sides)
+    turn = np.angle(np.exp(1j * (phi[0, :, :, None] - phi[1, :, None])))
+    distance = np.hypot(eta[0, :, :, None] - eta[1, :, None], turn)
+    linked = (distance <= 0.2) & ((distance == distance.min(1)[:, None]) | (distance == distance.min(2)[..., None]))
+    report = run("a.h5:a", "a.h5:b")
+    assert (report["split"], report["merged"]) == ((linked.sum(2) > 1).sum(), (linked.sum(1) > 1).sum())
+    assert (report["lost"], report["extra"]) == ((~linked.any(2)).sum(), (~linked.any(1)).sum())
+    expected, left = np.zeros((3, 80)), energy[1].copy()
+    for event in range(3):
+        for particle in np.argsort(-energy[0, event]):
+            offered = left[event] * (distance[event, particle] <= 0.2)
+            expected[event, particle] = offered.max()
+            left[event, offered.argmax()] -= offered.max()
+    with h5py.File("a.h5") as file:
+        sample = truth.match([(Table(file, "b"), Table(file, "a"))], ["energy"], truth.Cone())
+    assert sample.clusters["energy"].tolist() == expected[expected > 0].tolist()
+
+
+def test_rows_with_one_direction_match_in_their_order(run):
+    calopipe.write_events("a.h5", clusters={"energy": [[3, 2, 1]], "eta": [[1] * 3], "phi": [[2] * 3]})
+    assert counts(run("a.h5", "a.h5")) == {"matched": 3}
 
 
 @pytest.mark.parametrize(

@@ -279,7 +279,8 @@ def test_clusters_reach_root_parquet_and_csv(convert):
         assert file.classname_of("events") == "TTree"
         assert file["events"]["clusters_members_id"].array().tolist() == [[], [BIG, 5]]
         assert file["events"]["clusters__1_1"].array().tolist() == [[], [[1, 2], [3, 4]]]
-    assert ak.from_parquet("c.parquet").clusters.members.id.tolist() == [[], [[BIG], [5]]]
+    nested = pq.read_table("c.parquet")["clusters"].to_pylist()
+    assert [[[row["id"] for row in one["members"]] for one in event] for event in nested] == [[], [[BIG], [5]]]
     header, first, _ = csv.reader(Path("c.csv").read_text().splitlines())
     expected = {"event": "1", "cluster": "0", "energy [MeV]": "9", "'=1+1_1": "2", "seed_id": str(BIG)}
     assert expected.items() <= dict(zip(header, first, strict=True)).items()

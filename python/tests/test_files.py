@@ -1,11 +1,18 @@
 """calopipe.read and the three writers."""
 
+import os
+import subprocess
+import sys
+import zlib
+
 import awkward as ak
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
 import calopipe
+from calopipe import files
 
 BIG = 2**64 - 3
 CELLS = {"id": [7, BIG], "x": [0, 100], "y": [0, 0], "z": [500, 0]}
@@ -76,6 +83,62 @@ def test_damaged_files_are_refused(clusters, path, value, message):
         file[path] = value
     with pytest.raises(calopipe.Error, match=message):
         calopipe.read(clusters)
+
+
+@pytest.mark.parametrize("path", ["clusters/energy", "clusters/offsets", "events/weight", "clusters/scalars/rounds"])
+@pytest.mark.parametrize("chunks", [None, (1,)])
+def test_what_was_never_written_is_refused(clusters, path, chunks):
+    with h5py.File(clusters, "a") as file:
+        values = file.pop(path)[:]
+        dataset = file.create_dataset(path, values.shape, values.dtype, chunks=chunks)
+        if chunks:
+            dataset[:2] = values[:2]
+    with pytest.raises(calopipe.Error, match=f"/{path} .* never written"):
+        calopipe.read(clusters)
+
+
+def test_a_file_that_h5py_has_open_is_read(clusters):
+    for mode in ("r", "a"):
+        with h5py.File(clusters, mode) as other:
+            assert calopipe.read(clusters).event.tolist() == [1, BIG, 3]
+            assert other["clusters/energy"][0] == 9
+
+
+def test_other_filters_are_read(tmp_path, source):
+    """In a process of its own, since this one has the filters loaded."""
+    calopipe.write_events(tmp_path / "a.h5", hits={"energy": np.ones((1, 999))})
+    with h5py.File(tmp_path / "a.h5", "a") as file:
+        for name, packing in {
+            "lzf": {"compression": "lzf"},
+            "lz4": hdf5plugin.LZ4(),
+            "zstd": hdf5plugin.Zstd(),
+        }.items():
+            assert file.create_dataset(f"hits/{name}", data=np.full(999, 7), **packing).id.get_storage_size() < 999
+    script = "import calopipe; hit = calopipe.read('a.h5').hits[0, -1]; assert hit.lzf == hit.lz4 == hit.zstd == 7"
+    subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(source / "python")},
+        check=True,
+    )
+
+
+def test_clusters_are_refused_with_a_moved_geometry(tmp_path):
+    calopipe.write_geometry(tmp_path / "g.h5", CELLS, ["front"], LINKS)
+    calopipe.write_geometry(tmp_path / "moved.h5", CELLS | {"z": [501, 0]}, ["front"], LINKS)
+    own, moved = (calopipe.read_geometry(tmp_path / name) for name in ("g.h5", "moved.h5"))
+    positions = np.array([0, 100, 0, 0, 500, 0, np.inf, 0, 0, 0], "<f4")
+    assert own.positions_hash == f"{zlib.crc32(positions.tobytes()):08x}"
+    calopipe.write_events(tmp_path / "hits.h5", geometry=tmp_path / "g.h5", hits={"id": [[7]]})
+    calopipe.write_events(tmp_path / "c.h5", geometry=tmp_path / "g.h5", clusters={"seed_cell": [[0]]})
+    with files.open_file(tmp_path / "hits.h5", "events") as hits, files.open_file(tmp_path / "c.h5", "events") as file:
+        moved.check(hits)
+        own.check(file)
+        with pytest.raises(calopipe.Error, match="other positions"):
+            moved.check(file)
+    with h5py.File(tmp_path / "c.h5", "a") as file:
+        del file.attrs["positions_hash"]
+        moved.check(file)
 
 
 def test_a_newer_version_is_refused(clusters):

@@ -1,7 +1,9 @@
 """calopipe.run, and reading the histograms and scans that jobs write."""
 
+import subprocess
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import uproot
@@ -67,7 +69,70 @@ def test_histograms_are_read_and_converted(job, convert):
     assert (spectrum.with_flow.tolist(), spectrum.units) == ([0, 1, 1, 1, 0], ["MeV"])
     convert("out.h5", "-o", "out.root")
     with uproot.open("out.root") as file:
-        assert file["spectrum"].values().tolist() == [1, 1]
+        assert file["spectrum"].values(flow=True).tolist() == [0, 1, 1, 1]
+        assert file["spectrum"].errors().tolist() == [1, 1]
+        assert file["spectrum"].axis().member("fTitle") == "energy [MeV]"
+
+
+def test_a_weighted_histogram_keeps_its_errors_in_root(job, convert):
+    plane = {"spectrum.y": "energy", "spectrum.y_edges": [0, 50, 200, 1000], "spectrum.weight": "energy"}
+    calopipe.run(job, plane)
+    sums = np.zeros((5, 6))
+    sums[1, 2], sums[2, 3], sums[3, 3] = 100, 300, 900
+    with h5py.File("out.h5", "a") as file:
+        file["results/spectrum"].pop("squares", None)
+    assert np.isnan(calopipe.read("out.h5", "spectrum").errors).all()
+    convert("out.h5", "-o", "out.root")
+    with uproot.open("out.root") as file:
+        assert "no uncertainties" in file["spectrum"].title
+    with h5py.File("out.h5", "a") as file:
+        file["results/spectrum/squares"] = (sums**2 / 4).astype(np.int64)
+        file["results/spectrum/squares"].attrs["scale"] = 4.0
+    assert calopipe.read("out.h5", "spectrum").errors.tolist() == [[0, 100, 0], [0, 0, 300]]
+    convert("out.h5", "-o", "out.root")
+    with uproot.open("out.root") as file:
+        histogram = file["spectrum"]
+        assert histogram.values(flow=True).tolist() == histogram.errors(flow=True).tolist() == sums[:4, :5].tolist()
+        assert histogram.axis("y").edges().tolist() == [0, 50, 200, 1000]
+        assert histogram.member("fTsumwx") == 100 * 100 + 300 * 300
+
+
+def test_one_point_is_read_without_the_others(job):
+    calopipe.run(job, scan={"grown.seed_energy": [50, 200], "spectrum.x_bins": [1, 2]})
+    with h5py.File("out.h5", "a") as file:  # whoever opens these fails
+        for name in ("grown@0", "results/point@0", "results/spectrum@0"):
+            file[name]["trap"] = h5py.ExternalLink("absent.h5", "/")
+    for point in (3, {"grown.seed_energy": "0.2 GeV", "spectrum.x_bins": 2}):
+        assert calopipe.read("out.h5", "spectrum", point=point).counts.tolist() == [0, 1]
+        for collections in ("grown", None):
+            assert calopipe.read("out.h5", collections, point=point).grown.members.cell.tolist() == [[], [[0]], [[0]]]
+    with pytest.raises(calopipe.Error, match="another file"):
+        calopipe.read("out.h5", point=0)
+
+
+def test_parts_count_once_and_must_all_be_there(job, convert, program):
+    calopipe.run(job, "output.events_per_file=1")
+    parts = sorted(Path().glob("out.0*.h5"))
+    subprocess.run([program, "merge", "all.h5", *parts], check=True)
+    for twice in (parts, parts[2:]):
+        assert "count twice" in convert("all.h5", *twice, "-o", "out.csv", status=1)
+    for absent in range(3):
+        some = parts[:absent] + parts[absent + 1 :]
+        assert f"part {absent} is missing" in convert(*some, "-o", "out.csv", status=1)
+    assert "2 events" in convert(*parts[:2], "--incomplete", "-o", "out.csv")
+    assert "3 events" in convert(*parts, "-o", "out.csv")
+    assert "1 events" in convert(parts[1], "-o", "out.csv")
+
+
+def test_shards_count_once_and_must_all_be_there(job, convert):
+    shards = [f"{shard}.h5" for shard in range(3)]
+    for shard, name in enumerate(shards):
+        calopipe.run(job, {"output.file": name}, shard=(shard, 3))
+    calopipe.run(job)
+    calopipe.run(job, "output.file=other.h5", "grown.seed_energy=200")
+    assert "count twice" in convert("out.h5", shards[1], "-o", "out.csv", status=1)
+    assert "shard 2/3 is missing" in convert(*shards[:2], "-o", "out.csv", status=1)
+    assert "6 events" in convert(*shards, "other.h5", "-o", "out.csv")
 
 
 def test_the_points_of_a_scan(job, convert):

@@ -68,3 +68,13 @@ def test_columns_in_different_units_are_not_compared(tmp_path, capsys):
     sides = [f"{stored(tmp_path / f'{unit}.h5', 'charge', unit=unit)}:hits" for unit in ("pC", "fC")]
     assert compare([*sides, "--columns", "charge"]) == 1
     assert '"pC"' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "status"), [("GeV", "", 1), ("pC", "fC", 1), ("GeV", "keV", 0), ("MeV", "", 0)]
+)
+def test_files_that_are_read_together_agree_in_their_units(convert, first, second, status):
+    column = "charge" if first == "pC" else "energy"
+    paths = [stored(f"{number}.h5", column, unit=unit) for number, unit in enumerate((first, second))]
+    for order in (paths, paths[::-1]):
+        assert (f"/hits/{column} has" in convert(*order, "-o", "out.csv", status=status)) == status

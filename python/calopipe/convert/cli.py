@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calopipe import commands, detector, files, reading, results, units
+from calopipe import commands, detector, files, pieces, reading, results, units
 from calopipe.convert import batches, edm4hep_clusters, export, formats, ids, noise, sources
 from calopipe.convert.options import Options, Reporter, shortened
 from calopipe.errors import Error, UsageError
@@ -60,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--true-showers", action="store_true", help="make the collection showers from simulated EDM4hep hits")
     add("--point", type=commands.scan_point, help="one point of a scan: a number, or KEY=VALUE,...")
+    add("--incomplete", action="store_true", help="take several pieces of a job's output although others are missing")
     add("--cell-ids", metavar="GEOMETRY", help="add the cells' ids beside their geometry indices")
     add = parser.add_argument_group("geometry and noise").add_argument
     add("--geometry", nargs="*", action="extend", metavar="IN", help="make a geometry; with --noise, the one to use")
@@ -189,6 +190,7 @@ def _convert_events(inputs: Sequence[Path], args: argparse.Namespace, kind: str,
     own = [path for path in inputs if formats.recognise(path) == "events"]
     if own and kind == "h5":
         raise Error(f"{own[0]} is in calopipe's format already; `calopipe merge` joins the parts of a job")
+    pieces.check_together(own, complete=not args.incomplete)
     tally, histograms = _Tally(options.report), _histograms(own, kind, options)
     found: Iterable[Batch] = tally.watch(sources.read_files(inputs, options, True))
     if args.cell_ids:

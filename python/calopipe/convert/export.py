@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import uproot
+from uproot.writing import identify
 
 from calopipe import reading, units, writing
 from calopipe.convert.options import Options
@@ -58,6 +59,31 @@ def _branches(batch: Batch) -> dict[str, Any]:
     return named
 
 
+def _with_root_flow(values: Array) -> Array:
+    """ROOT counts NaN as overflow, and stores x as the faster axis."""
+    for axis, length in enumerate(values.shape):
+        values = np.add.reduceat(values.astype(np.float64), np.arange(length - 1), axis)
+    return values.T.ravel()
+
+
+def _root_histogram(name: str, histogram: Histogram) -> Any:
+    """A TH1D or TH2D. Its statistics come from the centres of the bins."""
+    variances = np.nan_to_num(histogram.variances_with_flow)
+    unknown = bool(np.isnan(histogram.variances_with_flow).any())
+    axes = [
+        identify.to_TAxis(f"{axis}axis", _heading(label, unit), len(edges) - 1, edges[0], edges[-1], edges)
+        for axis, label, unit, edges in zip("xy", histogram.labels, histogram.units, histogram.edges, strict=False)
+    ]
+    counts, total = histogram.counts.astype(float), float(histogram.with_flow.sum(dtype=float))
+    centres = np.meshgrid(*((edges[1:] + edges[:-1]) / 2 for edges in histogram.edges), indexing="ij")
+    terms = [term for centre in centres for term in (centre, centre**2)] + [np.prod(centres, 0)] * (len(axes) - 1)
+    entries = total**2 / variances.sum() if variances.any() else abs(total)  # with weights, the effective number
+    sums = [entries, counts.sum(), np.nansum(histogram.errors**2), *((counts * term).sum() for term in terms)]
+    title = f"{name} (its file has no uncertainties)" if unknown else name
+    make = identify.to_TH1x if len(axes) == 1 else identify.to_TH2x
+    return make(None, title, _with_root_flow(histogram.with_flow), *sums, _with_root_flow(variances), *axes)
+
+
 def write_root(output: Output, batches: Iterable[Batch], histograms: Mapping[str, Histogram]) -> None:
     """A TTree `events` with an entry for each event and branches NAME_COLUMN, and the histograms."""
     with writing.replacing(output) as part, part.open("r+b") as stream, uproot.recreate(stream) as file:
@@ -70,7 +96,7 @@ def write_root(output: Output, batches: Iterable[Batch], histograms: Mapping[str
             if len(batch):
                 tree.extend(branches)
         for name, histogram in histograms.items():
-            file[_identifier(name)] = (histogram.counts.astype(float), *histogram.edges)
+            file[_identifier(name)] = _root_histogram(name, histogram)
 
 
 def write_parquet(output: Output, batches: Iterable[Batch]) -> None:

@@ -67,6 +67,7 @@ class Hdf5Table(Table):
         for dataset in (first, *others):
             if dataset.external or dataset.is_virtual:
                 raise Error(f"{self.path}: {dataset.name} is stored in another file; copy it into this one")
+            files.require_readable(dataset)
             if len(dataset) != len(first):
                 raise Error(
                     f"{self.path}: {dataset.name} has {len(dataset)} rows, and {first.name} {len(first)}; leave one "

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calopipe import units
+from calopipe import pieces, units
 from calopipe.convert import cells, columns, edm4hep, formats, sources, tables
 from calopipe.convert.columns import Table
 from calopipe.convert.options import Options
@@ -134,6 +134,7 @@ def build(specs: Sequence[str], geometry: Geometry, options: Options) -> dict[st
     found = {"noise": noise}
     if pedestal_files:
         sources.check_geometry(pedestal_files, geometry)
+        pieces.check_together([path for path in pedestal_files if formats.recognise(path) == "events"], complete=False)
         found["pedestal"] = _from_pedestals(noise, geometry, sources.read_files(pedestal_files, options), options)
     if (lacking := np.flatnonzero(np.isnan(noise).all(1))).size:
         names = ", ".join(geometry.samplings["name"][row] for row in np.unique(geometry.cells["sampling"][lacking]))

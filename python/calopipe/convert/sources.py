@@ -24,7 +24,7 @@ def check_geometry(paths: Iterable[Path], geometry: Geometry) -> None:
     for path in paths:
         if formats.recognise(path) == "events":
             with files.open_file(path, "events") as file:
-                geometry.check(file)
+                geometry.check_ids(file)
 
 
 def _stop(file: Any, names: Iterable[str], start: int) -> int:

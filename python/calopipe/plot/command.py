@@ -69,7 +69,8 @@ def _event(file: Any, options: argparse.Namespace) -> Figure:
     position = _position(file, options)
     table = tables.open_table(file, _collection(file, options), options.point)
     if table.members:
-        offered = (Table(file, name) for name in ("cells", "hits") if f"{name}/energy" in file)
+        present = (Table(file, name) for name in ("cells", "hits") if events.is_collection(file, name))
+        offered = (cells for cells in present if "energy" in cells.columns)
         painting = event.paint_clusters(table, position, view, options.cluster, next(offered, None))
     elif {"eta", "px", "seed_cell"} & set(table.columns) and not {"id", "cell"} & set(table.columns):
         raise Error(f"{table} has no members, so there are no cells to draw; try --spectra")

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 from scipy import optimize, sparse
 
-from calopipe import commands, files, writing
+from calopipe import commands, files, pieces, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error
 from calopipe.study import resolution, tables, truth
@@ -133,6 +133,7 @@ def write(output: Output, calibration: Calibration, samplings: Sequence[str]) ->
 def _sample(options: argparse.Namespace) -> tuple[truth.Sample, list[str]]:
     geometry = read_geometry(options.geometry)
     names = geometry.samplings["name"]
+    pieces.check_together(options.files, complete=False)  # a fit to some of the events is still right
     with ExitStack() as stack:
         pairs = []
         for path in options.files:

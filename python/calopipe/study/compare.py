@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calopipe import commands, files, units, writing
+from calopipe import commands, events, files, units, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error, UsageError
 from calopipe.study import comparison, tables, truth
@@ -51,14 +51,18 @@ def _open(stack: ExitStack, text: str, default: Sequence[str]) -> Table:
     """FILE:NAME, or FILE for the first of the default names that it has."""
     path, _, name = (text, "", "") if Path(text).exists() or ":" not in text else text.rpartition(":")
     file = stack.enter_context(files.open_file(path, "events"))
-    return tables.open_table(file, name or next((known for known in default if known in file), default[0]))
+    return tables.open_table(
+        file, name or next((known for known in default if events.is_collection(file, known)), default[0])
+    )
 
 
 def _cells(stack: ExitStack, options: argparse.Namespace, sides: Sequence[Table]) -> Table | None:
     """The cells' energies: those that the command line names, or else any that the two files offer."""
     if options.cells:
         return _open(stack, options.cells, ["cells", "hits"])
-    offered = [Table(side.file, name) for name in ("cells", "hits") for side in sides if name in side.file]
+    offered = [
+        Table(side.file, name) for name in ("cells", "hits") for side in sides if events.is_collection(side.file, name)
+    ]
     return next((t for t in offered if "energy" in t.columns and (options.geometry or "id" not in t.columns)), None)
 
 
@@ -76,7 +80,7 @@ def _settings(stack: ExitStack, options: argparse.Namespace, a: Table, b: Table)
     if options.geometry:
         settings.geometry = read_geometry(options.geometry)
         for side in (a, b):
-            settings.geometry.check(side.file)
+            settings.geometry.check_ids(side.file)  # two alignments of one detector may be compared
     bare = [side for side in (a, b) if not side.members]
     if options.by == "distance" or (bare and not options.by):
         settings.cone = truth.cone_of(options)

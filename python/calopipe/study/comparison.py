@@ -141,6 +141,19 @@ def _links_by_sharing(
     return first[linked], second[linked]
 
 
+def _links_by_distance(sides: Sequence[truth.Directions], counted: Sequence[Array]) -> tuple[Array, Array]:
+    """Links each row that counts to the nearest of the other side that counts, or else to the nearest that does not."""
+    found = []
+    for own, other in ((0, 1), (1, 0)):
+        left = sides[own].only(counted[own][sides[own].rows])
+        for flags in (counted[other], ~counted[other]):
+            pair = truth.nearest(left, sides[other].only(flags[sides[other].rows]))
+            left = left.only(~np.isin(left.rows, pair[0]))
+            found.append(pair[own] << 32 | pair[other])
+    pairs = np.unique(np.concatenate(found))
+    return pairs >> 32, pairs & 0xFFFFFFFF
+
+
 def _difference(name: str, a: Array, b: Array) -> Array:
     with np.errstate(invalid="ignore"):
         difference = b.astype(float) - a.astype(float)
@@ -154,10 +167,8 @@ def _add_batch(result: Comparison, a: Table, b: Table, span: tuple[int, int], se
     if settings.min_energy is not None:
         counted = [side.columns["energy"] >= settings.min_energy for side in rows]
     if settings.cone:
-        first, second, distance = truth.near_pairs(a, rows[0], b, rows[1], settings.cone)
-        ranks = ~(counted[0][first] & counted[1][second]), distance, np.abs(first - second)
-        linked = _best(first, *ranks) & counted[0][first] | _best(second, *ranks) & counted[1][second]
-        first, second = first[linked], second[linked]
+        sides = truth.directions(a, rows[0], settings.cone), truth.directions(b, rows[1], settings.cone)
+        first, second = _links_by_distance(sides, counted)
     else:
         first, second = _links_by_sharing((a, b), rows, span, settings)
     # A row below the least energy keeps its partner from being lost or extra, and otherwise does not count

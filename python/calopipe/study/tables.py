@@ -23,6 +23,9 @@ class Table:
     file: Any
     name: str
 
+    def __post_init__(self) -> None:
+        files.group(self.file, self.name)
+
     def __str__(self) -> str:
         return f"{self.file.filename}:{self.name}"
 
@@ -30,7 +33,7 @@ class Table:
     def members(self) -> "Table | None":
         """The cells of its clusters, if the file has them."""
         name = self.name + reading.MEMBERS
-        return Table(self.file, name) if name in self.file else None
+        return Table(self.file, name) if events.is_collection(self.file, name) else None
 
     @property
     def columns(self) -> list[str]:

@@ -1,8 +1,10 @@
 """Matching clusters to true particles by their directions."""
 
 import argparse
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,6 +17,7 @@ from calopipe.study.tables import Table
 from calopipe.units import Array
 
 _VECTORS = (("px", "py", "pz"), ("x", "y", "z"), ("center_x", "center_y", "center_z"))
+_MOST_PAIRS = 1 << 18  # in memory at once, unless one row alone has more
 
 
 @dataclass
@@ -67,50 +70,88 @@ def _unit_vectors(table: Table, rows: Collection) -> Array:
     return np.stack([across * np.cos(phi), across * np.sin(phi), np.tanh(eta)], axis=1)
 
 
-def _points(table: Table, rows: Collection, cone: Cone) -> Array:
-    """Points whose distances are no greater than the cone's measure, and far apart in different events."""
+@dataclass
+class Directions:
+    """Rows of a table as points whose distances grow with the cone's measure, and are too long between events."""
+
+    points: Array
+    rows: Array
+    cone: Cone
+
+    @property
+    def reach(self) -> float:
+        """The cone's size, as a distance between the points."""
+        return float(2 * np.sin(min(self.cone.size, np.pi) / 2)) if self.cone.angle else self.cone.size
+
+    def only(self, chosen: Array) -> "Directions":
+        """Some of the points."""
+        return Directions(self.points[chosen], self.rows[chosen], self.cone)
+
+    def tree(self) -> Any:
+        """For searching. phi is periodic."""
+        return KDTree(self.points, boxsize=None if self.cone.angle else [0, 2 * np.pi, 0])
+
+
+def directions(table: Table, rows: Collection, cone: Cone) -> Directions:
+    """The rows that have a direction."""
     if cone.angle:
         points = _unit_vectors(table, rows)
     else:
         eta, phi = tables.eta_phi(table, rows)
         if np.isinf(eta).any():
             raise Error(f"{table} has a row on the beam axis, where eta is infinite; match with --max-angle")
-        points = np.stack([np.cos(phi), np.sin(phi), eta], axis=1)
-    return np.column_stack([points, 2 * cone.size * rows.events()])
+        with np.errstate(invalid="ignore"):
+            points = np.stack([eta, phi % (2 * np.pi) % (2 * np.pi)], axis=1)  # the first can round up to 2 pi
+    points = np.column_stack([points, 2 * cone.size * rows.events()])
+    usable = np.flatnonzero(np.isfinite(points).all(axis=1))
+    return Directions(points[usable], usable, cone)
 
 
-def near_pairs(a: Table, a_rows: Collection, b: Table, b_rows: Collection, cone: Cone) -> tuple[Array, Array, Array]:
-    """The rows of `a`, the rows of `b` and the distances of all pairs that are in one event and within the cone."""
-    points = [_points(a, a_rows, cone), _points(b, b_rows, cone)]
-    usable = [np.flatnonzero(np.isfinite(side).all(axis=1)) for side in points]
-    trees = [KDTree(side[rows]) for side, rows in zip(points, usable, strict=True)]
-    pairs = trees[0].sparse_distance_matrix(trees[1], cone.size, output_type="ndarray")
-    first, second = usable[0][pairs["i"]], usable[1][pairs["j"]]
-    step = points[0][first] - points[1][second]
-    if cone.angle:
-        distance = 2 * np.arcsin((pairs["v"] / 2).clip(max=1))
-    else:
-        distance = np.hypot(step[:, 2], 2 * np.arcsin((np.hypot(step[:, 0], step[:, 1]) / 2).clip(max=1)))
-    inside = distance <= cone.size
-    return first[inside], second[inside], distance[inside]
+def _pairs(own: Directions, other: Directions, tree: Any, reach: Array) -> Iterator[tuple[Array, Array]]:
+    """The places of the points that are within the reach of each of `own`, in their order and a few at a time."""
+    if not len(own.rows) or not len(other.rows):
+        return
+    counts = tree.query_ball_point(own.points, reach, return_length=True)
+    for some in np.split(np.arange(len(counts)), np.flatnonzero(np.diff(np.cumsum(counts + 1) // _MOST_PAIRS)) + 1):
+        found = itertools.chain.from_iterable(tree.query_ball_point(own.points[some], reach[some]))
+        yield np.repeat(some, counts[some]), np.fromiter(found, np.int64)
 
 
-def _leading(true: Array, measured: Array, first: Array, second: Array, distance: Array) -> Array:
+def nearest(own: Directions, other: Directions) -> tuple[Array, Array]:
+    """Rows of `own`, and the row of `other` nearest to each within the cone. Of equals, the nearest in place wins."""
+    tree, found = other.tree(), [np.empty((2, 0), np.int64)]
+    distance = tree.query(own.points, distance_upper_bound=own.reach * (1 + 1e-9))[0]
+    inside = distance <= own.reach
+    own = own.only(inside)
+    for i, j in _pairs(own, other, tree, distance[inside] * (1 + 1e-12)):
+        pairs = np.stack([own.rows[i], other.rows[j]])
+        pairs = pairs[:, np.lexsort((pairs[1], np.abs(pairs[0] - pairs[1]), i))]
+        found.append(pairs[:, np.diff(pairs[0], prepend=-1) != 0])
+    first, second = np.concatenate(found, axis=1)
+    return first, second
+
+
+def _leading(true: Array, measured: Array, particles: Directions, clusters: Directions) -> Array:
     """For each particle its cluster, or -1. From the hardest down, each takes the hardest cluster that is left."""
-    partner = np.full(len(true), -1)
-    taken = set()
-    order = np.lexsort((distance, -measured[second], -true[first]))
-    for particle, cluster in zip(first[order].tolist(), second[order].tolist(), strict=True):
-        if partner[particle] < 0 and cluster not in taken and measured[cluster] > 0:
-            partner[particle] = cluster
-            taken.add(cluster)
+    partner, taken = np.full(len(true), -1), np.zeros(len(measured), bool)
+    particles = particles.only(np.lexsort((-true[particles.rows], particles.points[:, -1])))
+    clusters = clusters.only(measured[clusters.rows] > 0)
+    for i, j in _pairs(particles, clusters, clusters.tree(), np.full(len(particles.rows), particles.reach)):
+        step = particles.points[i] - clusters.points[j]
+        step[:, 1] = step[:, 1] if particles.cone.angle else tables.wrap(step[:, 1])
+        first, second = particles.rows[i], clusters.rows[j]
+        order = np.lexsort((np.linalg.norm(step, axis=1), -measured[second], -true[first]))
+        for particle, cluster in zip(first[order].tolist(), second[order].tolist(), strict=True):
+            if partner[particle] < 0 and not taken[cluster]:
+                partner[particle], taken[cluster] = cluster, True
     return partner
 
 
 def _batch(clusters: Table, particles: Table, span: tuple[int, int], cone: Cone, pdg: Sequence[int]) -> Sample:
     true, measured = particles.read(*span), clusters.read(*span)
     energy = true.columns["energy"].astype(float)
-    partner = _leading(energy, measured.columns["energy"], *near_pairs(particles, true, clusters, measured, cone))
+    sides = directions(particles, true, cone), directions(clusters, measured, cone)
+    partner = _leading(energy, measured.columns["energy"], *sides)
     wanted = np.isfinite(energy) & (energy > 0)
     if pdg:
         wanted &= np.isin(np.abs(true.columns["pdg"]), np.abs(pdg))
