@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Prints how fast calopipe-convert takes EDM4hep to HDF5, beside uproot reading the same branches, and its memory.
+"""Prints how fast calopipe-convert reads EDM4hep and takes it to HDF5, beside uproot, and its peak memory.
 
     benchmarks/convert_edm4hep.py [MILLIONS_OF_HITS ...]
 
 Events have 16,000 hits that do not repeat, in two collections. Each figure is the best of three processes, in CPU time
-without the start of Python. uproot reads about a million hits at a time, with libdeflate, and does nothing with them.
+without the start of Python. uproot reads the same branches, with libdeflate too, a million hits at a time.
 """
 
 import subprocess
@@ -20,13 +20,14 @@ COLLECTIONS = {"ECal": 12_000, "HCal": 4_000}
 EVENTS_AT_ONCE = 64
 MEASURED = """
 import pathlib, re, sys, time, uproot
-from calopipe.convert.cli import main
-uproot.compression._DecompressZLIB.library = "deflate"
+from calopipe.convert import cli, sources
 start = time.process_time()
 {}
 print(time.process_time() - start, re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 """
-CONVERTER = "assert not main(['-q', sys.argv[1], '--encoding', 'system:8,layer:8,x:32:16,y:16', '-o', sys.argv[2]])"
+ENCODING = "system:8,layer:8,x:32:16,y:16"
+CONVERTER = f"assert not cli.main(['-q', sys.argv[1], '--encoding', '{ENCODING}', '-o', sys.argv[2]])"
+READER = f"for _ in sources.iterate([sys.argv[1]], encoding='{ENCODING}'): pass"
 UPROOT = f"""tree = uproot.open(sys.argv[1], array_cache=None)["events"]
 for _ in tree.iterate(filter_name="[EH]Cal*", step_size={EVENTS_AT_ONCE}): pass"""
 
@@ -74,6 +75,6 @@ if __name__ == "__main__":
         for kind in ("TTree", "RNTuple"):
             with tempfile.TemporaryDirectory() as folder:
                 write(Path(folder, "in.root"), kind, millions)
-                (ours, memory), (theirs, _) = measure(CONVERTER, folder), measure(UPROOT, folder)
-            rates = f"converter {hits / ours:.1f}, uproot {hits / theirs:.1f} million hits/s"
-            print(f"{kind:8}{hits:6.1f} million hits: {rates}; {memory:.0f} MB", flush=True)
+                found = [measure(work, folder) for work in (UPROOT, READER, CONVERTER)]
+            rates = "uproot {:.1f}, reading {:.1f}, converting {:.1f}".format(*(hits / seconds for seconds, _ in found))
+            print(f"{kind:8}{hits:6.1f} million hits: {rates} million hits/s; {found[-1][1]:.0f} MB", flush=True)

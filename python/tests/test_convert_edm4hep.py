@@ -90,6 +90,16 @@ def test_hits_keep_positions_layers_and_collections(convert, encoding, layers):
             assert hits["id"].compression == ("gzip" if "--compress" in arguments else None)
 
 
+@pytest.mark.parametrize("most", [5, 2000])
+def test_collections_are_joined_event_by_event_and_copies_dropped(convert, most):
+    random = np.random.default_rng(most)
+    ids = [[random.choice(4 * most, random.integers(most), replace=False) << 40 for _ in range(9)] for _ in "ABC"]
+    write_edm4hep(**{name: edm_hits(some, ak.Array(some) / 2**40) for name, some in zip("ABC", ids, strict=True)})
+    convert("in.root", "--collections", "A,B,C", "-o", "out.h5")
+    expected = [list(dict.fromkeys(np.concatenate(event).tolist())) for event in zip(*ids, strict=True)]
+    assert calopipe.read("out.h5").hits.id.tolist() == expected
+
+
 def test_deposits_are_marked_and_never_mixed_with_digitised_hits(convert):
     deposits = edm_hits([[1, 1]], [[1.0, 1]], contributions_begin=[[0, 0]])
     write_edm4hep(A=deposits)

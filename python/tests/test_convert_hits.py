@@ -78,6 +78,11 @@ def test_hits_with_ids_keep_what_is_plainly_a_position(events):
         ]
 
 
+def test_the_position_of_the_beam_leaves_full_readout_as_it_is(events):
+    pq.write_table(pa.table({"x": [0.5], "y": [1.5], "E [MeV]": [[1, 2]]}), "beam.parquet")
+    assert events("beam.parquet", "--map", "id=").hits.tolist() == [[{"energy": 1}, {"energy": 2}]]
+
+
 def test_a_further_column_needs_its_unit_in_every_file(convert):
     write_csv("event,id,E [MeV],truth [GeV]", [(1, 5, 9, 1)], "a.csv")
     write_csv("event,id,E [MeV],truth", [(2, 5, 9, 1)], "b.csv")

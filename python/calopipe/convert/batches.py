@@ -14,7 +14,7 @@ from calopipe.units import Array
 from calopipe.writing import Output
 
 Marks = dict[str, dict[str, str | list[str]]]  # attributes by column; those of the collection itself are under ""
-_CHUNK_ROWS = 1 << 8, 1 << 15  # the least and the most
+_CHUNK_ROWS = 1 << 8, 1 << 16  # the least and the most
 
 
 @dataclass
@@ -86,28 +86,30 @@ class _Growing:
     """A dataset that is written in whole chunks, since HDF5 would otherwise read and write each several times."""
 
     def __init__(self, file: Any, path: str, first: Array, compress: bool) -> None:
-        self._chunk = int(np.clip(len(first), *_CHUNK_ROWS))
-        shape = first.shape[1:]
+        self._chunk = np.zeros((int(np.clip(len(first), *_CHUNK_ROWS)), *first.shape[1:]), first.dtype)
+        self._compress, self._written, self._waiting = compress, 0, 0
         packing = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if compress else {}
-        self.dataset = file.create_dataset(
-            path, (0, *shape), first.dtype, maxshape=(None, *shape), chunks=(self._chunk, *shape), **packing
-        )
-        self._rows, self._waiting = 0, first[:0]
+        shapes = {"shape": (0, *first.shape[1:]), "maxshape": (None, *first.shape[1:]), "chunks": self._chunk.shape}
+        self._dataset = file.create_dataset(path, dtype=first.dtype, **shapes, **packing)
 
     def add(self, values: Array, where: str) -> None:
-        values = np.concatenate([self._waiting, units.cast(values, self._waiting.dtype, where)])
-        whole = len(values) - len(values) % self._chunk
-        self._write(values[:whole])
-        self._waiting = values[whole:]
+        if values.dtype != self._chunk.dtype:
+            values = units.cast(values, self._chunk.dtype, where)
+        while len(values):
+            count = min(len(values), len(self._chunk) - self._waiting)
+            self._chunk[self._waiting : self._waiting + count], values = values[:count], values[count:]
+            self._waiting += count
+            if self._waiting == len(self._chunk):
+                self.flush()
 
-    def finish(self) -> None:
-        self._write(self._waiting)
-
-    def _write(self, values: Array) -> None:
-        if len(values):
-            self._rows += len(values)
-            self.dataset.resize(self._rows, axis=0)
-            self.dataset[self._rows - len(values) :] = values
+    def flush(self) -> None:
+        start, self._written, self._waiting = self._written, self._written + self._waiting, 0
+        if self._written > start:
+            self._dataset.id.set_extent((self._written, *self._chunk.shape[1:]))
+            if self._compress:
+                self._dataset[start:] = self._chunk[: self._written - start]
+            else:  # h5py's indexing takes longer than the writing
+                self._dataset.id.write_direct_chunk((start, *[0] * (self._chunk.ndim - 1)), self._chunk)
 
 
 def _describe(group: Any, table: Collection) -> None:
@@ -137,4 +139,4 @@ def write(output: Output, batches: Iterable[Batch], compress: bool) -> None:
             for path, values in columns.items():
                 datasets[path].add(values, f"{output}: {path}")
         for dataset in datasets.values():
-            dataset.finish()
+            dataset.flush()

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calopipe import units
 from calopipe.convert import batches, copies, edm4hep_choice, ids, podio
 from calopipe.convert.batches import Marked, Marks
 from calopipe.convert.edm4hep_choice import Choice
@@ -14,6 +13,8 @@ from calopipe.convert.podio import File, Span
 from calopipe.errors import Error
 from calopipe.events import Batch
 from calopipe.units import Array
+
+_LONG_STRETCH = 200  # hits of one collection in one event; from here on, slices are copied faster than rows
 
 
 @dataclass
@@ -33,14 +34,15 @@ class Hits:
 
     table: Marked
     pieces: list[_Piece]
-    order: Array | None  # the pieces' hits, end to end, in the order of the table before copies were dropped
-    kept: Array | None  # for each of those, its row in the table
+    kept: Array | None  # if copies were dropped: for each hit before that, its row in the table
 
     def rows_of(self, span: Span, store: str) -> Array:
         """For each hit of a stored collection, its row in the table, or -1."""
         total = sum(int(piece.counts.sum()) for piece in self.pieces)
         rows = np.empty(total, np.int64)
-        rows[slice(None) if self.order is None else self.order] = np.arange(total) if self.kept is None else self.kept
+        rows[_order(self.pieces) if len(self.pieces) > 1 else slice(None)] = (
+            np.arange(total) if self.kept is None else self.kept
+        )
         found, first = np.full(len(span[f"{store}.cellID"]), -1), 0
         for piece in self.pieces:
             size = int(piece.counts.sum())
@@ -146,17 +148,15 @@ class HitReader:
     def read(self, span: Span, batch: Batch) -> Hits:
         """Adds the span's hits to its batch: in each event, collection by collection, and in their stored order."""
         pieces = [piece for piece in self._pieces(span) if piece.counts.any()]
-        parts, order = [self._columns(span, piece) for piece in pieces] or [self._no_hits()], _order(pieces)
-        columns = parts[0]
-        if order is not None:
-            columns = {name: values.take(order) for name, values in batches.concatenate(parts).items()}
-        columns["energy"] = units.scaled(columns["energy"], 1000)
+        columns = _interleaved(pieces, [self._columns(span, piece) for piece in pieces] or [self._no_hits()])
+        with np.errstate(over="ignore"):  # the product rounds once, as it would by way of 64 bits
+            columns["energy"] = columns["energy"] * np.float32(1000)
         if self._timed and self._flagged:
             timed = np.isfinite(columns["time"])
             columns["time"], columns["flags"] = np.where(timed, columns["time"], np.float32(0)), timed.view(np.uint8)
         counts = sum((piece.counts for piece in pieces), np.zeros(len(span), np.int64))
         table = batch.collections["hits"] = Marked(counts, columns, marks=self._marks())
-        return Hits(table, pieces, order, self._drop_copies(batch))
+        return Hits(table, pieces, self._drop_copies(batch))
 
     def _drop_copies(self, batch: Batch) -> Array | None:
         """Digitised hits are often stored again, as with their clusters. Equal deposits in a collection all count."""
@@ -179,10 +179,21 @@ class HitReader:
         return copies.drop(hits, later[same], earlier[same]) if same.any() else None
 
 
-def _order(pieces: list[_Piece]) -> Array | None:
-    """The order that interleaves the pieces event by event; None if there is nothing to interleave."""
-    if len(pieces) < 2:
-        return None
+def _interleaved(pieces: list[_Piece], parts: list[dict[str, Array]]) -> dict[str, Array]:
+    """The pieces' columns, event by event."""
+    if len(parts) == 1:
+        return parts[0]
+    counts = np.stack([piece.counts for piece in pieces], axis=1)
+    if counts.mean() < _LONG_STRETCH or any(piece.places is not None for piece in pieces):
+        order = _order(pieces)
+        return {name: values.take(order) for name, values in batches.concatenate(parts).items()}
+    ends = np.cumsum(counts, axis=0)
+    stretches = [(parts[p], slice(ends[e, p] - counts[e, p], ends[e, p])) for e, p in np.argwhere(counts).tolist()]
+    return {name: np.concatenate([part[name][rows] for part, rows in stretches]) for name in parts[0]}
+
+
+def _order(pieces: list[_Piece]) -> Array:
+    """The order in which the pieces' hits, taken end to end, stand in the table."""
     counts = np.stack([piece.counts for piece in pieces])
     if len({piece.number for piece in pieces}) == len(pieces):
         starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)

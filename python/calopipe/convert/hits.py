@@ -31,10 +31,14 @@ def _place_beside_ids(table: Table) -> list[Column]:
     return [column for column in found if column.name != "layer" or _has_numbers(table, column)]
 
 
+def _is_free(table: Table) -> bool:
+    """Whether the hits have only positions. Others have ids, or come in the geometry's order by `--map id=`."""
+    by_cell = "id" in table.options.map or columns.has(table, "id")
+    return not by_cell and columns.has(table, "x") and columns.has(table, "y")
+
+
 def _columns(table: Table) -> list[Column]:
-    """Hits have ids, or positions, or come in the geometry's order, which only `--map id=` can say."""
-    options = table.options
-    placed = not columns.has(table, "id") and columns.has(table, "x") and columns.has(table, "y")
+    options, placed = table.options, _is_free(table)
     required = ["x", "y"] if placed else [] if "id" in options.map else ["id"]
     found = columns.find(table, required, ["id", *_OPTIONAL, *options.map, *["z", "layer", "noise"] * placed])
     if not {column.name for column in found} & {"energy", "adc"}:
@@ -113,7 +117,7 @@ def read_events(table: Table, number: int = 0) -> Iterator[Batch]:
     first = next(chunks)
     chunks = itertools.chain([first], chunks)
     # A table without ids may lack z and the event, as CLUE's do, if no column is left over that could be one of them.
-    free = "id" not in names and {"x", "y"} <= names
+    free = _is_free(table)
     complete = free and not columns.unused(table, found)
     if free and "z" not in names and not complete and "z" not in table.options.map:
         raise Error(f"{columns.require(table, 'z')}, or add --map z= if the hits have none")
