@@ -212,6 +212,9 @@ def test_the_hdf5_files_of_other_programs(convert, events):
     with h5py.File("lists.h5", "w") as file:
         for name, kind, values in ("id", "u8", [7, 8]), ("edep", "f4", [0.5, 1]):
             file.create_dataset(name, (1,), h5py.vlen_dtype(kind))[0] = values
+    with h5py.File("unwritten.h5", "w") as file:
+        file.create_dataset("energy", (2, 3), "f4")
+    assert "never written" in convert("unwritten.h5", "--map", "id=", "--unit", "MeV", "-o", "new.h5", status=1)
     for name in "records.h5", "lists.h5":
         assert events(name, "--unit", "MeV").hits.tolist() == [[{"id": 7, "energy": 0.5}, {"id": 8, "energy": 1}]]
 

@@ -101,7 +101,9 @@ def _by_default(file: File) -> Choice:
     simulated = [name for name in file.hits if file.is_simulated(name)]
     choice, kind = _surveyed(file, [name for name in _originals(file) if name not in simulated]), "digitised"
     if simulated and not any(choice.stores.values()):
-        choice, kind = _surveyed(file, simulated), "simulated"
+        deposits = _surveyed(file, simulated)
+        if any(deposits.stores.values()) or not choice.names:
+            choice, kind = deposits, "simulated"
     samples = {name: span for name, span in choice.stores.items() if span}
     for first, second in itertools.combinations(samples, 2):
         if reason := _overlap(first, second, samples):

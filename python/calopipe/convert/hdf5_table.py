@@ -68,6 +68,7 @@ class Hdf5Table(Table):
             if dataset.external or dataset.is_virtual:
                 raise Error(f"{self.path}: {dataset.name} is stored in another file; copy it into this one")
             files.require_readable(dataset)
+            files.require_readable(dataset)
             if len(dataset) != len(first):
                 raise Error(
                     f"{self.path}: {dataset.name} has {len(dataset)} rows, and {first.name} {len(first)}; leave one "

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +115,7 @@ class TreeTable(Table):
             self.headings = list(self._leaves)
             self.units = json.loads(str(self.file[UNITS_KEY])) if UNITS_KEY in self.file else {}
         self._blocks: dict[str, _Block] = {}
+        self._edges: dict[str, tuple[Array, Array]] = {}
 
     def __contains__(self, heading: str) -> bool:
         return heading in self._leaves
@@ -125,24 +125,30 @@ class TreeTable(Table):
         unit = super().unit_in(heading) or ""
         return None if heading.endswith(f"[{unit}]") and (unit.isdigit() or unit in self) else unit
 
-    @cached_property
-    def _cluster_starts(self) -> list[int]:
-        return [int(cluster.num_first_entry) for cluster in self._tree.cluster_summaries] + [self.entries]
+    def _blocks_of(self, heading: str) -> tuple[Array, Array]:
+        """The entries at which a branch's baskets or clusters begin, and about how many bytes lie before each."""
+        if heading not in self._edges:
+            branch = self._leaves[heading][0]
+            with reading_root(f'{self.path}: the branch "{heading}"'):
+                if isinstance(self._tree, uproot.TTree):
+                    edges, total = np.array(branch.entry_offsets, np.int64), int(branch.uncompressed_bytes)
+                else:  # clusters are of one size, and a field's share is not known; twice the file is a safe guess
+                    starts = [cluster.num_first_entry for cluster in self._tree.cluster_summaries]
+                    edges, total = np.array([*starts, self.entries], np.int64), 2 * self.path.stat().st_size
+            self._edges[heading] = edges, np.linspace(0, max(total, 1), len(edges))
+        return self._edges[heading]
 
-    def _entries_in(self, size: int, headings: Sequence[str]) -> int:
-        """How many entries of these branches take about that many bytes."""
-        total = 2 * self.path.stat().st_size
-        if isinstance(self._tree, uproot.TTree):
-            total = sum(int(self._leaves[heading][0].uncompressed_bytes) for heading in headings)
-        return max(1, self.entries * size // max(total, 1))
+    def _reach(self, heading: str, start: int, size: float) -> int:
+        """Where about that many bytes of a branch end. Writers fill baskets alike, so large events make more."""
+        edges, before = self._blocks_of(heading)
+        return min(max(start + 1, int(np.interp(np.interp(start, edges, before) + size, before, edges))), self.entries)
 
     def _load(self, heading: str, start: int, stop: int) -> _Block:
         branch, leaf = self._leaves[heading]
         where = f'{self.path}: the branch "{heading}"'
         with reading_root(f"{where}, from entry {start},"):
             if self.entries:
-                edges = branch.entry_offsets if isinstance(self._tree, uproot.TTree) else self._cluster_starts
-                stop = min(max(stop, start + self._entries_in(_BLOCK_BYTES, [heading])), self.entries)
+                edges, stop = self._blocks_of(heading)[0], max(stop, self._reach(heading, start, _BLOCK_BYTES))
                 start, stop = int(edges[bisect.bisect(edges, start) - 1]), int(edges[bisect.bisect_left(edges, stop)])
             array = branch.array(entry_start=start, entry_stop=stop)
             if len(array) != stop - start:
@@ -169,9 +175,15 @@ class TreeTable(Table):
 
     def spans(self, headings: Sequence[str]) -> Iterator[tuple[int, int]]:
         """Ranges of entries in which these branches have a bounded size. There is at least one."""
-        step = min(BATCH_ROWS, self._entries_in(_SPAN_BYTES, headings))
-        for start in range(0, max(self.entries, 1), step):
-            yield start, min(start + step, self.entries)
+        sizes = {heading: self._blocks_of(heading)[1][-1] for heading in headings}
+        total = (sum if isinstance(self._tree, uproot.TTree) else max)([*sizes.values(), 1])
+        shares = {heading: _SPAN_BYTES * max(size / total, 1 / 16) for heading, size in sizes.items()}
+        start = 0
+        while True:
+            stop = min(start + BATCH_ROWS, self.entries, *(self._reach(h, start, share) for h, share in shares.items()))
+            yield start, stop
+            if (start := stop) >= self.entries:
+                return
 
     def passed(self, entry: int) -> None:
         """Says that the entries before this one are done."""
