@@ -3,7 +3,7 @@
 
     benchmarks/convert_edm4hep.py [MILLIONS_OF_HITS ...]
 
-Events have 16,000 hits that do not repeat, in two collections. Each figure is the best of three processes, in CPU time
+Events have 16,000 hits that do not repeat, in two collections. Each figure is the best of five processes, in CPU time
 without the start of Python. uproot reads the same branches, with libdeflate too, a million hits at a time.
 """
 
@@ -65,8 +65,8 @@ def write(path: Path, kind: str, steps: int) -> None:
 
 def measure(work: str, folder: str) -> tuple[float, float]:
     command = [sys.executable, "-c", MEASURED.format(work), Path(folder, "in.root"), Path(folder, "out.h5")]
-    runs = [subprocess.check_output(command, stderr=subprocess.DEVNULL).split() for _ in range(3)]
-    return min((float(seconds), int(kilobytes) / 1000) for seconds, kilobytes in runs)
+    seconds, kilobytes = subprocess.check_output(command, stderr=subprocess.DEVNULL).split()
+    return float(seconds), int(kilobytes) / 1000
 
 
 if __name__ == "__main__":
@@ -75,6 +75,7 @@ if __name__ == "__main__":
         for kind in ("TTree", "RNTuple"):
             with tempfile.TemporaryDirectory() as folder:
                 write(Path(folder, "in.root"), kind, millions)
-                found = [measure(work, folder) for work in (UPROOT, READER, CONVERTER)]
+                rounds = [[measure(work, folder) for work in (UPROOT, READER, CONVERTER)] for _ in range(5)]
+            found = [min(runs) for runs in zip(*rounds, strict=True)]
             rates = "uproot {:.1f}, reading {:.1f}, converting {:.1f}".format(*(hits / seconds for seconds, _ in found))
             print(f"{kind:8}{hits:6.1f} million hits: {rates} million hits/s; {found[-1][1]:.0f} MB", flush=True)

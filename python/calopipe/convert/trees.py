@@ -20,7 +20,7 @@ from calopipe.errors import Error
 from calopipe.units import Array
 from calopipe.writing import UNITS_KEY
 
-_SPAN_BYTES = 4 << 20  # of all branches together
+_SPAN_BYTES = 2 << 20  # of all branches together; more would not stay in the cache
 _BLOCK_BYTES = 1 << 20  # of one branch; a request to uproot costs as much as unpacking a tenth of this
 
 # libdeflate unpacks zlib, podio's default, twice as fast. uproot's public setting for it affects only writing.
