@@ -43,8 +43,8 @@ def read(path, **options):
 @pytest.mark.parametrize("name", TEXTS)
 def test_damaged_text(tmp_path, name):
     (text, options), generator, outcomes = TEXTS[name], random.Random(1), set()
-    for _ in range(ROUNDS):
-        (tmp_path / "in").write_text(damaged(text, generator))
+    for variant in [text, *(damaged(text, generator) for _ in range(ROUNDS))]:
+        (tmp_path / "in").write_text(variant)
         outcomes.add(read(tmp_path / "in", **options) is None)
     assert outcomes == {True, False}
 
