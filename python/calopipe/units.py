@@ -30,7 +30,7 @@ SIZES = _read_sizes()
 UNITS = {
     **dict.fromkeys(["energy", "et", "px", "py", "pz", "noise"], "MeV"),
     **dict.fromkeys(["x", "y", "z", "r", "dx", "dy", "dz", "dr"], "mm"),
-    **dict.fromkeys(["phi", "dphi"], "rad"),
+    **dict.fromkeys(["phi", "dphi", "theta", "dtheta"], "rad"),
     "time": "ns",
     "volume": "mm^3",
 }

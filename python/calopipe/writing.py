@@ -1,4 +1,4 @@
-"""Writing a file so that no other is lost. The program follows the same rules; docs/file-formats.md has them."""
+"""Writing a file so that no other is lost. The program follows the same rules; docs/production.md has them."""
 
 import errno
 import fcntl

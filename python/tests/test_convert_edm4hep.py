@@ -290,7 +290,8 @@ def test_the_samples_of_epic_clic_and_delphes(convert, shared):
 )
 def test_the_edm4hep_samples_convert_and_cluster(convert, shared, program, name, options, hits, particles):
     convert(shared / "data/samples" / name, *options, "-o", "events.h5")
-    convert("--geometry", shared / "data/samples" / name, "-o", "geometry.h5")
+    distance = ["--distance", "12mm"] if name.startswith("clic") else []  # that file has no encoding
+    convert("--geometry", shared / "data/samples" / name, *distance, "-o", "geometry.h5")
     events = calopipe.read("events.h5")
     assert (ak.count(events.hits.id), ak.count(events.particles.pdg)) == (hits, particles)
     seed = 50 if hits == 2386 else 1  # deposits are about a 36th of the digitised energies

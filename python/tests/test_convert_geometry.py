@@ -121,15 +121,62 @@ def test_a_row_across_the_beam_axis_is_no_grid_in_eta_and_phi(links):
 
 
 @pytest.mark.parametrize(
-    ("width", "note"), [(5, "no cells touch within layer0, layer1"), (10, ""), (100, "touch over 12 others")]
+    ("dx", "dy", "message"),
+    [(5, 5, "layer0 do not touch"), (5, 10, "not touch along x"), (1, 1, "do not touch"), (100, 100, "touch over 12")],
 )
-def test_doubtful_widths_get_a_note(convert, width, note):
-    write_table(
-        "c.csv", "id,layer,x,y,z,dx,dy", [(n, k, 10 * i, 10 * j, 99 * k, width, width) for n, k, i, j in grid(2)]
-    )
-    errors = convert("--geometry", "c.csv", "--unit", "mm", "-q", "-o", "g.h5")
-    assert note in errors
-    assert bool(errors) == bool(note)
+def test_wrong_widths_are_refused(convert, dx, dy, message):
+    write_table("c.csv", "id,layer,x,y,z,dx,dy", [(n, k, 10 * i, 10 * j, 99 * k, dx, dy) for n, k, i, j in grid(2)])
+    assert message in convert("--geometry", "c.csv", "--unit", "mm", "-o", "g.h5", status=1)
+
+
+@pytest.mark.parametrize("encoding", [None, "layer:4,eta:8,phi:8", "layer:4,tower:8,sector:8"])
+@pytest.mark.parametrize("shape", ["barrel", "end-cap", "twisted barrel"])
+def test_a_pointing_tower_is_linked_through_its_layers(links, shape, encoding):
+    rows = []
+    for k, ring, sector in itertools.product(range(3), range(24), range(6)):
+        phi = 0.04 * sector + 0.003 * ring * (shape == "twisted barrel")  # so that it is no grid
+        r, z = 1500 + 200 * k, (1500 + 200 * k) * np.sinh(0.6 + 0.02 * ring)
+        r, z = (r * (0.4 + 0.02 * ring), r) if shape == "end-cap" else (r, z)
+        rows.append((k | ring << 4 | sector << 12, k, r * np.cos(phi), r * np.sin(phi), z))
+    found = links("id,layer,x,y,z", rows, "--unit", "mm", *(["--encoding", encoding] if encoding else []))
+    for cell, k, *_ in rows:
+        assert k == 2 or found[cell][cell + 1] == "layer-out"
+        assert cell >> 4 & 255 == 23 or cell + 16 in found[cell]
+
+
+@pytest.mark.parametrize("of_hits", [False, True])
+@pytest.mark.parametrize("numbering", ["doubled", "doubled in x", "axial", "offset"])
+def test_a_hexagon_has_six_neighbours(links, numbering, of_hits):
+    rows = []
+    for column, row in itertools.product(range(9), range(9)):
+        up = 2 * row + column % 2
+        numbers = {"doubled": (column, up), "doubled in x": (up, column), "axial": (column, row - column // 2 + 4)}
+        x, y = numbers.get(numbering, (column, row))
+        rows.append((x | y << 8, 30 * column, 10 * 3**0.5 * up, 3800, 1))
+    header = "id,x,y,z," + ("event" if of_hits else "other")
+    found = links(header, rows, "--unit", "mm", "--encoding", "x:8,y:8")
+    for cell, x, y, *_ in rows:
+        assert set(found[cell]) == {other for other, u, v, *_ in rows if 0 < np.hypot(u - x, v - y) < 35}
+
+
+@pytest.mark.parametrize("position", ["r [mm],theta [deg]", "r [mm],z [mm]"])
+def test_cells_in_theta(links, convert, position):
+    rows = []
+    for cell, k, i, j in grid():
+        r, theta = 2000 + 100 * k, 80 - 10 * j
+        rows.append((cell, k, 5 * i, r, theta if "theta" in position else r / np.tan(np.radians(theta)), 5, 100, 10))
+    header = f"id,layer,phi [deg],{position},dphi [deg],dr [mm],dtheta [deg]"
+    assert links(header, rows)[123] == around(123) | {23: "layer-in", 223: "layer-out"}
+    write_table("cells.csv", header.replace("dtheta", "size"), rows)
+    assert "add deta, dtheta or dz" in convert("--geometry", "cells.csv", "-o", "g.h5", status=1)
+
+
+def test_cells_of_unequal_sizes_need_more_than_their_spacing(links, convert):
+    rows = [(i | j << 8, 9.95 * i - 1.3**j, i + 9.95 * 1.3**j, 900) for i in range(9) for j in range(14)]
+    write_table("cells.csv", "id,x,y,z", rows)
+    assert "different sizes" in convert("--geometry", "cells.csv", "--unit", "mm", "-o", "g.h5", status=1)
+    found = links("id,x,y,z", rows, "--unit", "mm", "--encoding", "iX:8,row:8,z:4")
+    assert {len(found[4 | j << 8]) for j in range(1, 13)} == {8}
 
 
 def test_the_fields_of_an_encoding(links):
@@ -197,6 +244,8 @@ def test_names_stay_text_in_a_table_of_cells(links, convert):
         (HEADER, [(i, i, 0, 0, i) for i in range(257)], "257 samplings"),
         (HEADER, [*ROW, (4, "A", 5, 0, 100)], 'both "a" and "A"'),
         (HEADER, [], "no cells"),
+        (HEADER, [(i, i, 0, 0, 0) for i in range(2)], "2 cells, such as 0, have the position (0, 0, 0)"),
+        (HEADER, [(i, "a", 0, 0, 7) for i in range(5)], "have the position (0, 0, 7)"),
         ("id,r [m],phi [rad],eta,dphi", [(1, 1, 1, 0, 11.25)], "dphi = 11.25 rad; if it is in degrees"),
         ("id,r [m],phi [deg],eta,dphi", [(1, 1, 90, 0, 5.625)], '"dphi" has no unit'),
         ("id,z [mm],phi [rad],eta", [(1, 1, 1, -2)], "from its z and eta, which need the same sign"),
@@ -244,6 +293,22 @@ def test_noise_from_pedestal_events(noise):
     found = noise("pedestals.h5")
     assert found["noise"] == pytest.approx(energy.std(0, np.float64, ddof=1), rel=1e-6)
     assert found["pedestal"] == pytest.approx(energy.mean(0, np.float64), rel=1e-6)
+
+
+@pytest.mark.parametrize("suppression", ["rows left out", "zeros", "zeros for negative energies"])
+def test_zero_suppressed_pedestals_are_refused(noise, convert, suppression):
+    energy = np.random.default_rng(3).normal(0, 10, (2000, 3))
+    kept = energy > 0 if "negative" in suppression else np.abs(energy) > 20
+    rows = {"offsets": np.r_[0, np.cumsum(kept.sum(1))], "id": 1 + np.nonzero(kept)[1], "energy": energy[kept]}
+    calopipe.write_events("p.h5", hits={"energy": energy * kept} if "zeros" in suppression else rows)
+    assert "zero suppression" in convert("g.h5", "--noise", "5", "p.h5", "-o", "x.h5", status=1)
+
+
+def test_pedestals_may_be_coarse_and_come_in_a_file_for_each_part(noise):
+    energy = 7.3 * np.random.default_rng(3).normal(0, 0.6, (2000, 3)).round()
+    calopipe.write_events("a.h5", hits={"id": [[1, 2]] * 2000, "energy": energy[:, :2]})
+    calopipe.write_events("b.h5", hits={"id": [[3]] * 2000, "energy": energy[:, 2:]})
+    assert noise("a.h5", "b.h5")["noise"] == pytest.approx(energy.std(0, ddof=1), rel=1e-6)
 
 
 @pytest.mark.usefixtures("noise")

@@ -74,9 +74,13 @@ def contacts(first: Boxes, second: Boxes, least: float = -SLACK) -> Contacts:
     return Contacts(a[keep], b[keep], step[keep], overlap[keep])
 
 
-def side_links(first: Boxes, second: Boxes) -> links.Links:
+def as_sides(first: Boxes, second: Boxes, found: Contacts) -> links.Links:
     """Links of kinds 0 to 4: boxes that share an edge are sides, and those that share a point are corners."""
-    found = contacts(first, second)
     facing = (found.overlap > SLACK) & (found.overlap >= found.overlap[:, ::-1])
     kind = links.side_kinds(found.step[:, 0], found.step[:, 1], facing[:, 1], facing[:, 0])
     return links.make(first.cell[found.a], second.cell[found.b], kind)
+
+
+def side_links(first: Boxes, second: Boxes) -> links.Links:
+    """The links between all boxes that touch."""
+    return as_sides(first, second, contacts(first, second))

@@ -16,7 +16,9 @@ from calopipe.units import Array
 
 Cells = dict[str, Array]
 MAX_SAMPLINGS = 256
-_NUMBERS = ["x", "y", "z", "r", "eta", "phi", *WIDTHS, "volume", "axis_x", "axis_y", "axis_z"]
+_POSITION_SLACK = 0.1  # mm, for the rounding in event files
+_MOST_AT_ONE_PLACE = 4
+_NUMBERS = ["x", "y", "z", "r", "eta", "theta", "phi", *WIDTHS, "dtheta", "volume", "axis_x", "axis_y", "axis_z"]
 _NAMES = ["sampling", "calorimeter"]
 COLUMNS = ["id", *_NUMBERS, *_NAMES]
 # ATLAS's samplings, in the order of FastCaloSim's layer numbers.
@@ -46,15 +48,34 @@ def _fastcalosim(table: Table) -> Cells:
     return cells
 
 
+def _eta(theta: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        eta: Array = -np.log(np.tan(theta.astype(np.float64).clip(0, np.pi) / 2))
+    return eta
+
+
+def _add_deta(cells: Cells) -> None:
+    """From the width in theta. A cell that reaches the beam axis is taken to end half-way there."""
+    theta, half = np.arctan2(np.hypot(cells["x"], cells["y"]), cells["z"]), cells.pop("dtheta") / 2
+    theta = np.minimum(theta, np.pi - theta).clip(1e-9)
+    cells.setdefault("deta", _eta(np.maximum(theta - half, theta / 2)) - _eta(theta + half))
+
+
 def _add_position(cells: Cells, table: Table) -> None:
-    for name in ("phi", "dphi"):
+    for name in ("phi", "dphi", "theta", "dtheta"):
         if (largest := np.abs(cells.get(name, 0)).max(initial=0)) > 2 * np.pi + 1e-3:
             raise Error(f"{table.path} has {name} = {largest:g} rad; if it is in degrees, add --unit deg")
+    if "theta" in cells:
+        if (bad := (cells["theta"] < 0) | (cells["theta"] > np.float32(np.pi))).any():
+            raise Error(
+                f"{table.path} has theta = {cells['theta'][bad][0]:g} rad; expected 0 to pi, from the beam axis"
+            )
+        cells.setdefault("eta", _eta(cells.pop("theta")))
     if {"x", "y", "z"} <= set(cells):
         return
     if "phi" not in cells or len({"r", "z", "eta"} & set(cells)) < 2:
         absent = next(axis for axis in "xyz" if axis not in cells)
-        raise Error(f"{columns.require(table, absent)}, or give phi and two of r, z and eta")
+        raise Error(f"{columns.require(table, absent)}, or give phi and two of r, z and eta or theta")
     with np.errstate(all="ignore"):
         r = cells["r"] if "r" in cells else cells["z"] / np.sinh(cells["eta"])
         cells["z"] = cells["z"] if "z" in cells else r * np.sinh(cells["eta"])
@@ -76,9 +97,16 @@ def read_table(table: Table) -> Iterator[Cells]:
         cells.pop("r", None)
         for name in (name for name in cells if name in _NUMBERS):
             bad = np.isnan(cells[name]) if name == "eta" else ~np.isfinite(cells[name])
-            if (bad := bad | (cells[name] < 0) if name in WIDTHS else bad).any():
+            if (bad := bad | (cells[name] < 0) if name in (*WIDTHS, "dtheta") else bad).any():
                 raise Error(f"{table.path}: the cell {cells['id'][bad][0]} has {name} = {cells[name][bad][0]}")
+        if "dtheta" in cells:
+            _add_deta(cells)
         yield cells
+
+
+def holds_hits(table: Table) -> bool:
+    """Whether the table lists the hits of events, and not a detector's cells."""
+    return any(columns.has(table, name) for name in ("event", "energy", "adc"))
 
 
 def _distinct(parts: list[Cells], strict: bool) -> Cells:
@@ -86,22 +114,30 @@ def _distinct(parts: list[Cells], strict: bool) -> Cells:
         raise Error(f"only some of the inputs give the cells' {', '.join(sorted(different))}")
     cells = tables.concatenate(parts)
     _, first, place = np.unique(cells["id"], return_index=True, return_inverse=True)
-    for name, values in cells.items() if strict else []:
-        earlier = values[first][place]
-        same = np.isclose(values, earlier, atol=1e-3) if values.dtype.kind == "f" else values == earlier
+    times = np.bincount(place, cells.pop("times"))
+    for name in cells if strict else "xyz":
+        values, earlier = cells[name], cells[name][first][place]
+        slack = 1e-3 if strict else _POSITION_SLACK
+        same = np.isclose(values, earlier, atol=slack) if values.dtype.kind == "f" else values == earlier
         if not same.all():
             row = np.argmin(same)
-            raise Error(f"the cell {cells['id'][row]} is listed twice, with {name} = {earlier[row]} and {values[row]}")
-    rows = np.sort(first) if strict else first
-    return {name: values[rows] for name, values in cells.items()}
+            raise Error(
+                f"the cell {cells['id'][row]} is listed twice, with {name} = {earlier[row]} and {values[row]}; a cell "
+                "needs an id of its own and one position, and `calopipe run calopipe:clue.ini` takes hits without"
+            )
+    rows = np.sort(first)
+    return {name: values[rows] for name, values in cells.items()} | {"times": times[place[rows]]}
 
 
 def gather(parts: Iterable[Cells], from_table: bool) -> Cells:
-    """Each cell once. Those of tables keep their order and must agree; others ascend by id, as first seen."""
+    """Each cell once, in the order first seen, with the `times` that it was seen.
+
+    A cell's positions must agree, and in a table all its columns.
+    """
     kept: list[Cells] = []
     waiting = 0
     for part in parts:
-        kept.append(part)
+        kept.append(part | {"times": np.ones(len(part["id"]))})
         waiting += len(part["id"]) + 64
         if waiting > max(BATCH_ROWS, len(kept[0]["id"])):
             kept, waiting = [_distinct(kept, from_table)], 0
@@ -110,10 +146,30 @@ def gather(parts: Iterable[Cells], from_table: bool) -> Cells:
     return _distinct(kept, from_table)
 
 
+def refuse_unplaced(cells: Cells) -> None:
+    """Positions that were never filled in show as many cells at one. A few may share one, as two readouts do."""
+    at_origin = (cells["x"] == 0) & (cells["y"] == 0) & (cells["z"] == 0)
+    rows = max(by_ids.groups(cells["sampling"], cells["x"], cells["y"], cells["z"]), key=len)
+    rows = np.flatnonzero(at_origin) if at_origin.sum() > 1 and at_origin.all() else rows
+    if len(rows) > _MOST_AT_ONE_PLACE or (len(rows) > 1 and at_origin[rows].all()):
+        place = ", ".join(f"{cells[axis][rows[0]]:g}" for axis in "xyz")
+        raise Error(
+            f"{len(rows)} cells, such as {cells['id'][rows[0]]}, have the position ({place}); each needs its own"
+        )
+
+
 def label(value: object) -> str:
     """The name for a value in a column of samplings: layer3 for the number 3."""
     number = str(value).removesuffix(".0").removesuffix(",0")
     return f"layer{int(number)}" if number.isdecimal() else str(value)
+
+
+def layer_numbers(cells: Cells) -> Array:
+    """Each cell's layer as a number, or NaN if its sampling has none."""
+    values, place = np.unique(cells.get("sampling", np.full(len(cells["id"]), "")), return_inverse=True)
+    matches = (re.fullmatch(r"layer(\d+)", label(value)) for value in values)
+    numbers: Array = np.array([float(match[1]) if match else np.nan for match in matches])[place]
+    return numbers
 
 
 def _check_spelling(names: Iterable[str]) -> None:

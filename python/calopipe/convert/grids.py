@@ -41,16 +41,30 @@ def _fit(cells: dict[str, Array], axes: tuple[str, str]) -> tuple[float, dict[st
     return round(float(sum(width.std() / width.mean() for width in widths.values())), 2), widths
 
 
+def _are_towers(eta: Array, other: Array) -> bool:
+    """Whether two samplings mostly have the same lines in eta."""
+    both = np.r_[eta, other]
+    if not np.isfinite(both).all():
+        return False
+    line = _lines(both)[0]
+    own, theirs = np.unique(line[: len(eta)]), np.unique(line[len(eta) :])
+    return len(np.intersect1d(own, theirs)) > max(0.9 * min(len(own), len(theirs)), 2)
+
+
 def infer_widths(cells: dict[str, Array]) -> dict[str, Array] | None:
     """Columns of widths if every sampling is a grid, and otherwise None."""
     place = {axis: cells[axis].astype(np.float64) for axis in ("x", "y", "z", "eta", "phi")}
     place["r"] = np.hypot(place["x"], place["y"])
     columns = {f"d{axis}": np.zeros(len(cells["id"])) for axis in place}
-    for rows in by_ids.groups(cells["sampling"]):
+    samplings = by_ids.groups(cells["sampling"])
+    for number, rows in enumerate(samplings):
         some = {axis: values[rows] for axis, values in place.items()}
         fits = [fit for axes in _AXES if (fit := _fit(some, axes))]
         if not fits:
             return None
+        beside = [other for other in samplings[max(number - 1, 0) : number + 2] if other is not rows]
+        if any(_are_towers(some["eta"], place["eta"][other]) for other in beside):
+            fits = [fit for fit in fits if "deta" in fit[1]] or fits
         for name, widths in min(fits, key=lambda fit: fit[0])[1].items():
             columns[name][rows] = widths
     return columns

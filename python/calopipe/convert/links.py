@@ -60,7 +60,7 @@ def calorimeters(geometry: Geometry) -> Array:
     return numbers
 
 
-def _frames(start: Array, step: Array, sampling: Array) -> Array:
+def _frames(start: Array, step: Array, sampling: Array | None) -> Array:
     """[links, 3, 3]: the directions that stand for phi, eta and depth. In a planar detector these are x, y and z."""
     radial = start / np.linalg.norm(start, axis=1, keepdims=True).clip(1e-9)
     phi = np.arctan2(start[:, 1], start[:, 0])
@@ -68,19 +68,27 @@ def _frames(start: Array, step: Array, sampling: Array) -> Array:
     frames = np.stack([round_beam, np.cross(radial, round_beam), radial], axis=1)
     flat = np.abs(step[:, 2]) <= 0.05 * np.linalg.norm(step, axis=1)
     across = flat & (np.abs((step * round_beam).sum(1)) < 0.7 * np.linalg.norm(step, axis=1))
-    planar = np.bincount(sampling, across) > 0.1 * np.bincount(sampling)  # a barrel's flat steps all go round it
-    frames[planar[sampling]] = np.eye(3)
+    if sampling is None:
+        planar = across | (flat & (np.abs(radial[:, 2]) > 0.7))
+    else:  # a barrel's flat steps all go round it
+        planar = (np.bincount(sampling, across) > 0.1 * np.bincount(sampling))[sampling]
+    frames[planar] = np.eye(3)
     return frames
 
 
-def classified(geometry: Geometry, a: Array, b: Array) -> Links:
-    """Links from `a` to `b`, with the kinds that the cells' samplings and positions suggest."""
+def classified(geometry: Geometry, a: Array, b: Array, layers: Array | None = None) -> Links:
+    """Links from `a` to `b`, with the kinds that the cells' samplings and positions suggest.
+
+    Cells from hits come with `layers`, their layers' numbers or NaN. Each kind then follows from its two cells alone.
+    """
     where, sampling, calorimeter = positions(geometry), geometry.cells["sampling"], calorimeters(geometry)
     step = where[b] - where[a]
-    frames = _frames((where[a] + where[b]) / 2, step, sampling[np.minimum(a, b)].astype(np.int64))
+    voters = sampling[np.minimum(a, b)].astype(np.int64) if layers is None else None
+    frames = _frames((where[a] + where[b]) / 2, step, voters)
     phi, eta, depth = np.einsum("lij,lj->il", frames, step)
     kind = side_kinds(eta, phi, np.abs(phi) < 0.6 * np.abs(eta), np.abs(eta) < 0.6 * np.abs(phi))
     deeper = (sampling[a] != sampling[b]) | (np.abs(depth) > 2 * np.hypot(phi, eta))
+    deeper |= False if layers is None else np.abs(layers[a] - layers[b]) > 0
     deeper |= (frames[:, 2, 2] == 1) & (np.abs(depth) > 0.4 * np.hypot(phi, eta))
     kind = np.where(deeper, np.where(calorimeter[a] == calorimeter[b], LAYER_IN, CALO_IN) + (depth > 0), kind)
     return make(a, b, kind)

@@ -16,6 +16,8 @@ from calopipe.events import Batch
 from calopipe.units import Array
 
 GAINS = 4
+_MOST_LOST = 0.01  # the share of pedestal events that may lack a cell, as after a fault of the readout
+_SUPPRESSED = "zero suppression falsifies the noise; use events without it, or give the noise as numbers or a table"
 
 
 def _selected(geometry: Geometry, pattern: str) -> Array:
@@ -83,26 +85,68 @@ def _readings(batch: Batch, geometry: Geometry) -> tuple[Array, Array]:
     energy = hits.columns["energy"].astype(np.float64)
     cell = geometry.index(hits.columns["id"], "a pedestal event") if "id" in hits.columns else np.arange(len(energy))
     place = cell % count * GAINS + _gains(hits.columns, len(energy), "a pedestal event")
-    return place[np.isfinite(energy)], energy[np.isfinite(energy)]
+    return place, energy
 
 
-def _from_pedestals(noise: Array, geometry: Geometry, batches: Iterable[Batch], options: Options) -> Array:
+class _Pedestals:
+    """Running sums of the readings of each cell and gain."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = geometry
+        self.count, self._total, self._squares, self._origin, self._zeros, self._between = np.zeros(
+            (6, len(geometry.cells["id"]) * GAINS)
+        )
+        self._least = np.full(len(self.count), np.inf)  # the smallest magnitude other than 0
+
+    def _add(self, place: Array, energy: Array) -> None:
+        new = self.count[place] == 0
+        self._origin[place[new]] = energy[new]  # sums about a reading do not cancel
+        shifted, size = energy - self._origin[place], np.abs(energy)
+        np.minimum.at(self._least, place[size > 0], size[size > 0])
+        steps = size / self._least[place]
+        terms = 1, shifted, shifted**2, size == 0, np.abs(steps - np.rint(steps)) > 0.01
+        for sums, term in zip((self.count, self._total, self._squares, self._zeros, self._between), terms, strict=True):
+            np.add.at(sums, place, np.asarray(term, float))
+
+    def add_file(self, path: Path, batches: Iterable[Batch]) -> None:
+        """A file may cover a part of the detector, but must have nearly every reading of that part."""
+        events, present = 0, np.zeros(len(self._geometry.cells["id"]))
+        for batch in batches:
+            place, energy = _readings(batch, self._geometry)
+            np.add.at(present, place // GAINS, 1.0)
+            self._add(place[np.isfinite(energy)], energy[np.isfinite(energy)])
+            events += len(batch)
+        if (rare := np.flatnonzero((present > 0) & (present < (1 - _MOST_LOST) * events))).size:
+            cell = self._geometry.cells["id"][rare[0]]
+            raise Error(f"{path} has the cell {cell} in only {present[rare[0]]:.0f} of {events} events: {_SUPPRESSED}")
+
+    def refuse_blanked(self) -> None:
+        """Many readings of exactly 0 are right only if all are whole numbers of one step, as with a coarse ADC."""
+        often = self._zeros > self.count / 4
+        if self._between[often].sum() > max(0.3 * (self.count - self._zeros)[often].sum(), 5):
+            cell = self._geometry.cells["id"][np.argmax(often * self._between) // GAINS]
+            raise Error(f"the pedestal events have many energies of exactly 0, as in the cell {cell}: {_SUPPRESSED}")
+
+    def figures(self) -> tuple[Array, Array]:
+        """[cells, gains]: the standard deviations and the means, or NaN with fewer than two readings."""
+        count = np.where(self.count > 1, self.count, np.nan)
+        spread = np.sqrt((self._squares - self._total**2 / count).clip(0) / (count - 1))
+        return spread.reshape(-1, GAINS), (self._origin + self._total / count).reshape(-1, GAINS)
+
+
+def _from_pedestals(noise: Array, geometry: Geometry, paths: Sequence[Path], options: Options) -> Array:
     """Sets the noise of each cell and gain with two readings or more. Returns their means, and NaN for the others."""
-    count, total, squares, origin = np.zeros((4, noise.size))
-    events = 0
-    for batch in batches:
-        place, energy = _readings(batch, geometry)
-        origin[place[count[place] == 0]] = energy[count[place] == 0]  # sums about a reading do not cancel
-        for sums, terms in ((count, 1), (total, energy - origin[place]), (squares, (energy - origin[place]) ** 2)):
-            np.add.at(sums, place, terms)
-        events += len(batch)
-    known, readings = count > 1, count.reshape(-1, GAINS).sum(1)
-    if ((readings > 0) & (readings < events)).any():
-        options.report.note("some cells are missing from some pedestal events; zero suppression biases the noise")
-    count, total, mean = count[known], total[known], np.full(noise.size, np.nan)
-    noise.reshape(-1)[known] = np.sqrt((squares[known] - total**2 / count).clip(0) / (count - 1))
-    mean[known] = origin[known] + total / count
-    return mean.reshape(noise.shape)
+    sources.check_geometry(paths, geometry)
+    pieces.check_together([path for path in paths if formats.recognise(path) == "events"], complete=False)
+    pedestals = _Pedestals(geometry)
+    for path in paths:
+        pedestals.add_file(path, sources.read_files([path], options))
+    pedestals.refuse_blanked()
+    spread, mean = pedestals.figures()
+    if np.isnan(spread).all():
+        raise Error("the pedestal events have no cell twice, so they give no noise")
+    noise[~np.isnan(spread)] = spread[~np.isnan(spread)]
+    return mean
 
 
 def _is_noise_table(path: Path, options: Options) -> bool:
@@ -133,15 +177,15 @@ def build(specs: Sequence[str], geometry: Geometry, options: Options) -> dict[st
             pedestal_files.append(Path(spec))
     found = {"noise": noise}
     if pedestal_files:
-        sources.check_geometry(pedestal_files, geometry)
-        pieces.check_together([path for path in pedestal_files if formats.recognise(path) == "events"], complete=False)
-        found["pedestal"] = _from_pedestals(noise, geometry, sources.read_files(pedestal_files, options), options)
+        found["pedestal"] = _from_pedestals(noise, geometry, pedestal_files, options)
     if (lacking := np.flatnonzero(np.isnan(noise).all(1))).size:
         names = ", ".join(geometry.samplings["name"][row] for row in np.unique(geometry.cells["sampling"][lacking]))
         raise Error(
             f"{len(lacking)} cells have no noise, such as {geometry.cells['id'][lacking[0]]}, in {names}; "
             "a number for all cells can come first, as in --noise 10MeV"
         )
+    if not np.nanmax(noise) > 0:
+        raise Error("every cell has a noise of 0, so none could start a cluster")
     by_gain = not np.isnan(noise[:, 1:]).all()
     if by_gain and np.isnan(noise).any():
         options.report.note("a gain for which a cell has no noise takes that of the cell's first gain with one")
