@@ -104,10 +104,7 @@ def _derived(geometry: Geometry, given: _Input, options: Options) -> Links:
     cells.refuse_unplaced(geometry.cells)
     if options.distance is not None:
         plain = from_hits.without_collections(geometry, given.encodings) if given.kind == "edm4hep" else geometry
-        found = by_distance.within(plain, options.distance, given.layers if given.hits else None)
-        if not found.size and len(geometry.cells["id"]) >= (100 if given.hits else 2):
-            raise Error(f"no two cells are within {options.distance:g} mm; --distance is between their centres")
-        return found
+        return by_distance.within(plain, options.distance, given.layers if given.hits else None)
     sized = by_widths.has_widths(geometry.cells)
     if sized.all():
         return from_hits.by_their_widths(geometry, given.layers) if given.hits else by_widths.derive(geometry)
