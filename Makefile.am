@@ -2,7 +2,7 @@
 ACLOCAL_AMFLAGS = -I make
 
 includes = $(addprefix -I$(srcdir)/,framework files api kernels .)
-warnings = -Wall -Wextra -Werror=double-promotion
+warnings = -Wall -Wextra -Wno-missing-field-initializers -Werror=double-promotion
 if WERROR
 warnings += -Werror
 endif
@@ -13,22 +13,23 @@ bin_to_lib := $(call relative,$(bindir),$(libdir))
 lib_to_data := $(call relative,$(libdir),$(datadir))
 lib_to_include := $(call relative,$(libdir),$(includedir))
 
-AM_CPPFLAGS = $(includes) -D_GNU_SOURCE -DCP_VERSION='"$(PACKAGE_VERSION)"' -DCP_LIB_FROM_BIN='"$(bin_to_lib)"' \
-    -DCP_DATA_FROM_LIB='"$(lib_to_data)"' $(HDF5_CFLAGS) $(INIH_CFLAGS) $(DEFLATE_CFLAGS) $(CUNIT_CFLAGS)
+AM_CPPFLAGS = $(includes) -D_GNU_SOURCE -DCP_VERSION='"$(PACKAGE_VERSION)"' \
+    -DCP_DATA_FROM_LIB='"$(lib_to_data)"' $(HDF5_CFLAGS) $(INIH_CFLAGS) $(DEFLATE_CFLAGS) $(JANSSON_CFLAGS) $(CUNIT_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(KERNEL_CFLAGS) $(warnings) $(CHECK_CFLAGS)
 
-# Most libraries here are plugins. They do not link the framework: whatever loads them exports its public functions.
-AM_LDFLAGS = -module -avoid-version -export-dynamic
+# Programs and plugins link the library as a stranger's do. Libtool is not told, as it would write the prefix into them.
+linked_library = bin/$(bin_to_lib)/libcalopipe.so
+client_flags = -Wl,-rpath,'$$ORIGIN/$(bin_to_lib)'
+
+# Most libraries here are plugins.
+AM_LDFLAGS = -module -avoid-version $(if $(filter %.la,$@),$(link_library))
+link_library = -Wl,$(linked_library)
 plugindir = $(pkglibdir)
 
 lib_LTLIBRARIES = libcalopipe.la
 libcalopipe_la_SOURCES =
-libcalopipe_la_LIBADD = $(HDF5_LIBS) $(INIH_LIBS) $(DEFLATE_LIBS)
+libcalopipe_la_LIBADD = $(HDF5_LIBS) $(INIH_LIBS) $(DEFLATE_LIBS) $(JANSSON_LIBS)
 libcalopipe_la_LDFLAGS = -version-info 0:0:0
-
-# The project's own programs link the library's objects, and so reach its hidden functions.
-internals = $(libcalopipe_la_OBJECTS) $(libcalopipe_la_LIBADD)
-$(bin_PROGRAMS) $(noinst_PROGRAMS) $(check_PROGRAMS): $(libcalopipe_la_OBJECTS)
 
 sources = $(wildcard $(addprefix $(srcdir)/,$(1)))
 bin_PROGRAMS =

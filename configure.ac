@@ -16,6 +16,7 @@ PKG_CHECK_MODULES([HDF5], [hdf5 >= 1.10.5], [],
     [AC_CHECK_LIB([hdf5], [H5Dget_num_chunks], [HDF5_LIBS=-lhdf5],
         [AC_MSG_ERROR([HDF5 1.10.5 or later was not found; see docs/install.md])])])
 PKG_CHECK_MODULES([INIH], [inih])
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([DEFLATE], [libdeflate], [],
     [AC_CHECK_LIB([deflate], [libdeflate_alloc_decompressor], [DEFLATE_LIBS=-ldeflate],
         [AC_MSG_ERROR([libdeflate was not found; see docs/install.md])])])

@@ -17,7 +17,7 @@ static int refuse_among(const char *output, const char *const *inputs, cp_error 
 }
 
 /* Where the recorded job has the value of a key of the section that wrote the file, or NULL. */
-static const char *recorded_value(const cp_provenance *made, const char *key, cp_pool *pool, cp_error *error) {
+static const char *recorded_value(const cp_provenance *made, const char *key, cp_host_pool *pool, cp_error *error) {
     const char *heading = cp_pool_print(pool, error, "\n[%s]\n", made->section);
     const char *start = cp_pool_print(pool, error, "\n%s = ", key);
     const char *section = heading && start ? strstr(made->job, heading) : NULL;
@@ -26,7 +26,7 @@ static const char *recorded_value(const cp_provenance *made, const char *key, cp
 }
 
 /* Makes the recorded job name the merged file in place of a piece. */
-static void adopt_job(cp_provenance *made, const char *output, cp_pool *pool, cp_error *error) {
+static void adopt_job(cp_provenance *made, const char *output, cp_host_pool *pool, cp_error *error) {
     char folder[4096] = "";
     const char *old = recorded_value(made, "file", pool, error);
     if (!old || (*output != '/' && !getcwd(folder, sizeof folder)))
@@ -45,7 +45,7 @@ static void adopt_job(cp_provenance *made, const char *output, cp_pool *pool, cp
 
 int cp_merge(const char *output, const char *const *pieces, const cp_merge_options *options, uint64_t *events,
              cp_error *error) {
-    cp_pool pool = {0};
+    cp_host_pool pool = {0};
     cp_provenance whole;
     const uint32_t count = cp_count_names(pieces);
     const char **inputs = cp_pool_copy(&pool, pieces, count * sizeof *pieces, error);

@@ -1,6 +1,6 @@
-#include "api/overwriting.h"
-
-#include "engine/callback.h"
+/* Keeps what a job writes off its other files. */
+#include "api/job.h"
+#include "engine/context.h"
 
 #include <calopipe/partial.h>
 
@@ -21,12 +21,10 @@ static bool is_listed(const char *list, const char *path) {
     return false;
 }
 
-bool cp_job_reads(const cp_job *job, const char *path) {
-    return is_listed(job->inputs, path) || is_listed(job->config->files, path);
-}
-
 bool cp_same_output(const char *first, const char *second) {
     struct stat status;
+    if (strcmp(first, "-") == 0 || strcmp(second, "-") == 0)
+        return strcmp(first, second) == 0;
     if (stat(first, &status) == 0)
         return !S_ISCHR(status.st_mode) && cp_same_file(first, second);
     const char *names[2] = {basename(first), basename(second)};
@@ -36,22 +34,45 @@ bool cp_same_output(const char *first, const char *second) {
     return strcmp(names[0], names[1]) == 0 && cp_same_file(folders[0], folders[1]);
 }
 
-const cp_step *cp_find_writer(const cp_job *job, const cp_step *except, const char *path) {
-    for (const cp_step *step = job->steps; step < job->steps + job->step_count; step++)
-        for (const cp_param *param = step->module->params; step->module->consume && param->name; param++)
-            if (step != except && param->type == CP_PARAM_PATH &&
-                cp_same_output(path, *(const char **)((const char *)step->state + param->offset)))
-                return step;
+/* Another use of the file than by that module's key, or NULL. */
+static const job_path *find_use(const cp_job *job, const char *path, bool written, const chain_module *module,
+                                const char *key) {
+    const job_session *session = &job->session;
+    for (const job_path *use = session->paths; use < session->paths + session->path_count; use++)
+        if (use->written == written && !(key && use->module == module && strcmp(use->key, key) == 0) &&
+            (written ? cp_same_output(path, use->path) : cp_same_file(path, use->path)))
+            return use;
     return NULL;
 }
 
-int cp_refuse_overwriting(cp_context *context, const char *key, const char *path) {
-    const cp_job *job = context->step->job;
-    const cp_step *other = cp_find_writer(job, context->step, path);
-    if (cp_job_reads(job, path))
-        return cp_fail_key(context, key, "would overwrite %s, which the job reads; choose another name", path);
+bool cp_job_reads(cp_job *job, const char *path) {
+    return find_use(job, path, false, NULL, NULL) || (job->order.config && is_listed(job->order.config->files, path));
+}
+
+bool cp_job_writes(cp_job *job, const char *path) {
+    return find_use(job, path, true, NULL, NULL);
+}
+
+static int check_output(const chain_module *module, const char *key, const char *path, cp_error *error) {
+    const cp_job *job = job_of(module);
+    const job_path *other = find_use(job, path, true, module, key);
+    if (find_use(job, path, false, module, key) || is_listed(job->session.config->files, path))
+        return config_fail(module->section, key, error, "would overwrite %s, which the job reads; choose another name",
+                           path);
     if (other)
-        return cp_fail_key(context, key, "would overwrite %s, which [%s] writes; choose another name", path,
-                           other->name);
+        return config_fail(module->section, key, error, "would overwrite %s, which [%s] writes; choose another name",
+                           path, other->module->name);
     return CP_OK;
+}
+
+int check_outputs(cp_job *job, cp_error *error) {
+    const job_session *session = &job->session;
+    for (const job_path *use = session->paths; use < session->paths + session->path_count; use++)
+        if (use->written && check_output(use->module, use->key, use->path, error))
+            break;
+    return error->status;
+}
+
+int cp_refuse_overwriting(cp_context *context, const char *key, const char *path) {
+    return check_output(context->module, key, path, context->error);
 }

@@ -1,23 +1,20 @@
 #include "cli/job_line.h"
 
-#include "api/overwriting.h"
 #include "cli/commands.h"
-#include "cli/scan.h"
 #include "cli/signals.h"
-#include <calopipe/tools.h>
 
 #include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
+#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 enum {
-    RUN = 1 << CP_COMMAND_RUN,
-    CHECK = 1 << CP_COMMAND_CHECK,
-    BENCH = 1 << CP_COMMAND_BENCH,
-    SUBMIT = 1 << CP_COMMAND_SUBMIT,
+    RUN = 1 << COMMAND_RUN,
+    CHECK = 1 << COMMAND_CHECK,
+    BENCH = 1 << COMMAND_BENCH,
+    SUBMIT = 1 << COMMAND_SUBMIT,
     ALL = RUN | CHECK | BENCH | SUBMIT
 };
 
@@ -32,6 +29,7 @@ typedef enum flag_id {
     SHARD,
     SCAN,
     RESUME,
+    FORCE,
     REPORT,
     TRACE,
     DUMP,
@@ -58,6 +56,7 @@ static const struct {
     [SHARD] = {"--shard", "I/N", RUN, "takes part I, counted from 0, of N contiguous parts"},
     [SCAN] = {"--scan", "SECTION.KEY=A,B,...", ALL, "runs every combination of such values on each event"},
     [RESUME] = {"--resume", "", RUN, "goes on after the output's complete parts"},
+    [FORCE] = {"--force", "", ALL, "replaces files that no earlier run of the job wrote"},
     [REPORT] = {"--report", "FILE.json", RUN | BENCH, "writes the summary as JSON"},
     [TRACE] = {"--trace", "FILE.json", RUN, "writes a timeline that Perfetto opens"},
     [DUMP] = {"--dump", "SECTION", RUN, "saves that module's inputs, with a job that replays it alone"},
@@ -69,15 +68,12 @@ static const struct {
 };
 
 typedef struct parser {
-    cp_job_line line;
-    cp_selection selection;
+    job_line line;
     uint32_t command;
     const char *path;
     const char **overrides, **axes;
     size_t override_count, axis_count, merge_option_count;
     bool help;
-    cp_pool pool;
-    cp_error error;
 } parser;
 
 static void usage(const char *name, uint32_t command) {
@@ -105,12 +101,12 @@ static const char *read_count(const char *text, char end, uint64_t *count) {
 
 static bool set_job_key(parser *all, flag_id flag, const char *value) {
     all->overrides[all->override_count++] =
-        cp_pool_print(&all->pool, &all->error, "job.%s=%s", flags[flag].name + 2, value);
+        cp_pool_print(&all->line.pool, &all->line.error, "job.%s=%s", flags[flag].name + 2, value);
     return true;
 }
 
 static bool take_value(parser *all, flag_id flag, const char *value) {
-    cp_selection *taken = &all->selection;
+    cp_selection *taken = &all->line.selection;
     uint64_t count;
     char *rest;
     switch (flag) {
@@ -131,6 +127,8 @@ static bool take_value(parser *all, flag_id flag, const char *value) {
         return *(all->axes[all->axis_count++] = value);
     case RESUME:
         return taken->resume = true;
+    case FORCE:
+        return taken->force = true;
     case REPORT:
         return *(all->line.report = value);
     case TRACE:
@@ -153,48 +151,60 @@ static bool take_value(parser *all, flag_id flag, const char *value) {
     }
 }
 
-/* Takes `--flag`, `--flag=value` or `--flag value`, and returns the words that it used. */
-static int take_flag(parser *all, char **words) {
-    const size_t length = strcspn(*words, "=");
-    const char *name = cp_pool_print(&all->pool, &all->error, "%.*s", (int)length, *words);
+static void refuse_option(parser *all, const char *word) {
+    const char *name = cp_pool_print(&all->line.pool, &all->line.error, "%.*s", (int)strcspn(word, "="), word);
     cp_suggestion nearest = {.wanted = name};
-    for (flag_id flag = 0; name && flag < FLAGS; flag++) {
-        if (!(flags[flag].commands & all->command))
-            continue;
-        cp_suggest(&nearest, flags[flag].name);
-        if (strcmp(name, flags[flag].name) != 0)
-            continue;
-        const bool joined = (*words)[length], wanted = *flags[flag].value;
-        const char *value = joined ? *words + length + 1 : wanted && words[1] ? words[1] : "";
-        if (wanted != (*value != '\0') || !take_value(all, flag, value))
-            cp_error_set(&all->error, CP_BAD_JOB, "%s takes %s (%s), and got \"%s\"", name,
-                         wanted ? flags[flag].value : "no value", flags[flag].help, value);
-        return wanted && !joined && words[1] ? 2 : 1;
-    }
-    cp_error_set(&all->error, CP_BAD_JOB, "there is no option %s%s%s", *words,
+    for (flag_id flag = 0; name && flag < FLAGS; flag++)
+        if (flags[flag].commands & all->command)
+            cp_suggest(&nearest, flags[flag].name);
+    cp_error_set(&all->line.error, CP_BAD_JOB, "there is no option %s%s%s", word,
                  all->command == SUBMIT ? " (those of sbatch go after --)" : "", cp_suggestion_text(&nearest));
-    return 1;
+}
+
+/* `value` is NULL if it is missing, or there in spite of the flag. */
+static void take_flag(parser *all, flag_id flag, const char *value, const char *word) {
+    const bool wanted = *flags[flag].value;
+    if (!value || (wanted && !*value) || !take_value(all, flag, value))
+        cp_error_set(&all->line.error, CP_BAD_JOB, "%s takes %s (%s), and got \"%s\"", flags[flag].name,
+                     wanted ? flags[flag].value : "no value", flags[flag].help,
+                     value               ? value
+                     : strchr(word, '=') ? strchr(word, '=') + 1
+                                         : "");
+}
+
+static void take_word(parser *all, const char *word) {
+    *(all->path ? &all->overrides[all->override_count++] : &all->path) = word;
 }
 
 static int parse(parser *all, int argc, char **argv) {
-    all->overrides = cp_pool_alloc(&all->pool, (size_t)argc, sizeof(char *), &all->error);
-    all->axes = cp_pool_alloc(&all->pool, (size_t)argc, sizeof(char *), &all->error);
-    all->line.merge_options = cp_pool_alloc(&all->pool, (size_t)argc, sizeof(char *), &all->error);
-    for (int i = 1; i < argc && !all->error.status && !all->help && !all->line.sbatch_options;) {
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
+    enum { WORD = 1, FIRST_FLAG = 256 };
+    job_line *line = &all->line;
+    struct option options[FLAGS + 2] = {{"help", no_argument, NULL, 'h'}}, *next = options + 1;
+    for (int flag = 0; flag < FLAGS; flag++)
+        if (flags[flag].commands & all->command)
+            *next++ = (struct option){flags[flag].name + 2, *flags[flag].value != 0, NULL, FIRST_FLAG + flag};
+    all->overrides = cp_pool_alloc(&line->pool, (size_t)argc, sizeof(char *), &line->error);
+    all->axes = cp_pool_alloc(&line->pool, (size_t)argc, sizeof(char *), &line->error);
+    line->merge_options = cp_pool_alloc(&line->pool, (size_t)argc, sizeof(char *), &line->error);
+    for (int option, at = 1;
+         !line->error.status && !all->help && (option = getopt_long(argc, argv, "-:h", options, NULL)) != -1;
+         at = optind)
+        if (option == 'h')
             all->help = true;
-        else if (all->command == SUBMIT && strcmp(argv[i], "--") == 0)
-            all->line.sbatch_options = (const char **)argv + i + 1;
-        else if (argv[i][0] == '-')
-            i += take_flag(all, argv + i);
-        else if (!all->path)
-            all->path = argv[i++];
+        else if (option == WORD)
+            take_word(all, optarg);
+        else if (option >= FIRST_FLAG)
+            take_flag(all, (flag_id)(option - FIRST_FLAG), optarg ? optarg : "", argv[at]);
+        else if (optopt >= FIRST_FLAG)
+            take_flag(all, (flag_id)(optopt - FIRST_FLAG), NULL, argv[at]);
         else
-            all->overrides[all->override_count++] = argv[i++];
-    }
+            refuse_option(all, argv[at]);
+    line->sbatch_options = (const char **)argv + optind;
+    while (all->command != SUBMIT && !line->error.status && optind < argc)
+        take_word(all, argv[optind++]);
     if (!all->path && !all->help)
-        cp_error_set(&all->error, CP_BAD_JOB, "name a job file, as in `calopipe %s calopipe:demo.ini`", argv[0]);
-    return all->error.status;
+        cp_error_set(&line->error, CP_BAD_JOB, "name a job file, as in `calopipe %s calopipe:demo.ini`", argv[0]);
+    return line->error.status;
 }
 
 static void print_warning(CP_UNUSED void *user, const char *text) {
@@ -202,53 +212,40 @@ static void print_warning(CP_UNUSED void *user, const char *text) {
 }
 
 /* A shell turns input.files=run{1,2}.h5 into two overrides, of which the first would be lost. */
-static void warn_of_repeats(cp_job *job, const char *const *overrides) {
+static void warn_of_repeats(const char *const *overrides) {
     for (; overrides[0] && overrides[1]; overrides++)
         if (strncasecmp(overrides[0], overrides[1], strcspn(overrides[0], "=") + 1) == 0 &&
             strcmp(overrides[0], overrides[1]) != 0)
-            cp_job_warn(job, "%s is replaced by %s; a list is one override, in quotes", overrides[0], overrides[1]);
+            fprintf(stderr, "calopipe: warning: %s is replaced by %s; a list is one override, in quotes\n",
+                    overrides[0], overrides[1]);
 }
 
-static int open_and_call(parser *all, cp_purpose purpose, int (*command)(const cp_job_line *)) {
-    const int opened = cp_job_open(all->path, all->overrides, &all->line.job);
-    cp_job *job = all->line.job;
-    if (!job)
-        return cp_error_set(&all->error, CP_ERROR, "%s", cp_job_error(job));
-    job->purpose = purpose;
-    job->selection = all->selection;
-    cp_job_on_warning(job, print_warning, NULL);
-    warn_of_repeats(job, all->overrides);
-    cp_watch_signals(job);
-    if (opened || cp_prepare_scan(job, all->axes, all->axis_count, &all->line.scan) || command(&all->line))
-        cp_error_set(&all->error, job->error.status, "%s", cp_job_error(job));
+int job_says(job_line *line, int status) {
+    return status ? cp_error_set(&line->error, status, "%s", cp_job_error(line->job)) : line->error.status;
+}
+
+static void open_and_call(parser *all, int (*command)(job_line *)) {
+    job_line *line = &all->line;
+    warn_of_repeats(all->overrides);
+    if (!job_says(line, cp_job_open(all->path, all->overrides, &line->job))) {
+        cp_job_on_warning(line->job, print_warning, NULL);
+        job_says(line, cp_job_select(line->job, &line->selection));
+    }
+    for (size_t i = 0; i < all->axis_count && !line->error.status; i++)
+        job_says(line, cp_job_scan(line->job, all->axes[i]));
+    cp_watch_signals(line->job);
+    if (!line->error.status)
+        command(line);
     cp_watch_signals(NULL);
-    cp_job_close(job);
-    return all->error.status;
+    cp_job_close(line->job);
 }
 
-int cp_with_job(int argc, char **argv, cp_job_command which, int (*command)(const cp_job_line *line)) {
-    const cp_purpose purpose = which == CP_COMMAND_RUN ? CP_RUN : which == CP_COMMAND_BENCH ? CP_BENCH : CP_CHECK;
-    parser all = {.line = {.seconds = 0.5, .repeats = 5}, .selection = {.events = UINT64_MAX, .shards = 1}};
-    all.command = 1u << which;
+int with_job(int argc, char **argv, job_command which, int (*command)(job_line *line)) {
+    parser all = {.line = {.selection = CP_ALL_EVENTS, .seconds = 0.5, .repeats = 5}, .command = 1u << which};
     if (!parse(&all, argc, argv) && all.help)
         usage(argv[0], all.command);
-    else if (!all.error.status)
-        open_and_call(&all, purpose, command);
-    cp_pool_free(&all.pool);
-    return cp_exit_status(&all.error) && cp_caught_signal() ? 128 + cp_caught_signal() : all.error.status;
-}
-
-FILE *cp_open_side_file(cp_job *job, const char *flag, const char *path) {
-    if (path && (cp_job_reads(job, path) || cp_find_writer(job, NULL, path)))
-        cp_error_set(&job->error, CP_BAD_JOB, "%s %s would overwrite one of the job's own files", flag, path);
-    FILE *file = path && !job->error.status ? fopen(path, "we") : NULL;
-    if (path && !file)
-        cp_error_set(&job->error, CP_ERROR, "%s: cannot write %s: %s", flag, path, strerror(errno));
-    return file;
-}
-
-void cp_close_side_file(cp_job *job, FILE *file, const char *path) {
-    const bool failed = file && ferror(file);
-    if (file && (fclose(file) != 0 || failed))
-        cp_error_set(&job->error, CP_ERROR, "cannot write %s: %s", path, strerror(errno));
+    else if (!all.line.error.status)
+        open_and_call(&all, command);
+    cp_pool_free(&all.line.pool);
+    return cp_exit_status(&all.line.error) && cp_caught_signal() ? 128 + cp_caught_signal() : all.line.error.status;
 }

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
-#include "job/install.h"
-#include <calopipe/tools.h>
 
+#include <calopipe/install.h>
+#include <calopipe/tools.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>

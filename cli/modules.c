@@ -1,8 +1,8 @@
 /* calopipe modules: lists modules, or describes them from their descriptors, as text or as the reference page. */
 #include "cli/commands.h"
-#include "engine/ports.h"
-#include "job/plugin.h"
 
+#include <calopipe/calopipe.h>
+#include <calopipe/tools.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,7 +16,7 @@ enum { CELLS = 4 }; /* of a row in a table */
 
 typedef struct page {
     bool markdown;
-    cp_config *memory;
+    cp_catalogue *catalogue;
     cp_error error;
 } page;
 
@@ -135,12 +135,11 @@ static void print_port(const page *out, const cp_port *port) {
         print_columns(out, port->schema);
 }
 
-static void describe(const page *out, const char *name, const cp_plugin *plugin) {
-    const cp_module *module = plugin->module;
+static void describe(const page *out, const char *name, const cp_module *module, const char *path) {
     if (out->markdown)
         printf("## %s\n\n", name);
     else
-        printf("%s, from %s\n\n", module->name, plugin->path);
+        printf("%s, from %s\n\n", module->name, path);
     printf("%s%s\n", module->help, full_stop(module->help, strlen(module->help)));
     if (module->flags & CP_HOST_ONLY)
         puts("It runs on the host, also in a CUDA job.");
@@ -156,53 +155,33 @@ static void describe(const page *out, const char *name, const cp_plugin *plugin)
         puts("\nWhat it makes depends on its settings and its input; `calopipe check` shows that for a job.");
 }
 
-static int load(page *out, const char *name, cp_plugin *plugin, cp_error *error) {
-    static const cp_port no_ports[] = {CP_PORTS_END};
-    static const cp_module job = {.name = "job",
-                                  .help = "The section [job], which the modules share.",
-                                  .params = cp_job_params,
-                                  .ports = no_ports};
-    *plugin = (cp_plugin){&job, "the framework"};
-    if (strcmp(name, job.name) == 0)
-        return CP_OK;
-    cp_config_section section = {.name = "", .place = "command line"};
-    if (cp_config_set(out->memory, &section, "module", name, NULL, error) ||
-        !cp_plugin_load(out->memory, &section, (cp_words){NULL, 0}, false, plugin, error))
-        return error->status;
-    const char *sentence = strstr(error->text, "[] "); /* there is no job file to point into */
-    if (sentence)
-        memmove(error->text, sentence + 3, strlen(sentence + 3) + 1);
-    return error->status;
-}
-
 /* A broken plugin on the search path does not hide the others. */
-static void list(page *out, cp_words names) {
-    for (uint32_t i = 0; i < names.count; i++) {
-        cp_plugin plugin;
+static void list(page *out, const char *const *names) {
+    for (const char *path; *names; names++) {
         cp_error error = {CP_OK, ""};
-        const char *help = load(out, names.word[i], &plugin, &error) ? error.text : plugin.module->help;
-        const char *stop = strstr(help, ". ");
+        const cp_module *module = cp_catalogue_module(out->catalogue, *names, &path, &error);
+        const char *help = module ? module->help : error.text, *stop = strstr(help, ". ");
         const int length = stop ? (int)(stop - help) + 1 : (int)strlen(help);
         if (out->markdown)
-            printf("| [`%s`](#%s) | %.*s%s |\n", names.word[i], names.word[i], length, help,
-                   full_stop(help, (size_t)length));
+            printf("| [`%s`](#%s) | %.*s%s |\n", *names, *names, length, help, full_stop(help, (size_t)length));
         else
-            printf("%-16s %s%.*s%s\n", names.word[i], error.status ? "unusable: " : "", length, help,
+            printf("%-16s %s%.*s%s\n", *names, module ? "" : "unusable: ", length, help,
                    full_stop(help, (size_t)length));
     }
 }
 
-static void describe_each(page *out, cp_words names) {
-    cp_plugin plugin;
-    for (uint32_t i = 0; i < names.count && !load(out, names.word[i], &plugin, &out->error); i++) {
+static void describe_each(page *out, const char *const *names) {
+    const cp_module *module;
+    const char *path;
+    for (size_t i = 0; names[i] && (module = cp_catalogue_module(out->catalogue, names[i], &path, &out->error)); i++) {
         fputs(i || out->markdown ? "\n" : "", stdout);
-        describe(out, names.word[i], &plugin);
+        describe(out, names[i], module, path);
     }
 }
 
 static void print_all(page *out) {
-    cp_words names;
-    if (cp_plugin_names(out->memory, (cp_words){NULL, 0}, &names, &out->error))
+    const char *const *names = cp_catalogue_names(out->catalogue, &out->error);
+    if (!names)
         return;
     if (out->markdown)
         puts(
@@ -213,7 +192,7 @@ static void print_all(page *out) {
             "| Module | What it does |\n|---|---|");
     list(out, names);
     if (out->markdown) {
-        describe_each(out, (cp_words){(const char *const[]){"job"}, 1});
+        describe_each(out, (const char *const[]){"job", NULL});
         describe_each(out, names);
     }
 }
@@ -225,11 +204,11 @@ int cp_command_modules(int argc, char **argv) {
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1; out.markdown = true)
         if (option != 'm')
             return cp_usage(usage, option == 'h');
-    out.memory = cp_config_new("command line", &out.error);
-    if (out.memory && optind < argc)
-        describe_each(&out, (cp_words){(const char *const *)argv + optind, (uint32_t)(argc - optind)});
-    else if (out.memory)
+    out.catalogue = cp_catalogue_open(&out.error);
+    if (out.catalogue && optind < argc)
+        describe_each(&out, (const char *const *)argv + optind);
+    else if (out.catalogue)
         print_all(&out);
-    cp_config_free(out.memory);
+    cp_catalogue_close(out.catalogue);
     return cp_exit_status(&out.error);
 }

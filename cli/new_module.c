@@ -1,9 +1,8 @@
 /* calopipe new-module: writes a plugin project from the installed templates. */
 #include "cli/commands.h"
-#include "engine/memory.h"
-#include "job/config.h"
-#include "job/install.h"
 
+#include <calopipe/install.h>
+#include <calopipe/tools.h>
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
@@ -18,10 +17,12 @@ static const char usage[] = "usage: calopipe new-module NAME [--clusterer]\n\n"
                             "Writes a working plugin project in ./NAME: one source file, a Makefile and a job.\n"
                             "With --clusterer the plugin makes a standard cluster collection.\n";
 
+enum { LONGEST_NAME = 128 }; /* of a section */
+
 typedef struct project {
     const char *name;
     bool clusterer;
-    cp_pool pool;
+    cp_host_pool pool;
     cp_error error;
 } project;
 
@@ -29,7 +30,7 @@ static int check_name(const char *name, cp_error *error) {
     static const char *const taken[] = {"job",       "input",  "cells",   "moments",    "output", "hits",
                                         "particles", "events", "results", "provenance", "skipped"};
     static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
-    if (!*name || *name == '-' || name[strspn(name, letters)] || strlen(name) > CP_MAX_NAME)
+    if (!*name || *name == '-' || name[strspn(name, letters)] || strlen(name) > LONGEST_NAME)
         return cp_error_set(error, CP_BAD_JOB, "\"%s\" cannot name a module; use letters, digits, \"_\" and \"-\"",
                             name);
     for (size_t i = 0; i < CP_LENGTH(taken); i++)

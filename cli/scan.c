@@ -1,23 +1,8 @@
-#include "cli/scan.h"
+/* The table that ends a scan. */
+#include "cli/report.h"
 
+#include <calopipe/tools.h>
 #include <string.h>
-
-int cp_prepare_scan(cp_job *job, const char *const *axes, size_t count, cp_scan_grid *scan) {
-    for (size_t i = 0; i < count && !job->error.status; i++)
-        cp_scan_add(job->config, scan, axes[i], &job->error);
-    if (!count || job->error.status || cp_wire_config(job->config, &job->error))
-        return job->error.status;
-    return cp_scan_expand(job->config, scan, &job->error);
-}
-
-static const cp_result *find_tally(const cp_job *job, uint32_t point) {
-    char name[32];
-    snprintf(name, sizeof name, "point@%u/rows", point);
-    CP_EACH (const cp_declared_result, declared, job->results)
-        if (strcmp(declared->result.name, name) == 0)
-            return &declared->result;
-    return NULL;
-}
 
 static const char *counted_names(const cp_result *tally) {
     const char *const *pair = tally->attributes;
@@ -27,14 +12,12 @@ static const char *counted_names(const cp_result *tally) {
 }
 
 /* For the point CP_NONE, prints the headings. */
-static void print_settings(FILE *to, const cp_scan_grid *scan, uint32_t point) {
-    for (uint32_t a = 0; a < scan->axis_count; a++) {
-        const cp_scan_axis *axis = &scan->axes[a];
-        char heading[2 * CP_MAX_NAME + 2];
-        size_t width = (size_t)snprintf(heading, sizeof heading, "%s.%s", axis->section->name, axis->key);
-        for (uint32_t i = 0; i < axis->values.count; i++)
-            width = cp_most(width, strlen(axis->values.word[i]));
-        fprintf(to, "  %*s", (int)width, point == CP_NONE ? heading : cp_scan_value(scan, a, point));
+static void print_settings(FILE *to, const cp_scan_info *scan, uint32_t point) {
+    for (uint32_t a = 0; a < scan->axes; a++) {
+        size_t width = strlen(scan->keys[a]);
+        for (uint32_t other = 0; other < scan->points; other++)
+            width = cp_most(width, strlen(scan->values[other * scan->axes + a]));
+        fprintf(to, "  %*s", (int)width, point == CP_NONE ? scan->keys[a] : scan->values[point * scan->axes + a]);
     }
 }
 
@@ -52,15 +35,20 @@ static void print_means(FILE *to, const cp_result *tally, bool headings) {
     fputc('\n', to);
 }
 
-void cp_print_scan(FILE *to, const cp_job *job, const cp_scan_grid *scan) {
-    for (uint32_t point = 0; point < scan->points && find_tally(job, point); point++) {
+/* The points' tallies come in order, among the other results. */
+void print_scan(FILE *to, const cp_description *job) {
+    for (uint32_t i = 0, point = 0; i < job->result_count && point < job->scan.points; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "point@%u/rows", point);
+        if (strcmp(job->results[i]->name, name) != 0)
+            continue;
         if (point == 0) {
             fputs("\nscan, with the mean rows of each collection in an event\npoint", to);
-            print_settings(to, scan, CP_NONE);
-            print_means(to, find_tally(job, 0), true);
+            print_settings(to, &job->scan, CP_NONE);
+            print_means(to, job->results[i], true);
         }
         fprintf(to, "%5u", point);
-        print_settings(to, scan, point);
-        print_means(to, find_tally(job, point), false);
+        print_settings(to, &job->scan, point++);
+        print_means(to, job->results[i], false);
     }
 }

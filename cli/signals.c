@@ -1,9 +1,8 @@
 #include "cli/signals.h"
 
-#include "engine/callback.h"
-
 #include <limits.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +21,12 @@ static void say(const char *text) {
 }
 
 static void give_up(CP_UNUSED int number) {
-    say("calopipe: the job was stopped\n");
+    char place[512];
+    const cp_job *job = watched;
+    const bool busy = job && cp_job_activity(job, place, sizeof place);
+    say(busy ? "calopipe: the job was stopped, but this did not end: " : "calopipe: the job was stopped");
+    say(busy ? place : "");
+    say("\n");
     _exit(128 + caught);
 }
 

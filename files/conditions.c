@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { ALIGNMENT = 64, LONGEST_NAME = 512 };
+enum { LONGEST_NAME = 512 };
 
 typedef struct conditions_file {
     cp_file *file;
@@ -16,7 +16,7 @@ typedef struct conditions_file {
     const uint32_t *first_run, *last_run; /* `last_run` may be NULL */
 } conditions_file;
 
-struct cp_conditions_files {
+struct conditions_files {
     const cp_geometry *geometry;
     uint32_t count;
     conditions_file files[];
@@ -44,9 +44,9 @@ static int load_intervals(conditions_file *self, cp_error *error) {
     return error->status;
 }
 
-int cp_conditions_open(const char *const *paths, uint32_t count, const cp_geometry *geometry,
-                       cp_conditions_files **files, cp_error *error) {
-    cp_conditions_files *self = *files = calloc(1, sizeof *self + count * sizeof *self->files);
+int conditions_open(const char *const *paths, uint32_t count, const cp_geometry *geometry, conditions_files **files,
+                    cp_error *error) {
+    conditions_files *self = *files = calloc(1, sizeof *self + count * sizeof *self->files);
     if (!self)
         return cp_error_set(error, CP_ERROR, "there is not enough memory to open the conditions");
     self->geometry = geometry;
@@ -58,20 +58,20 @@ int cp_conditions_open(const char *const *paths, uint32_t count, const cp_geomet
         load_intervals(next, error);
     }
     if (error->status) {
-        cp_conditions_close(self);
+        conditions_close(self);
         *files = NULL;
     }
     return error->status;
 }
 
-void cp_conditions_close(cp_conditions_files *files) {
+void conditions_close(conditions_files *files) {
     for (uint32_t i = 0; files && i < files->count; i++)
         cp_file_close(files->files[i].file);
     free(files);
 }
 
 /* Returns the row of the interval that holds the run, and narrows `interval` to it. */
-static uint64_t find_interval(const conditions_file *self, uint32_t run, cp_interval *interval, cp_error *error) {
+static uint64_t find_interval(const conditions_file *self, uint32_t run, run_interval *interval, cp_error *error) {
     uint64_t after = 0;
     for (uint64_t high = self->intervals; after < high;) {
         const uint64_t middle = (after + high) / 2;
@@ -97,15 +97,15 @@ static uint64_t find_interval(const conditions_file *self, uint32_t run, cp_inte
     return after - 1;
 }
 
-int cp_conditions_interval(const cp_conditions_files *files, uint32_t run, cp_interval *interval, cp_error *error) {
-    *interval = (cp_interval){0, UINT32_MAX};
+int conditions_interval(const conditions_files *files, uint32_t run, run_interval *interval, cp_error *error) {
+    *interval = (run_interval){0, UINT32_MAX};
     for (uint32_t i = 0; i < files->count; i++)
         find_interval(&files->files[i], run, interval, error);
     return error->status;
 }
 
 /* The last file that has the table, or that fails to say; `path` gets the table's name in it. */
-static const conditions_file *find_table(const cp_conditions_files *files, const char *name, char path[LONGEST_NAME],
+static const conditions_file *find_table(const conditions_files *files, const char *name, char path[LONGEST_NAME],
                                          cp_error *error) {
     snprintf(path, LONGEST_NAME, "%s%s", strchr(name, '/') ? "" : "cells/", name + (*name == '/'));
     for (uint32_t i = files->count; i--;)
@@ -114,7 +114,7 @@ static const conditions_file *find_table(const cp_conditions_files *files, const
     return NULL;
 }
 
-bool cp_conditions_has(const cp_conditions_files *files, const char *name) {
+bool conditions_has(const conditions_files *files, const char *name) {
     char path[LONGEST_NAME];
     cp_error error = {0}; /* reading the table reports it */
     return find_table(files, name, path, &error) != NULL;
@@ -139,8 +139,8 @@ static int check_shape(const conditions_file *self, const cp_dataset *table, con
     return CP_OK;
 }
 
-int cp_conditions_read(const cp_conditions_files *files, const char *name, uint32_t run, cp_type type,
-                       cp_conditions *table, cp_error *error) {
+int conditions_read(const conditions_files *files, const char *name, uint32_t run, cp_type type, cp_host_pool *pool,
+                    cp_conditions *table, cp_error *error) {
     char path[LONGEST_NAME];
     *table = (cp_conditions){0};
     const conditions_file *self = find_table(files, name, path, error);
@@ -150,7 +150,7 @@ int cp_conditions_read(const cp_conditions_files *files, const char *name, uint3
                                   files->count > 1 ? " here or in the job's other conditions files" : "")
                    : cp_error_set(error, CP_BAD_JOB,
                                   "the conditions table /%s is needed, but job.conditions names no file", path);
-    cp_interval interval = {0, UINT32_MAX};
+    run_interval interval = {0, UINT32_MAX};
     const uint64_t row = find_interval(self, run, &interval, error);
     const cp_dataset *dataset = cp_file_dataset(self->file, path, error);
     if (!dataset)
@@ -159,14 +159,8 @@ int cp_conditions_read(const cp_conditions_files *files, const char *name, uint3
     if (check_shape(self, dataset, files->geometry, error) || cp_dataset_read(dataset, 0, 0, type, unit, NULL, error))
         return error->status;
 
-    void *data = aligned_alloc(ALIGNMENT, roundup(dataset->width * cp_type_size(type), ALIGNMENT));
-    if (!data)
-        return cp_file_fail(self->file, error, "there is not enough memory for /%s", path);
+    void *data = cp_pool_alloc(pool, dataset->width, cp_type_size(type), error);
     const uint32_t rows = dataset->rank > 1 ? (uint32_t)dataset->shape[1] : 1;
-    const cp_conditions found = {data, rows, (uint32_t)(dataset->width / rows)};
-    if (cp_dataset_read(dataset, row, 1, type, unit, data, error))
-        free(data);
-    else
-        *table = found;
-    return error->status;
+    *table = (cp_conditions){data, rows, (uint32_t)(dataset->width / rows)};
+    return cp_dataset_read(dataset, row, 1, type, unit, data, error);
 }

@@ -2,41 +2,34 @@
 #ifndef FILES_DETECTOR_H
 #define FILES_DETECTOR_H
 
-#include <calopipe/error.h>
-
-#include <calopipe/detector.h>
+#include "engine/detector.h"
 
 /* The open conditions files of a job. */
-typedef struct cp_conditions_files cp_conditions_files;
+typedef struct conditions_files conditions_files;
 
-/* The runs, both included, over which no table of any file changes. */
-typedef struct cp_interval {
-    uint32_t first_run, last_run;
-} cp_interval;
-
-CP_BEGIN_C
 /* Reads and checks a geometry on up to `threads` threads. Links from a cell to itself are dropped, and so are links
  * that repeat an earlier one in cell and kind. Every array is aligned to 64 bytes. Sets NULL on failure. */
-int cp_geometry_load(const char *path, uint32_t threads, cp_geometry **geometry, cp_error *error);
-void cp_geometry_free(cp_geometry *geometry);
+int geometry_load(const char *path, uint32_t threads, cp_geometry **geometry, cp_error *error);
+/* The same for a copy of one in memory, which is added to `digest`. */
+int geometry_copy(const cp_geometry *given, cp_geometry **geometry, uint64_t *digest, cp_error *error);
+void geometry_free(cp_geometry *geometry);
 
 /* Opens `count` files, which may be none, and checks their intervals and hashes. `geometry` may be NULL; otherwise it
  * must outlive the result. Sets NULL on failure. */
-int cp_conditions_open(const char *const *paths, uint32_t count, const cp_geometry *geometry,
-                       cp_conditions_files **files, cp_error *error);
-void cp_conditions_close(cp_conditions_files *files);
+int conditions_open(const char *const *paths, uint32_t count, const cp_geometry *geometry, conditions_files **files,
+                    cp_error *error);
+void conditions_close(conditions_files *files);
 
 /* Whether any file has the table; names are those of cp_has_conditions. */
-bool cp_conditions_has(const cp_conditions_files *files, const char *name);
+bool conditions_has(const conditions_files *files, const char *name);
 
 /* The interval that holds `run`: all runs if there are no files, and an error if some file does not cover the run.
  * It reads no file. */
-int cp_conditions_interval(const cp_conditions_files *files, uint32_t run, cp_interval *interval, cp_error *error);
+int conditions_interval(const conditions_files *files, uint32_t run, run_interval *interval, cp_error *error);
 
-/* Reads the table that holds for `run`, as `type`, from the last file that has it. `table->data` is aligned to 64
- * bytes, and the caller frees it with free(). A table under /cells must have a row for each cell. */
-int cp_conditions_read(const cp_conditions_files *files, const char *name, uint32_t run, cp_type type,
-                       cp_conditions *table, cp_error *error);
-CP_END_C
+/* Reads the table that holds for `run`, as `type`, from the last file that has it. A table under /cells must have a row
+ * for each cell. */
+int conditions_read(const conditions_files *files, const char *name, uint32_t run, cp_type type, cp_host_pool *pool,
+                    cp_conditions *table, cp_error *error);
 
 #endif

@@ -18,7 +18,7 @@ struct cp_file {
     struct timespec changed; /* as it was opened */
     hid_t id;
     pthread_mutex_t lock; /* of `pool` */
-    cp_pool pool;
+    cp_host_pool pool;
     cp_stored *datasets; /* under HDF5's lock */
 };
 

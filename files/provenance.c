@@ -114,10 +114,10 @@ static bool is_among(const char *word, const char *const *words) {
 }
 
 /* The same input gives the same bits, however the job is run and wherever they are stored. */
-static bool changes_results(const cp_config_section *section, const char *key) {
+static bool changes_results(const job_section *section, const char *key) {
     if (strcmp(section->name, "job") == 0)
         return strcmp(key, "plugin_path") != 0; /* the keys that say how to run are not recorded */
-    const cp_setting *module = cp_config_get(section, "module");
+    const job_setting *module = config_get(section, "module");
     return !module || !is_among(module->value, (const char *[]){"hdf5_output", "raw_output", NULL}) ||
            !is_among(key, (const char *[]){"file", "compression", "sync", NULL});
 }
@@ -141,15 +141,14 @@ static void compare(comparison with, const char *what, const char *own, const ch
                  dots, own + skipped, dots, other + skipped, with.other_name);
 }
 
-static const char *value_of(const cp_config_section *section, const char *key) {
-    const cp_setting *setting = cp_config_get(section, key);
+static const char *value_of(const job_section *section, const char *key) {
+    const job_setting *setting = config_get(section, key);
     return setting && setting->value ? setting->value : "";
 }
 
-static void compare_keys(comparison with, const cp_setting *keys, const cp_config_section *own,
-                         const cp_config_section *other) {
+static void compare_keys(comparison with, const job_setting *keys, const job_section *own, const job_section *other) {
     for (; keys; keys = keys->next) {
-        char what[3 * CP_MAX_NAME];
+        char what[3 * MAX_NAME];
         snprintf(what, sizeof what, "the setting %s.%s", own->name, keys->key);
         if (changes_results(own, keys->key))
             compare(with, what, value_of(own, keys->key), value_of(other, keys->key));
@@ -157,18 +156,18 @@ static void compare_keys(comparison with, const cp_setting *keys, const cp_confi
 }
 
 static void compare_jobs(comparison with, const char *own_text, const char *other_text) {
-    cp_config *own = NULL, *other = NULL;
-    if (!with.error->status && !cp_config_parse(with.file->path, own_text, strlen(own_text), &own, with.error) &&
-        !cp_config_parse(with.other_name, other_text, strlen(other_text), &other, with.error))
-        for (const cp_config_section *a = own->sections, *b = other->sections; a || b; a = a->next, b = b->next) {
+    job_config *own = NULL, *other = NULL;
+    if (!with.error->status && !config_parse(with.file->path, own_text, strlen(own_text), &own, with.error) &&
+        !config_parse(with.other_name, other_text, strlen(other_text), &other, with.error))
+        for (const job_section *a = own->sections, *b = other->sections; a || b; a = a->next, b = b->next) {
             compare(with, "a section of the job", a ? a->name : "", b ? b->name : "");
             if (!a || !b || with.error->status)
                 break;
             compare_keys(with, a->settings, a, b);
             compare_keys(with, b->settings, a, b);
         }
-    cp_config_free(own);
-    cp_config_free(other);
+    config_free(own);
+    config_free(other);
 }
 
 int cp_check_same_job(const cp_file *file, const cp_provenance *own, const cp_provenance *other, const char *other_name,

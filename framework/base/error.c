@@ -13,3 +13,7 @@ int cp_error_set(cp_error *error, int status, const char *format, ...) {
     }
     return error->status;
 }
+
+int cp_error_pass(cp_error *error, const cp_error *from) {
+    return from->status ? cp_error_set(error, from->status, "%s", from->text) : error->status;
+}

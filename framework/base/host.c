@@ -26,7 +26,7 @@ static double read_limit(const char *path) {
     return !read || limit <= 0 ? HUGE_VAL : period > 0 ? limit / period : limit;
 }
 
-double cp_cgroup_limit(const char *membership, const char *root, const char *controller, const char *name) {
+double cgroup_limit(const char *membership, const char *root, const char *controller, const char *name) {
     char line[PATH_MAX], path[2 * PATH_MAX], tag[64];
     double limit = HUGE_VAL;
     FILE *file = fopen(membership, "re");
@@ -49,16 +49,28 @@ double cp_cgroup_limit(const char *membership, const char *root, const char *con
 }
 
 static double own_limit(const char *controller, const char *name) {
-    return cp_cgroup_limit("/proc/self/cgroup", "/sys/fs/cgroup", controller, name);
+    return cgroup_limit("/proc/self/cgroup", "/sys/fs/cgroup", controller, name);
 }
 
-uint32_t cp_host_processors(void) {
+uint32_t host_processors(void) {
     cpu_set_t set;
     const long allowed = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : sysconf(_SC_NPROCESSORS_ONLN);
     return (uint32_t)fmax(1, fmin((double)allowed, ceil(own_limit("", "cpu.max"))));
 }
 
-uint64_t cp_host_memory(void) {
+uint64_t host_memory(void) {
     const double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     return (uint64_t)fmin(physical, fmin(own_limit("", "memory.max"), own_limit("memory", "memory.limit_in_bytes")));
+}
+
+host_manners host_set_aside(void) {
+    host_manners manners = {.locale = uselocale(newlocale(LC_ALL_MASK, "C", NULL))}; /* "C" takes no memory */
+    fegetenv(&manners.floats);
+    fesetenv(FE_DFL_ENV);
+    return manners;
+}
+
+void host_restore(const host_manners *manners) {
+    fesetenv(&manners->floats);
+    uselocale(manners->locale);
 }

@@ -1,17 +1,32 @@
 /* What this machine offers the process: a clock, processors and memory. */
-#ifndef CP_CORE_HOST_H
-#define CP_CORE_HOST_H
+#ifndef BASE_HOST_H
+#define BASE_HOST_H
 
 #include <calopipe/tools.h>
 
+#include <fenv.h>
+#include <locale.h>
+
 /* The processors of the affinity mask, or the cgroup's quota if that is less. */
-uint32_t cp_host_processors(void);
+uint32_t host_processors(void);
 /* The bytes of physical memory, or the cgroup's limit if that is less. */
-uint64_t cp_host_memory(void);
+uint64_t host_memory(void);
 
 /* The least limit that the file `name` sets along the process's cgroup path, or infinity. `membership` is a file like
  * /proc/self/cgroup, `root` where the hierarchies are mounted, and `controller` "" for version 2. A file of two numbers
  * gives their ratio. */
-double cp_cgroup_limit(const char *membership, const char *root, const char *controller, const char *name);
+double cgroup_limit(const char *membership, const char *root, const char *controller, const char *name);
+
+/* A host program may trap floating-point exceptions, round otherwise or write a decimal comma. Each thread sets that
+ * aside while it works for the library. */
+typedef struct host_manners {
+    fenv_t floats;
+    locale_t locale;
+} host_manners;
+
+host_manners host_set_aside(void);
+void host_restore(const host_manners *manners);
+/* Sets them aside until the end of the block. */
+#define IN_OWN_MANNERS const host_manners manners __attribute__((cleanup(host_restore), unused)) = host_set_aside()
 
 #endif

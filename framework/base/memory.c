@@ -25,7 +25,7 @@ static int out_of_memory(cp_error *error, double bytes) {
 }
 
 /* Pages of a region that are never touched take no memory. NULL if the address space is full. */
-static void *carve(cp_pool *pool, size_t bytes) {
+static void *carve(cp_host_pool *pool, size_t bytes) {
     bytes = cp_round_up(bytes, ALIGNMENT);
     if (bytes > pool->spare_bytes) {
         const size_t usable = cp_round_up(cp_most(bytes, REGION), HUGE_PAGE), mapped = usable + HUGE_PAGE;
@@ -43,7 +43,7 @@ static void *carve(cp_pool *pool, size_t bytes) {
     return pool->spare - bytes;
 }
 
-void *cp_pool_alloc(cp_pool *pool, size_t count, size_t size, cp_error *error) {
+void *cp_pool_alloc(cp_host_pool *pool, size_t count, size_t size, cp_error *error) {
     const bool possible = size == 0 || count < SIZE_MAX / 2 / size;
     void *carved =
         possible && pool->huge && count * size >= LARGE_ARRAY && !SANITIZED ? carve(pool, count * size) : NULL;
@@ -59,12 +59,12 @@ void *cp_pool_alloc(cp_pool *pool, size_t count, size_t size, cp_error *error) {
     return (char *)piece + (ALIGNMENT - (uintptr_t)piece % ALIGNMENT);
 }
 
-void *cp_pool_copy(cp_pool *pool, const void *data, size_t bytes, cp_error *error) {
+void *cp_pool_copy(cp_host_pool *pool, const void *data, size_t bytes, cp_error *error) {
     void *copy = cp_pool_alloc(pool, bytes, 1, error);
     return copy && bytes ? memcpy(copy, data, bytes) : copy;
 }
 
-char *cp_pool_vprint(cp_pool *pool, cp_error *error, const char *format, va_list arguments) {
+char *cp_pool_vprint(cp_host_pool *pool, cp_error *error, const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);
     const size_t size = (size_t)vsnprintf(NULL, 0, format, again) + 1;
@@ -75,7 +75,7 @@ char *cp_pool_vprint(cp_pool *pool, cp_error *error, const char *format, va_list
     return text;
 }
 
-char *cp_pool_print(cp_pool *pool, cp_error *error, const char *format, ...) {
+char *cp_pool_print(cp_host_pool *pool, cp_error *error, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     char *text = cp_pool_vprint(pool, error, format, arguments);
@@ -83,9 +83,9 @@ char *cp_pool_print(cp_pool *pool, cp_error *error, const char *format, ...) {
     return text;
 }
 
-void cp_pool_free(cp_pool *pool) {
+void cp_pool_free(cp_host_pool *pool) {
     struct cp_piece *before = pool->last;
-    *pool = (cp_pool){.huge = pool->huge};
+    *pool = (cp_host_pool){.huge = pool->huge};
     while (before) {
         struct cp_piece *piece = before;
         before = piece->before;

@@ -14,6 +14,7 @@ typedef struct queue {
 } queue;
 
 static void *work(void *argument) {
+    IN_OWN_MANNERS;
     queue *tasks = argument;
     cp_error error = {0};
     pthread_mutex_lock(&tasks->lock);
@@ -35,7 +36,7 @@ int cp_run_tasks(cp_task task, void *shared, uint64_t count, uint32_t threads, c
     if (error->status)
         return error->status;
     if (threads == 0)
-        threads = cp_host_processors();
+        threads = host_processors();
     queue tasks = {task, shared, PTHREAD_MUTEX_INITIALIZER, 0, count, error};
     pthread_t others[MOST_THREADS];
     uint32_t started = 0;

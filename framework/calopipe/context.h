@@ -35,6 +35,20 @@ CP_API void *cp_temporary(cp_context *context, size_t count, size_t size);
  * all on the CPU. NULL gives NULL. */
 CP_API const void *cp_upload(cp_context *context, const void *data, size_t bytes);
 
+/* Fills in the zeroed `value` for cp_share. Here cp_alloc and cp_upload last as long as the value. */
+typedef int (*cp_builder)(void *value, const void *user, cp_context *context);
+
+/* In `setup` and `prepare`: gets constants that are built once, however many sections and scan points ask with the same
+ * `build` and `key`, and that outlast a change of parameters. They may depend on the geometry, the interval's
+ * conditions and the key, and so on no more of `user` than the key settles. Keys are compared byte by byte, so put in
+ * no pointer and no padding. A `name` other than NULL stands for `build`, so that several plugins can share. Returns
+ * CP_OK, or fails the callback. */
+CP_API int cp_share(cp_context *context, const char *name, const void *key, size_t key_bytes, cp_builder build,
+                    const void *user, void *value, size_t bytes);
+/* The same for a key and a value that are variables. */
+#define CP_SHARE(context, name, key, build, user, value) /* NOLINTNEXTLINE(bugprone-sizeof-expression) */ \
+    cp_share(context, name, &(key), sizeof(key), build, user, &(value), sizeof(value))
+
 /* Tables, in `configure`. Those that return int return CP_OK or fail the callback. */
 
 /* Adds a port as if it stood in the descriptor, and sets `*table` in place of the field at its offset. */
@@ -53,8 +67,13 @@ CP_API void cp_copies_columns(cp_context *context, cp_table from, cp_table to);
 CP_API void cp_set_width(cp_context *context, cp_table table, uint32_t column, uint32_t width);
 /* Attaches text to a product, for the modules that read it. */
 CP_API void cp_set_attribute(cp_context *context, cp_table table, const char *key, const char *text);
+/* Says that a column of a product holds rows, within the same event, of the table with that full name, or CP_NONE. */
+CP_API void cp_set_reference(cp_context *context, cp_table table, uint32_t column, const char *target);
 
 /* Tables, in any callback. */
+
+/* The table that the column's values are rows of, or NULL. */
+CP_API const char *cp_get_reference(cp_context *context, cp_table table, uint32_t column);
 
 /* The table's full name. */
 CP_API const char *cp_table_name(cp_context *context, cp_table table);
@@ -68,7 +87,8 @@ CP_API bool cp_has_column(cp_context *context, cp_table table, uint32_t column);
 
 /* Planning. */
 
-/* In `size` and `produce`: the rows that each event has room for. */
+/* In `size` and `produce`: the most rows that an event can have. Every column that the module writes has room for as
+ * many in each event. */
 CP_API uint32_t cp_capacity(cp_context *context, cp_table table);
 /* In `size`: asks for rows in a product or in scratch, and returns the capacity. That is larger if events have
  * overflowed, so size dependent tables from it. A guess is enough where kernels use cp_set_rows or cp_add_rows. */
@@ -89,11 +109,26 @@ CP_API void *cp_stream(cp_context *context);
 /* In `produce` of such a module: the device address of an event's part of a column, or NULL if it is absent. */
 CP_API void *cp_device_column(cp_context *context, cp_table table, uint32_t column, uint32_t index);
 
+/* A column of all the batch's events as one array, for a library that is called once for the batch. */
+typedef struct cp_batch_column {
+    void *data;    /* on the device; NULL if the column is absent */
+    uint64_t rows; /* with the unused rows between events, which hold any bits. Alike for all but a table's scalars */
+} cp_batch_column;
+
+/* In `produce` of a CP_OWN_STREAM module. Row i of one column of a table belongs with row i of the others. */
+CP_API cp_batch_column cp_device_batch(cp_context *context, cp_table table, uint32_t column);
+/* In `produce` of a CP_OWN_STREAM or CP_HOST_ONLY module: host memory for a library's handles, zeroed at first. Each
+ * stream has its own, which one batch at a time uses. `release` may be NULL; it gets that memory when the stream is
+ * closed, before the module's `finish`. NULL on failure. */
+CP_API void *cp_stream_state(cp_context *context, size_t bytes, void (*release)(void *state));
+
 /* Sources. A source's product `events` has no rows; its scalars are the further columns of /events. */
 
 /* In `claim`: offers the next event, with its rows in each product, in the order in which those were declared.
  * False means that the batch is full, or that the event belongs in another. The first is never refused as too large. */
 CP_API bool cp_claim_event(cp_context *context, uint32_t run, uint64_t number, const uint32_t *rows);
+/* In `claim`: the file that the next events come from, for messages. The text must last as long as the job. */
+CP_API void cp_claim_from(cp_context *context, const char *place);
 /* In `claim`, before the first event: this batch lacks a CP_OPTIONAL column. */
 CP_API void cp_claim_absent(cp_context *context, cp_table table, uint32_t column);
 
@@ -123,10 +158,18 @@ CP_API int64_t *cp_declare_result(cp_context *context, const cp_result *result);
 /* After `configure`: the job's results by number, or NULL past the last. The counts are of all batches so far. */
 CP_API const cp_result *cp_get_result(cp_context *context, uint32_t index);
 
-/* Any callback: a fact about the job, or NULL. The keys are "job" (the resolved job file, after `configure`),
- * "version", "backend", "inputs" (every file that the job reads, one to a line), "shard" ("I/N"), "selection" (the
- * command's --skip, --events and --only) "resume" (NULL without --resume), "threads" and "events" (in the job or shard,
- * from `setup` on, if the source can count them). */
+/* Any callback: a fact about the job, or NULL.
+ *   job        the resolved job file
+ *   settings   the part of it that can change a result, with "<input>" for each path that is read
+ *   inputs     every file that the modules and [job] read, one to a line
+ *   plugins    likewise, the libraries of the modules that were not installed with calopipe
+ *   job_files  likewise, the job's own files
+ *   writer     "calopipe run" or "calopipe dump"
+ *   shard      "I/N"
+ *   selection  the command's --skip, --events and --only
+ *   resume, force              NULL without that flag
+ *   version, backend, threads
+ *   events     in the job or shard, from `setup` on, if the source can count them */
 CP_API const char *cp_job_info(cp_context *context, const char *key);
 /* In `setup`, `consume` and `finish`: names a file that the module has completed, for the summary. */
 CP_API void cp_report_output(cp_context *context, const char *path);

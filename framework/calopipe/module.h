@@ -80,7 +80,8 @@ typedef struct cp_module {
     /* Once before the first event, beside other modules' `setup`, and not by `calopipe check`: builds constants from
      * the geometry, or opens files. */
     int (*setup)(void *state, cp_context *context);
-    /* For each conditions interval, on a copy of the state that `produce` and `fill` then get: builds constants. */
+    /* For each conditions interval, on a copy of the state as `setup` left it, which `produce` and `fill` then get:
+     * builds constants. */
     int (*prepare)(void *state, cp_context *context);
     /* Whenever memory is planned, on any thread, perhaps before `setup`: calls cp_reserve. A table that it leaves out
      * gets the capacity of the first input. A source reserves the rows of a typical event, for `calopipe check`. */

@@ -22,7 +22,13 @@ enum {
     CP_OPTIONAL = 2,   /* NULL in an input that lacks it, and in a product if nothing uses it */
     CP_CELL_INDEX = 4, /* holds geometry indices */
     CP_ROW_INDEX = 8,  /* holds rows of the collection's main table, in ascending order */
+
+    /* What a module takes on trust in an input. A source's rows are checked for these, and for the two above. */
+    CP_FINITE = 16,
+    CP_NEVER_NONE = 32, /* an index that is never CP_NONE */
+    CP_ASCENDING = 64   /* each value is above the last, among the rows of one CP_ROW_INDEX if the table has one */
 };
+#define CP_BELOW(bound) ((bound) << 16) /* a flag like those: each value is below this bound of at most 32,767 */
 
 typedef struct cp_column {
     const char *name;

@@ -6,12 +6,12 @@
 #include <stdarg.h>
 
 /* Host memory that is freed all at once. All zeros is an empty pool, and one thread at a time uses it. */
-typedef struct cp_pool {
+typedef struct cp_host_pool {
     struct cp_piece *last;
     bool huge; /* puts large arrays side by side on huge pages, for kernels that gather from them */
     char *spare;
     size_t spare_bytes;
-} cp_pool;
+} cp_host_pool;
 
 /* The nearest valid name, for a message about a name that is not:
  *
@@ -34,12 +34,12 @@ typedef int (*cp_task)(void *shared, uint64_t index, cp_error *error);
 CP_BEGIN_C
 
 /* These return NULL, and fill `error`, if memory runs out. Memory is zeroed and aligned to 64 bytes. */
-CP_API void *cp_pool_alloc(cp_pool *pool, size_t count, size_t size, cp_error *error);
-CP_API void *cp_pool_copy(cp_pool *pool, const void *data, size_t bytes, cp_error *error);
-CP_API char *cp_pool_print(cp_pool *pool, cp_error *error, const char *format, ...) CP_PRINTF(3, 4);
-CP_API char *cp_pool_vprint(cp_pool *pool, cp_error *error, const char *format, va_list arguments) CP_PRINTF(3, 0);
+CP_API void *cp_pool_alloc(cp_host_pool *pool, size_t count, size_t size, cp_error *error);
+CP_API void *cp_pool_copy(cp_host_pool *pool, const void *data, size_t bytes, cp_error *error);
+CP_API char *cp_pool_print(cp_host_pool *pool, cp_error *error, const char *format, ...) CP_PRINTF(3, 4);
+CP_API char *cp_pool_vprint(cp_host_pool *pool, cp_error *error, const char *format, va_list arguments) CP_PRINTF(3, 0);
 /* Leaves the pool empty. The pool itself may lie in its own memory. */
-CP_API void cp_pool_free(cp_pool *pool);
+CP_API void cp_pool_free(cp_host_pool *pool);
 /* Makes room for item `count` in an array from malloc, whose address is at `array`. It doubles as it grows. */
 CP_API int cp_make_room(void *array, size_t *room, size_t count, size_t size, cp_error *error);
 

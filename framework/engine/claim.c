@@ -1,172 +1,191 @@
 /* Takes a batch from the source: which events it holds, their plan and constants, and then their columns. */
-#include "engine/callback.h"
-#include "engine/slot.h"
+#include "engine/claim.h"
+
+#include "engine/context.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-typedef struct cp_claim {
-    cp_slot *slot;
-    uint64_t batch, limit;
-    uint32_t *rows, *largest; /* by extent: of the offered event, and of the batch with it */
-    cp_interval interval;
-    bool closed, passed_over;
-} cp_claim;
-
-/* The events that a batch of this plan may hold. By default a short job is spread over the CPU's threads. */
-static uint32_t batch_room(const cp_job *job, const cp_plan *plan, uint64_t batch) {
-    const uint64_t events = job->end - job->pass_begin;
-    const uint64_t share = batch || job->card ? events : events / job->threads / 2;
-    return (uint32_t)cp_most(1, cp_least(cp_plan_batch(job, plan, batch), share));
+/* By default a short run is spread over the slots. */
+static uint64_t share_of(const job_run *run, uint64_t batch, uint64_t events) {
+    return cp_most(1, batch ? events : events / run->terms.habits.spread);
 }
 
-/* The events up to the end of the job, or of an output's part. */
-static uint64_t events_to_boundary(const cp_job *job) {
-    uint64_t events = job->end - job->position;
-    for (const cp_step *step = job->steps; step < job->steps + job->step_count; step++)
-        if (step->alignment)
-            events = cp_least(events, step->alignment - job->claimed % step->alignment);
+/* The events up to the end of an output's part. */
+static uint64_t events_to_boundary(const job_run *run) {
+    uint64_t events = UINT64_MAX;
+    EACH_MODULE (module, run->chain)
+        if (module->alignment)
+            events = cp_least(events, module->alignment - run->cursor.claimed % module->alignment);
     return events;
 }
 
-static int check_first_event(const cp_claim *claim, const cp_plan *plan, const cp_event_header *header) {
-    cp_slot *slot = claim->slot;
+static int check_first_event(const claim *self, const memory_plan *plan, const cp_event_header *header) {
+    batch_slot *slot = self->slot;
     char what[64];
-    if (cp_plan_check(slot->job, plan, 1, cp_name_event(header).text, &slot->error) || slot->sequence || !claim->batch)
+    if (plan_check(plan, 1, name_event(header).text, &slot->error) || slot->sequence || !self->batch)
         return slot->error.status;
-    snprintf(what, sizeof what, "a batch of %" PRIu64 " events", claim->batch);
-    return cp_plan_check(slot->job, plan, claim->batch, what, &slot->error);
+    snprintf(what, sizeof what, "a batch of %" PRIu64 " events", self->batch);
+    return plan_check(plan, self->batch, what, &slot->error);
 }
 
-/* Whether the batch can take the event, perhaps with a larger plan. */
-static bool make_room(cp_claim *claim, const cp_event_header *header) {
-    cp_slot *slot = claim->slot;
-    cp_job *job = slot->job;
+/* Whether the batch can take the event, perhaps with a larger plan. An event fails only as the first of a batch. */
+static bool make_room(claim *self, const cp_event_header *header) {
+    batch_slot *slot = self->slot;
+    job_run *run = slot->run;
     bool covered = slot->plan != NULL;
-    for (uint32_t i = 0; i < job->extent_count; i++) {
-        claim->largest[i] = (uint32_t)cp_most(slot->own.largest[i], claim->rows[i]);
-        covered = covered && claim->rows[i] <= slot->plan->capacity[i];
+    for (uint32_t i = 0; i < run->chain->extent_count; i++) {
+        self->largest[i] = (uint32_t)cp_most(slot->own.largest[i], self->rows[i]);
+        covered = covered && self->rows[i] <= slot->plan->capacity[i];
     }
     if (covered)
         return true;
-    cp_plan *plan = NULL;
-    if (cp_planner_cover(job, claim->largest, &plan, &slot->error))
+    memory_plan *plan = NULL;
+    if (planner_cover(&run->planner, self->largest, &plan, slot->own.events ? &(cp_error){0} : &slot->error))
         return false;
-    const uint32_t room = batch_room(job, plan, claim->batch);
-    if (slot->own.events ? slot->own.events >= room : check_first_event(claim, plan, header) != CP_OK) {
-        cp_plan_release(plan);
+    const uint64_t room = cp_least(plan_batch(plan, self->batch), share_of(run, self->batch, run->cursor.widest));
+    if (slot->own.events ? slot->own.events >= room : check_first_event(self, plan, header) != CP_OK) {
+        plan_release(plan);
         return false;
     }
-    cp_plan_release(slot->plan);
+    plan_release(slot->plan);
     slot->plan = plan;
-    slot->room = room;
+    slot->room = (uint32_t)room;
     return true;
 }
 
 static bool read_rows(cp_context *context, const cp_event_header *header, const uint32_t *rows) {
-    for (const cp_rowset *table = context->step->job->tables; table && table->maker == context->step;
-         table = table->next) {
+    EACH_TABLE_OF (table, context->module) {
         const uint32_t count = context->claim->rows[table->extent] = table->filled && rows ? *rows++ : 0;
         if (count > CP_MAX_ROWS)
-            return !cp_fail(context, "%s has %u rows of \"%s\", and the most is %u", cp_name_event(header).text, count,
+            return !cp_fail(context, "%s has %u rows of \"%s\", and the most is %u", name_event(header).text, count,
                             table->name, CP_MAX_ROWS);
     }
     return true;
 }
 
-static bool accept(cp_context *context, const cp_event_header *header, const uint32_t *rows) {
-    cp_claim *claim = context->claim;
-    cp_slot *slot = claim->slot;
-    const cp_job *job = slot->job;
-    if (job->selection.only &&
-        (header->run != job->selection.only_run || header->number != job->selection.only_number)) {
-        claim->passed_over = slot->own.events == 0;
+static bool accept(cp_context *context, const offered_event *event, const uint32_t *rows) {
+    claim *self = context->claim;
+    batch_slot *slot = self->slot;
+    const job_run *run = slot->run;
+    const detector *place = run->chain->detector;
+    const cp_event_header *header = &event->header;
+    const cp_selection *taken = &run->selection;
+    if (taken->only && (header->run != taken->only_run || header->number != taken->only_number)) {
+        self->passed_over = slot->own.events == 0;
         return false;
     }
     if (slot->own.events == 0) {
-        if (cp_conditions_interval(job->conditions, header->run, &claim->interval, &slot->error))
+        if (place->interval(place->user, header->run, &self->interval, &slot->error))
             return false;
-    } else if (slot->own.events >= cp_least(claim->limit, slot->room) || header->run < claim->interval.first_run ||
-               header->run > claim->interval.last_run) {
+    } else if (slot->own.events >= cp_least(self->limit, slot->room) || header->run < self->interval.first_run ||
+               header->run > self->interval.last_run) {
         return false;
     }
-    return read_rows(context, header, rows) && make_room(claim, header) &&
-           cp_input_add(job, &slot->own, header, claim->rows, &slot->error) == CP_OK;
+    return read_rows(context, header, rows) && make_room(self, header) &&
+           input_add(run->chain, &slot->own, event, self->rows, &slot->error) == CP_OK;
 }
 
 bool cp_claim_event(cp_context *context, uint32_t run, uint64_t number, const uint32_t *rows) {
-    if (!cp_allowed(context, CP_IN_CLAIM, __func__) || context->claim->closed)
+    if (!allowed(context, IN_CLAIM, __func__) || context->claim->closed)
         return false;
-    const cp_slot *slot = context->claim->slot;
-    const cp_event_header header = {
-        .position = slot->job->position + slot->own.events, .number = number, .run = run, .failed_launch = CP_NONE};
-    context->claim->closed = !accept(context, &header, rows);
+    const batch_slot *slot = context->claim->slot;
+    const uint64_t position = slot->run->cursor.position + slot->own.events;
+    const offered_event event = {{position, number, run, .failed_launch = CP_NONE}, context->claim->from};
+    context->claim->closed = !accept(context, &event, rows);
     return !context->claim->closed;
 }
 
-void cp_claim_absent(cp_context *context, cp_table table, uint32_t column) {
-    const cp_handle *handle = cp_allowed(context, CP_IN_CLAIM, __func__) ? cp_find_handle(context, table) : NULL;
-    if (handle && column < handle->schema.count && handle->fields[column])
-        context->claim->slot->own.absent[handle->fields[column]->index] = true;
+void cp_claim_from(cp_context *context, const char *place) {
+    if (allowed(context, IN_CLAIM, __func__))
+        context->claim->from = place;
 }
 
-static int note_absent_columns(cp_slot *slot) {
-    cp_job *job = slot->job;
-    const bool *absent = slot->own.absent;
-    if (memcmp(job->absent, absent, job->field_count * sizeof(bool)) != 0) {
-        memcpy(job->absent, absent, job->field_count * sizeof(bool));
-        job->variant++;
-        CP_EACH (cp_field, field, job->fields)
-            if (absent[field->index] && field->required)
+void cp_claim_absent(cp_context *context, cp_table table, uint32_t column) {
+    const chain_port *port = allowed(context, IN_CLAIM, __func__) ? own_port(context, table) : NULL;
+    if (port && column < port->schema.count && port->columns[column])
+        context->claim->slot->own.absent[port->columns[column]->index] = true;
+}
+
+static int note_absent_columns(batch_slot *slot) {
+    const job_chain *chain = slot->run->chain;
+    run_cursor *cursor = &slot->run->cursor;
+    bool *absent = slot->own.absent;
+    for (uint32_t i = 0; i < chain->entry_count; i++)
+        if (chain->entries[i]->original)
+            absent[chain->entries[i]->index] = absent[chain->entries[i]->original->index];
+    if (memcmp(cursor->absent, absent, chain->column_count * sizeof(bool)) != 0) {
+        EACH (const chain_column, column, chain->columns)
+            if (absent[column->index] && column->required)
                 return cp_error_set(&slot->error, CP_ERROR, "[%s] %s lacks the column %s.%s, which the job needs",
-                                    job->steps->name, cp_name_event(slot->own.headers).text, field->table->name,
-                                    field->column.name);
+                                    chain->modules->name, name_event(&slot->own.offered->header).text,
+                                    column->table->name, column->declared.name);
+        memcpy(cursor->absent, absent, chain->column_count * sizeof(bool));
+        cursor->variant++;
     }
-    slot->own.variant = job->variant;
+    slot->own.variant = cursor->variant;
     return CP_OK;
 }
 
 /* One call of the source. Returns whether it offered only an event that --only passes over. */
-static bool ask_source(cp_slot *slot, uint64_t batch) {
-    cp_job *job = slot->job;
-    cp_claim claim = {.slot = slot, .batch = batch, .limit = events_to_boundary(job)};
-    cp_context context = {.step = job->steps, .phase = CP_IN_CLAIM, .error = &slot->error, .claim = &claim};
-    if (cp_input_begin(job, &slot->own, &slot->error) || claim.limit == 0 ||
-        !(claim.rows = cp_temporary(&context, job->extent_count, 2 * sizeof(uint32_t))))
+static bool ask_source(claim *self) {
+    batch_slot *slot = self->slot;
+    const job_chain *chain = slot->run->chain;
+    chain_module *source = chain->modules;
+    cp_context context = {source, IN_CLAIM, &slot->error, .claim = self};
+    if (input_begin(chain, &slot->own, &slot->error) || self->limit == 0 ||
+        !(self->rows = cp_temporary(&context, chain->extent_count, 2 * sizeof(uint32_t))))
         return false;
-    claim.largest = claim.rows + job->extent_count;
-    const cp_step *source = job->steps;
-    return !cp_leave(&context, source->module->claim(source->state, cp_enter(&context), job->position)) &&
-           claim.passed_over;
+    self->largest = self->rows + chain->extent_count;
+    return !leave(&context, source->plugin->claim(source->state, enter(&context), slot->run->cursor.position)) &&
+           self->passed_over;
 }
 
-int cp_slot_claim(cp_slot *slot, uint64_t batch) {
-    cp_job *job = slot->job;
+int slot_claim(batch_slot *slot, uint64_t end, uint64_t waiting) {
+    job_run *run = slot->run;
+    run_cursor *cursor = &run->cursor;
+    const uint64_t batch = run->style.batch ? run->style.batch : (uint64_t)run->settings->batch;
+    const uint64_t most = cp_least(events_to_boundary(run), share_of(run, batch, waiting));
+    if (waiting > cursor->widest) /* in steps, since the slots' memory follows it */
+        cursor->widest = cp_most(waiting, 2 * cp_least(cursor->widest, UINT32_MAX));
     slot->input = &slot->own;
-    while (ask_source(slot, batch) && !job->stopping)
-        job->position++;
-    if (slot->error.status || slot->own.events == 0)
+    claim self;
+    for (;; cursor->position++) {
+        self = (claim){slot, batch, .limit = cp_least(most, end - cursor->position)};
+        if (!ask_source(&self) || run->chain->owner->stopping)
+            break;
+    }
+    const constants_order order = {run->chain, run->device, (uint32_t)run->settings->threads, run->without_consumers};
+    if (slot->error.status || slot->own.events == 0 || note_absent_columns(slot) ||
+        constants_for(&order, self.interval, &slot->own.constants, &slot->error))
         return slot->error.status;
-    job->position += slot->own.events;
-    slot->events_before = job->claimed;
-    job->claimed += slot->own.events;
-    if (note_absent_columns(slot))
-        return slot->error.status;
-    return cp_constants_for(job, slot->own.headers->run, &slot->own.constants, &slot->error);
+    slot->own.results = slot->ticket->results;
+    slot->events_before = cursor->claimed;
+    cursor->position += slot->own.events;
+    cursor->claimed += slot->own.events;
+    return CP_OK;
 }
 
-int cp_slot_adopt(cp_slot *slot, const cp_input *input) {
-    slot->input = input;
+int slot_adopt(batch_slot *slot, const batch_input *input) {
+    slot->input = slot->replayed = input;
     slot->room = input->events;
-    return cp_planner_cover(slot->job, input->largest, &slot->plan, &slot->error);
+    return planner_cover(&slot->run->planner, input->largest, &slot->plan, &slot->error);
 }
 
-int cp_slot_fill(cp_slot *slot, uint32_t first, uint32_t count, cp_error *error) {
-    cp_step *source = slot->job->steps;
-    if (!source->module->fill)
-        return CP_OK;
-    cp_context context = {.step = source, .phase = CP_IN_FILL, .error = error, .slot = slot};
-    context.grid = slot->own.directory.grid;
-    return cp_leave(&context, source->module->fill(slot->own.constants->states[0], cp_enter(&context), first, count));
+int slot_fill(batch_slot *slot, uint32_t first, uint32_t count, cp_error *error) {
+    const job_chain *chain = slot->run->chain;
+    chain_module *source = chain->modules;
+    cp_context context = {source, IN_FILL, error, .slot = slot, .grid = slot->own.directory.grid};
+    if (source->plugin->fill &&
+        leave(&context, source->plugin->fill(slot->own.constants->states[0], enter(&context), first, count)))
+        return error->status;
+    for (uint32_t i = first; chain->entry_count && i < first + count; i++) {
+        const cp_event event = cp_grid_event(&context.grid, i);
+        cp_error fault;
+        fault.status = CP_OK;
+        if (event.header->failed_launch == CP_NONE && entry_admit(chain, &slot->own, i, &fault))
+            cp_raise(event, REFUSED_ON_ENTRY, 0);
+    }
+    return CP_OK;
 }

@@ -1,25 +1,54 @@
-/* The modules' states for one conditions interval, with the tables and uploads that they point to. */
-#ifndef CP_CORE_CONSTANTS_H
-#define CP_CORE_CONSTANTS_H
+/* Constants: what modules build in `setup` and `prepare`, and what they share by key. */
+#ifndef ENGINE_CONSTANTS_H
+#define ENGINE_CONSTANTS_H
 
-#include "engine/job.h"
+#include "engine/chain.h"
+#include "engine/device.h"
 
-typedef struct cp_constants {
-    cp_interval interval;
-    uint64_t serial; /* no other interval of the job ever has it */
-    atomic_uint users;
-    void **states;  /* [steps] */
-    cp_pool *pools; /* [steps] */
-    cp_pool pool;
+#include <pthread.h>
+
+/* sharing.c */
+
+/* The shared values of a detector, or of one of its conditions intervals. */
+typedef struct constant_store {
+    run_interval interval;
     pthread_mutex_t lock;
-    struct cp_loaded_table *tables;
-    struct cp_upload *uploads;
-    struct cp_constants *next;
-} cp_constants;
+    struct shared_value *values;
+    struct prepared_states *prepared; /* by the current run, or NULL */
+    struct constant_store *next;
+} constant_store;
 
-/* The constants for a run, prepared if need be, with one more user. One thread at a time calls this. */
-int cp_constants_for(cp_job *job, uint32_t run, cp_constants **constants, cp_error *error);
-/* Frees those of all intervals, and what `setup` uploaded. */
-void cp_constants_free_all(cp_job *job);
+/* NULL on failure. */
+constant_store *store_new(run_interval interval, cp_error *error);
+/* Frees the values that nothing has asked for since the last call. */
+void store_sweep(constant_store *store);
+void store_free(constant_store *store);
+void holding_free(holding *held);
+
+/* constants.c */
+
+/* The modules' states for one conditions interval. */
+typedef struct prepared_states {
+    uint64_t serial; /* no other ever has it */
+    atomic_uint users;
+    const void **states; /* [modules] */
+    holding *kept;       /* [modules] */
+    cp_host_pool pool;
+} prepared_states;
+
+/* What a run asks of its modules. */
+typedef struct constants_order {
+    job_chain *chain;
+    const device *device;
+    uint32_t threads;
+    bool without_consumers;
+} constants_order;
+
+/* Calls every `setup`, several at once. */
+int constants_set_up(const constants_order *order, cp_error *error);
+/* The states for a run, prepared if need be, with one more user. One thread at a time calls this. */
+int constants_for(const constants_order *order, run_interval interval, prepared_states **states, cp_error *error);
+/* At the end of a run: frees all prepared states, and the shared values that it did not use. */
+void constants_release(const job_chain *chain);
 
 #endif

@@ -1,213 +1,348 @@
-/* All workers are alike. Each takes the most urgent task: to commit the oldest batch, to help fill one, or to claim the
+/* The event loop. Whoever brings a ticket works until it is done, and starts helpers while tasks wait.
+ *
+ * All workers are alike. Each takes the most urgent task: to commit the oldest batch, to help fill one, or to claim the
  * next. Whoever completes a batch's input runs it, so on the CPU an event stays with one thread, and on a GPU each
- * batch in flight has a thread that waits for it. A batch's failure ends the job when its turn comes to commit. */
-#include "engine/loop.h"
+ * batch in flight has a thread that waits for it. A batch's failure ends the run when its turn comes to commit.
+ */
+#include "engine/run.h"
 
 #include "base/host.h"
 
 #include <stdlib.h>
 
-/* Timing a batch on a GPU rules out its graph, so only one in this many is timed. */
-enum { TIMING_PERIOD = 61 };
+typedef struct worker {
+    job_run *run;
+    run_ticket *ticket;
+    uint32_t number;
+    pthread_t thread;
+    pthread_cond_t wake;
+    bool idle;
+    struct worker *next_idle, *next_helper;
+} worker;
 
-typedef struct loop {
-    cp_job *job;
-    const cp_pass *pass;
-    pthread_mutex_t lock;
-    pthread_cond_t work;
-    uint32_t slots, usable_slots; /* fewer are usable while the memory limit holds no more */
-    uint64_t claimed, committed;  /* batches of the job */
-    bool claiming, committing, ended, failed;
-    atomic_uint workers;
-} loop;
+static void *help(void *argument);
 
-/* The oldest batch at that stage; among free slots, the first. */
-static cp_slot *find_slot(const loop *all, cp_stage stage) {
-    cp_slot *found = NULL;
-    for (cp_slot *slot = all->job->slots; slot < all->job->slots + all->slots; slot++)
-        if (slot->stage == stage && (!found || (stage != CP_FREE && slot->sequence < found->sequence)))
-            found = slot;
-    return found;
+static bool is_done(const run_ticket *ticket) {
+    return !ticket->queued && !ticket->open;
 }
 
-static cp_slot *slot_to_commit(const loop *all) {
-    cp_slot *slot = all->committing ? NULL : find_slot(all, CP_PACKED);
-    return slot && slot->sequence == all->committed ? slot : NULL;
+static uint32_t slot_count(const job_run *run) {
+    return run->style.serial ? 1 : run->terms.habits.slots;
 }
 
-static cp_slot *slot_to_claim(const loop *all) {
-    return all->claiming || all->ended || all->claimed - all->committed >= all->usable_slots ? NULL
-                                                                                             : find_slot(all, CP_FREE);
+static bool holds(const batch_slot *slot, const run_ticket *wanted) {
+    const run_ticket *ticket = slot->ticket;
+    for (uint32_t i = 1; i < slot->tickets && ticket != wanted; i++)
+        ticket = ticket->next;
+    return ticket == wanted;
 }
 
-/* Lets go of the lock for a task, and wakes a worker if another task is waiting. */
-static void unlock(loop *all) {
-    const bool more = slot_to_commit(all) || find_slot(all, CP_FILLING) || slot_to_claim(all);
-    pthread_mutex_unlock(&all->lock);
-    if (more)
-        pthread_cond_signal(&all->work);
-}
-
-/* The tasks start and end with the lock held. */
-
-static void run(loop *all, cp_slot *slot, uint32_t worker) {
-    const cp_pass *pass = all->pass;
-    unlock(all);
-    slot->worker = worker;
-    slot->timed = !pass->time_none && (!all->job->card || pass->time_all || slot->sequence % TIMING_PERIOD == 0);
-    const double begin = cp_now();
-    if (!slot->error.status && !cp_slot_execute(slot) && !cp_slot_settle(slot)) {
-        slot->latency = cp_now() - begin;
-        if (pass->inspect)
-            pass->inspect(pass->user, slot);
-        if (all->job->purpose != CP_BENCH)
-            cp_slot_pack(slot);
+/* The slot with the most urgent task for a worker of this ticket. Its stage says which task that is. */
+static batch_slot *find_task(const job_run *run, const run_ticket *ticket) {
+    const run_queue *queue = &run->queue;
+    const bool may_claim =
+        ticket->queued && !queue->claiming && queue->claimed - queue->committed < queue->usable_slots;
+    batch_slot *filling = NULL, *free = NULL;
+    for (batch_slot *slot = run->slots; slot < run->slots + slot_count(run); slot++) {
+        if (slot->stage == SLOT_PACKED && slot->sequence == queue->committed && !queue->committing)
+            return slot;
+        if (slot->stage == SLOT_FILLING && holds(slot, ticket) && (!filling || slot->sequence < filling->sequence))
+            filling = slot;
+        if (slot->stage == SLOT_FREE && may_claim && !free)
+            free = slot;
     }
-    pthread_mutex_lock(&all->lock);
-    slot->stage = CP_PACKED;
+    return filling ? filling : free;
 }
 
-/* A GPU's large batches are shared out; on the CPU the other threads have batches of their own. */
-static void fill(loop *all, cp_slot *slot, uint32_t worker) {
-    const uint32_t events = slot->own.events, parts = all->job->card ? all->job->threads : 1;
-    const uint32_t first = slot->handed_out, count = (uint32_t)cp_least((events + parts - 1) / parts, events - first);
+static void wake(worker **idle) {
+    worker *one = *idle;
+    *idle = one->next_idle;
+    one->idle = false;
+    pthread_cond_signal(&one->wake);
+}
+
+static void start_helper(job_run *run, run_ticket *ticket) {
+    worker *helper = calloc(1, sizeof *helper);
+    if (!helper)
+        return;
+    *helper = (worker){run, ticket, ++ticket->helper_count, .next_helper = ticket->helpers};
+    if (pthread_create(&helper->thread, NULL, help, helper) == 0)
+        ticket->helpers = helper;
+    else
+        free(helper);
+}
+
+/* Finds a worker for a task that is waiting, if there is one. */
+static void share_work(const worker *self) {
+    job_run *run = self->run;
+    run_ticket *ticket = self->ticket;
+    for (worker **idle = &run->queue.idle; *idle; idle = &(*idle)->next_idle)
+        if (find_task(run, (*idle)->ticket)) {
+            wake(idle);
+            return;
+        }
+    if (!is_done(ticket) && ticket->helper_count < ticket->most_helpers && find_task(run, ticket))
+        start_helper(run, ticket);
+}
+
+static void wake_if_done(run_queue *queue, const run_ticket *ticket) {
+    for (worker **idle = &queue->idle; *idle && is_done(ticket);)
+        if ((*idle)->ticket == ticket)
+            wake(idle);
+        else
+            idle = &(*idle)->next_idle;
+}
+
+/* The tasks start and end with the lock held, and let go of it for their work. */
+
+static void unlock(const worker *self) {
+    share_work(self);
+    pthread_mutex_unlock(&self->run->queue.lock);
+}
+
+static void lock(const worker *self) {
+    pthread_mutex_lock(&self->run->queue.lock);
+}
+
+static void release_tickets(batch_slot *slot) {
+    for (; slot->tickets; slot->tickets--) {
+        run_ticket *ticket = slot->ticket;
+        slot->ticket = ticket->next;
+        ticket->open--;
+        wake_if_done(&slot->run->queue, ticket);
+    }
+}
+
+static void execute(const worker *self, batch_slot *slot) {
+    const job_run *run = self->run;
+    const run_style *style = &run->style;
+    unlock(self);
+    slot->worker = self->number;
+    slot->timed = !style->time_none && (style->time_all || slot->sequence % run->terms.habits.timing_period == 0);
+    const double begin = cp_now();
+    if (!slot->error.status && !slot_execute(slot) && !slot_settle(slot)) {
+        slot->latency = cp_now() - begin;
+        if (style->inspect)
+            style->inspect(style->user, slot);
+        if (!run->without_consumers)
+            slot_pack(slot);
+    }
+    lock(self);
+    slot->stage = SLOT_PACKED;
+    if (!slot->error.status) /* a failure reaches them when it is committed */
+        release_tickets(slot);
+}
+
+static uint32_t events_to_fill(const batch_slot *slot) {
+    const job_run *run = slot->run;
+    const batch_input *input = &slot->own;
+    const uint64_t worth = run->style.fill_bytes ? 1 + input->kernel_bytes / run->style.fill_bytes : UINT32_MAX;
+    const uint64_t parts = input->on_device ? 1 : cp_least(run->terms.habits.fillers, worth);
+    return (uint32_t)cp_least((input->events + parts - 1) / parts, input->events - slot->handed_out);
+}
+
+static void fill(const worker *self, batch_slot *slot) {
+    const uint32_t first = slot->handed_out, count = events_to_fill(slot);
     slot->handed_out += count;
-    if (slot->handed_out == events)
-        slot->stage = CP_BUSY;
-    unlock(all);
+    if (slot->handed_out == slot->own.events)
+        slot->stage = SLOT_BUSY;
+    unlock(self);
     cp_error error;
     error.status = CP_OK;
     const double begin = cp_now();
-    cp_slot_fill(slot, first, count, &error);
-    const cp_span span = {all->job->steps, "fill", begin, cp_now(), worker};
-    pthread_mutex_lock(&all->lock);
-    cp_slot_add_span(slot, span);
-    if (error.status)
-        cp_error_set(&slot->error, error.status, "%s", error.text);
+    slot_fill(slot, first, count, &error);
+    const time_span span = {self->run->chain->modules, "fill", begin, cp_now(), self->number};
+    lock(self);
+    slot_add_span(slot, span);
+    cp_error_pass(&slot->error, &error);
     slot->filled += count;
-    if (slot->filled == events)
-        run(all, slot, worker);
+    if (slot->filled == slot->own.events)
+        execute(self, slot);
 }
 
 /* Returns whether there is a batch, or a failure in its place. */
-static bool take_events(const loop *all, cp_slot *slot, uint32_t worker) {
-    const cp_pass *pass = all->pass;
-    if (all->job->stopping)
+static bool take_events(const worker *self, batch_slot *slot, uint64_t end) {
+    const job_run *run = self->run;
+    if (run->chain->owner->stopping)
         return cp_error_set(&slot->error, CP_ERROR, "the job was stopped");
-    if (pass->replay) {
-        const cp_input *input = pass->replay(pass->user);
+    if (run->style.replay) {
+        const batch_input *input = run->style.replay(run->style.user);
         if (input)
-            cp_slot_adopt(slot, input);
+            slot_adopt(slot, input);
         return input != NULL;
     }
     const double begin = cp_now();
-    cp_slot_claim(slot, pass->batch ? pass->batch : (uint64_t)all->job->settings.batch);
-    cp_slot_add_span(slot, (cp_span){all->job->steps, "claim", begin, cp_now(), worker});
+    slot_claim(slot, end, end - slot->ticket->first);
+    slot_add_span(slot, (time_span){run->chain->modules, "claim", begin, cp_now(), self->number});
     return slot->error.status || slot->own.events;
 }
 
-static void claim(loop *all, cp_slot *slot, uint32_t worker) {
-    const cp_job *job = all->job;
-    all->claiming = true;
-    slot->stage = CP_BUSY;
-    slot->sequence = all->claimed;
-    unlock(all);
-    const bool taken = take_events(all, slot, worker);
-    pthread_mutex_lock(&all->lock);
-    all->claiming = false;
-    all->ended |= !taken || slot->error.status;
-    if (!taken) {
-        cp_slot_clear(slot);
-        slot->stage = CP_FREE;
-        return;
-    }
-    all->claimed++;
-    if (!slot->error.status)
-        all->usable_slots =
-            (uint32_t)cp_least(cp_most(1, job->memory_limit / slot->plan->bytes / slot->room), all->slots);
-    if (slot->error.status || all->pass->replay) {
-        run(all, slot, worker);
-        return;
-    }
-    unlock(all);
-    cp_input_lay_out(job, &slot->own, CP_PINNED, slot->plan->input_bytes * slot->room, &slot->error);
-    pthread_mutex_lock(&all->lock);
-    slot->stage = slot->error.status ? CP_PACKED : CP_FILLING;
-    if (slot->stage == CP_FILLING)
-        fill(all, slot, worker);
+static void dequeue(run_queue *queue) {
+    run_ticket *ticket = queue->first;
+    queue->first = ticket->next;
+    ticket->queued = false;
+    wake_if_done(queue, ticket);
 }
 
-static void commit(loop *all, cp_slot *slot, uint32_t worker) {
-    cp_job *job = all->job;
-    const bool surplus = (uint32_t)(slot - job->slots) >= all->usable_slots;
-    all->committing = true;
-    unlock(all);
-    slot->worker = worker;
-    if (!slot->error.status && (job->purpose == CP_BENCH || !cp_slot_consume(slot))) {
-        cp_slot_account(slot);
-        if (all->pass->committed)
-            all->pass->committed(all->pass->user, slot);
+/* Ties the batch to the tickets whose events it took, or for a failure to the first. */
+static void attach_tickets(batch_slot *slot) {
+    job_run *run = slot->run;
+    run_queue *queue = &run->queue;
+    slot->awaited = false;
+    for (run_ticket *ticket = slot->ticket; ticket && (!slot->tickets || ticket->first < run->cursor.position);
+         ticket = queue->first) {
+        ticket->open++;
+        slot->tickets++;
+        if (ticket->end > run->cursor.position && !slot->error.status)
+            break;
+        slot->awaited = true;
+        dequeue(queue);
+    }
+}
+
+/* The first ticket gets no more events: the source has ended, or its next event could not start. */
+static void cut_ticket(batch_slot *slot) {
+    job_run *run = slot->run;
+    run_ticket *ticket = run->queue.first;
+    if (cp_error_pass(ticket->error, &slot->error))
+        run->cursor.position = ticket->end;
+    dequeue(&run->queue);
+    slot_clear(slot);
+    slot->stage = SLOT_FREE;
+}
+
+static void claim_batch(const worker *self, batch_slot *slot) {
+    job_run *run = self->run;
+    run_queue *queue = &run->queue;
+    const run_ticket *last = queue->first; /* of those that can share a batch */
+    while (last->next && last->next->results == last->results)
+        last = last->next;
+    const uint64_t end = last->end;
+    queue->claiming = true;
+    slot->stage = SLOT_BUSY;
+    slot->sequence = queue->claimed;
+    slot->ticket = queue->first;
+    unlock(self);
+    const bool taken = take_events(self, slot, end);
+    lock(self);
+    queue->claiming = false;
+    if (!taken || (slot->error.status && run->forgiving && !run->chain->owner->stopping)) {
+        cut_ticket(slot);
+        return;
+    }
+    queue->claimed++;
+    attach_tickets(slot);
+    if (!slot->error.status)
+        queue->usable_slots = (uint32_t)cp_least(
+            cp_most(1, run->terms.habits.memory_limit / slot->plan->bytes / slot->room), run->terms.habits.slots);
+    if (slot->error.status || run->style.replay) {
+        execute(self, slot);
+        return;
+    }
+    unlock(self);
+    const input_layout layout = {run->device, STAGING_MEMORY, .room = slot->plan->input_bytes * slot->room};
+    input_lay_out(run->chain, &slot->own, layout, &slot->error);
+    lock(self);
+    slot->stage = slot->error.status ? SLOT_PACKED : SLOT_FILLING;
+    if (slot->stage == SLOT_FILLING)
+        fill(self, slot);
+}
+
+static void commit(const worker *self, batch_slot *slot) {
+    job_run *run = self->run;
+    run_queue *queue = &run->queue;
+    const bool surplus = (uint32_t)(slot - run->slots) >= queue->usable_slots, failed = queue->failure.status;
+    queue->committing = true;
+    unlock(self);
+    slot->worker = self->number;
+    if (!failed && !slot->error.status && (run->without_consumers || !slot_consume(slot))) {
+        slot_account(slot);
+        if (run->style.committed)
+            run->style.committed(run->style.user, slot);
     }
     if (slot->error.status) {
-        cp_error_set(&job->error, slot->error.status, "%s", slot->error.text);
-        job->stopping = true;
+        lock(self);
+        cp_error_pass(&queue->failure, &slot->error);
+        run->chain->owner->stopping = true;
+        pthread_mutex_unlock(&queue->lock);
     }
     if (surplus)
-        cp_slot_free(slot);
+        slot_free(slot);
     else
-        cp_slot_clear(slot);
-    pthread_mutex_lock(&all->lock);
-    slot->stage = CP_FREE;
-    all->failed = job->error.status != CP_OK;
-    all->committing = false;
-    all->committed++;
+        slot_clear(slot);
+    lock(self);
+    release_tickets(slot);
+    slot->stage = SLOT_FREE;
+    queue->committing = false;
+    queue->committed++;
 }
 
-static void *work(void *argument) {
-    loop *all = argument;
-    const uint32_t worker = all->workers++;
-    pthread_mutex_lock(&all->lock);
-    while (!all->failed && !(all->ended && all->committed == all->claimed)) {
-        cp_slot *slot;
-        if ((slot = slot_to_commit(all)))
-            commit(all, slot, worker);
-        else if ((slot = find_slot(all, CP_FILLING)))
-            fill(all, slot, worker);
-        else if ((slot = slot_to_claim(all)))
-            claim(all, slot, worker);
-        else
-            pthread_cond_wait(&all->work, &all->lock);
+/* Starts and ends with the lock held. */
+static void work(worker *self) {
+    run_queue *queue = &self->run->queue;
+    pthread_cond_init(&self->wake, NULL);
+    for (batch_slot *slot; (slot = find_task(self->run, self->ticket)) || !is_done(self->ticket);) {
+        if (slot) {
+            (slot->stage == SLOT_PACKED ? commit : slot->stage == SLOT_FILLING ? fill : claim_batch)(self, slot);
+            continue;
+        }
+        share_work(self);
+        self->idle = true;
+        self->next_idle = queue->idle;
+        queue->idle = self;
+        while (self->idle)
+            pthread_cond_wait(&self->wake, &queue->lock);
     }
-    pthread_cond_broadcast(&all->work);
-    pthread_mutex_unlock(&all->lock);
+    share_work(self);
+    pthread_cond_destroy(&self->wake);
+}
+
+static void *help(void *argument) {
+    IN_OWN_MANNERS;
+    worker *self = argument;
+    lock(self);
+    work(self);
+    pthread_mutex_unlock(&self->run->queue.lock);
     return NULL;
 }
 
-static uint32_t count_workers(const cp_job *job, const cp_pass *pass) {
-    if (pass->serial)
-        return 1;
-    if (pass->replay)
-        return job->card ? job->slot_count : job->threads;
-    const uint64_t workers = job->card ? cp_most(job->threads, job->slot_count) : job->threads;
-    return (uint32_t)cp_most(1, cp_least(workers, job->end - job->position));
+static void enqueue(job_run *run, run_ticket *ticket) {
+    run_queue *queue = &run->queue;
+    ticket->first = queue->first ? queue->issued : run->cursor.position;
+    ticket->end = run->style.replay ? UINT64_MAX : ticket->first + cp_least(ticket->count, run->end - ticket->first);
+    if (ticket->end == ticket->first)
+        return;
+    const device_habits *habits = &run->terms.habits;
+    const uint32_t workers = run->style.serial   ? 1
+                             : run->style.replay ? habits->workers
+                                                 : (uint32_t)cp_most(habits->workers, habits->fillers);
+    ticket->most_helpers = (uint32_t)cp_least(workers, ticket->end - ticket->first) - 1;
+    ticket->queued = true;
+    if (queue->first)
+        queue->last->next = ticket;
+    else
+        queue->first = ticket;
+    queue->last = ticket;
+    queue->issued = ticket->end;
 }
 
-int cp_run_pass(cp_job *job, const cp_pass *pass) {
-    loop all = {.job = job, .pass = pass, .slots = pass->serial ? 1 : job->slot_count, .usable_slots = 1};
-    all.claimed = all.committed = job->batches;
-    job->pass_begin = job->position;
-    const uint32_t workers = count_workers(job, pass);
-    pthread_t *helpers = calloc(workers, sizeof *helpers);
-    pthread_mutex_init(&all.lock, NULL);
-    pthread_cond_init(&all.work, NULL);
-    uint32_t started = 0;
-    while (helpers && started + 1 < workers && pthread_create(&helpers[started], NULL, work, &all) == 0)
-        started++;
-    work(&all);
-    while (started)
-        pthread_join(helpers[--started], NULL);
-    pthread_cond_destroy(&all.work);
-    pthread_mutex_destroy(&all.lock);
-    free(helpers);
-    return job->error.status;
+int run_events(job_run *run, run_ticket *ticket) {
+    worker self = {.run = run, .ticket = ticket};
+    lock(&self);
+    if (!run->queue.failure.status)
+        enqueue(run, ticket);
+    work(&self);
+    pthread_mutex_unlock(&run->queue.lock);
+    while (ticket->helpers) {
+        worker *helper = ticket->helpers;
+        ticket->helpers = helper->next_helper;
+        pthread_join(helper->thread, NULL);
+        free(helper);
+    }
+    lock(&self);
+    cp_error_pass(ticket->error, &run->queue.failure);
+    pthread_mutex_unlock(&run->queue.lock);
+    if (run->chain->owner->stopping)
+        cp_error_set(ticket->error, CP_ERROR, "the job was stopped");
+    return ticket->error->status;
 }

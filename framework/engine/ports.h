@@ -1,12 +1,15 @@
-/* Turns a module's ports into handles on the job's tables. */
-#ifndef CP_CORE_PORTS_H
-#define CP_CORE_PORTS_H
+/* Turns a module's ports into handles on the chain's tables. The strings of a port must last as long as the chain. */
+#ifndef ENGINE_PORTS_H
+#define ENGINE_PORTS_H
 
-#include "engine/job.h"
+#include "engine/chain.h"
 
-/* Declares one port. `ports` is the list that it stands in, or NULL. Failures go to the job's error. */
-int cp_declare_port(cp_step *step, const cp_port *port, const cp_port *ports, cp_table *id);
+/* Declares one port. `ports` is the list that it stands in, or NULL. */
+int declare_port(chain_module *module, const cp_port *port, const cp_port *ports, cp_table *id, cp_error *error);
 /* Takes `table` as an input, with the port's schema or else all its columns. */
-int cp_bind_input(cp_step *step, const cp_port *port, cp_rowset *table, cp_table *id);
+int bind_input(chain_module *module, const cp_port *port, chain_table *table, cp_table *id, cp_error *error);
+
+/* What turns the values of a column into `unit`, or 0. One without a unit is in ours. */
+double unit_factor_of(const cp_column *made, const char *unit);
 
 #endif

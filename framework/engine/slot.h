@@ -1,120 +1,125 @@
-/* A slot holds one batch in flight: its input, its arena, its stream and its results.
+/* A slot holds one batch in flight: its input, its plan, its part of the device and its results.
  *
  * A batch is claimed, filled, executed, settled, packed and committed. A failure on the way goes to the slot's error.
  */
-#ifndef CP_CORE_SLOT_H
-#define CP_CORE_SLOT_H
+#ifndef ENGINE_SLOT_H
+#define ENGINE_SLOT_H
 
 #include "engine/input.h"
 #include "engine/plan.h"
 
-/* A launch's number is its step's, shifted by this, plus its count within the step. */
-enum { CP_STEP_SHIFT = 16, CP_KEPT_GRAPHS = 4 };
+/* A launch's number is its module's, shifted by this, plus its count within the module. */
+enum { MODULE_SHIFT = 16 };
 
 /* A stretch of time that a kernel, a copy or a callback took. */
-typedef struct cp_span {
-    cp_step *step; /* NULL for a copy */
+typedef struct time_span {
+    chain_module *module; /* NULL for a copy */
     const char *name;
     double begin, end;
-    uint32_t worker; /* CP_NONE on a card */
-} cp_span;
+    uint32_t worker; /* CP_NONE on a device's own stream */
+} time_span;
 
-/* All that recorded launches depend on. */
-typedef struct cp_graph_key {
-    uint64_t plan, constants, variant, events;
-    const void *arena, *directory, *results;
-} cp_graph_key;
+/* See cp_stream_state. */
+typedef struct stream_state {
+    const chain_module *module;
+    void *state;
+    void (*release)(void *state);
+    struct stream_state *next;
+} stream_state;
 
-typedef struct cp_graph {
-    cp_graph_key key;
-    void *graph; /* NULL until the key comes a second time */
-} cp_graph;
+typedef enum slot_stage { SLOT_FREE, SLOT_BUSY, SLOT_FILLING, SLOT_PACKED } slot_stage;
 
-typedef enum cp_stage { CP_FREE, CP_BUSY, CP_FILLING, CP_PACKED } cp_stage;
-
-typedef struct cp_slot {
-    cp_job *job;
+typedef struct batch_slot {
+    struct job_run *run;
     cp_error error;
-    const cp_input *input; /* `own`, unless a benchmark replays one */
-    cp_input own;
-    cp_plan *plan;
+    const batch_input *input; /* `own`, unless one is replayed or spread */
+    const batch_input *replayed;
+    batch_input own, spread;
+    memory_plan *plan;
     uint64_t events_before;
     uint32_t room; /* the events to keep memory for */
 
     /* The loop's. */
-    cp_stage stage;
+    slot_stage stage;
     uint64_t sequence;
+    struct run_ticket *ticket; /* the first whose events it has; the others follow */
+    uint32_t tickets;
+    bool awaited; /* it completes a ticket, so latency counts */
     uint32_t worker, handed_out, filled;
 
-    cp_memory arena;        /* the directory, then the plan's buffers */
-    cp_directory directory; /* on the host: in the arena, or in `staging` */
-    cp_directory on_card;
-    cp_memory staging, results, mirror, snapshots;
-    char **bases;          /* [fields] */
-    cp_address *addresses; /* for host callbacks */
-    cp_extent *no_rows;    /* for an event that has failed */
-    cp_queue *queue;
-    cp_graph graphs[CP_KEPT_GRAPHS];
-    uint32_t next_graph;
+    /* The device's. */
+    void *lane;
+    memory_block arena;
+    char *image;               /* in the arena: the directory, and then the plan's buffers */
+    batch_directory directory; /* on the host */
+    char **bases;              /* [columns] */
+    cp_address *addresses;     /* for host callbacks */
 
-    /* Once it is settled. These last for the batch, in `pool`. */
+    /* Once it is settled. These last for the batch, in `batch.pool`. */
     cp_event *events;
     const char **skip_reasons;
-    void **packed; /* [steps] */
+    void **packed; /* [modules] */
     uint32_t reruns;
-    cp_pool pool;
+    holding batch;
 
     bool timed;
     double started, latency;
-    cp_span *spans;
+    time_span *spans;
     size_t span_count, span_room, first_mark;
-    cp_pool lasting;
-} cp_slot;
+    /* What it is doing, for a job that will not stop. */
+    const chain_module *_Atomic producing;
+    const char *_Atomic kernel;
+
+    cp_extent *no_rows; /* for an event that has failed */
+    memory_block snapshots;
+    stream_state *stream_states;
+    cp_host_pool lasting;
+} batch_slot;
 
 /* claim.c */
 
-/* Asks the source for at most `batch` events (0: the default) and moves the job's position. None means the end. */
-int cp_slot_claim(cp_slot *slot, uint64_t batch);
+/* Asks the source for a batch of the events before `end`, of which `waiting` have a ticket, and moves the position.
+ * None means the end of the source. After a failure the position has not moved. */
+int slot_claim(batch_slot *slot, uint64_t end, uint64_t waiting);
 /* Takes a filled input instead. */
-int cp_slot_adopt(cp_slot *slot, const cp_input *input);
+int slot_adopt(batch_slot *slot, const batch_input *input);
 /* Any number of threads at once, each with an error of its own. */
-int cp_slot_fill(cp_slot *slot, uint32_t first, uint32_t count, cp_error *error);
+int slot_fill(batch_slot *slot, uint32_t first, uint32_t count, cp_error *error);
 
 /* slot.c */
 
-/* Runs the chain, and returns when `directory` and `addresses` describe the results in host memory. */
-int cp_slot_execute(cp_slot *slot);
-/* Sets `bases` for a batch whose scalars, input and buffers start at these places. */
-void cp_slot_locate(cp_slot *slot, char *scalars, char *input, char *buffers);
-/* Calls one module's `produce`, whose launches get `grid`. */
-int cp_slot_produce(cp_slot *slot, cp_step *step, cp_grid grid, bool on_card);
-/* In a timed batch: ends the span that began with the last mark. */
-void cp_slot_mark(cp_slot *slot, cp_step *step, const char *name);
-void cp_slot_add_span(cp_slot *slot, cp_span span);
-/* Lets go of the batch; cp_slot_free gives the memory back too. The slot can be used again after either. */
-void cp_slot_clear(cp_slot *slot);
-void cp_slot_free(cp_slot *slot);
+/* Has the device run the chain. */
+int slot_execute(batch_slot *slot);
+/* Lets go of the batch; slot_free gives the memory back too. The slot can be used again after either. */
+void slot_clear(batch_slot *slot);
+void slot_free(batch_slot *slot);
+void slot_add_span(batch_slot *slot, time_span span);
 
-/* backends/cpu.c and backends/card.c: the two halves of cp_slot_execute. */
-int cp_execute_on_cpu(cp_slot *slot);
-int cp_execute_on_card(cp_slot *slot);
+/* For a device. */
+
+/* Writes the batch's directory at `block`, in host memory, but for the addresses. */
+void slot_write_directory(batch_slot *slot, char *block);
+/* Sets `bases` for a batch whose scalars, input and buffers start at these places. */
+void slot_locate(batch_slot *slot, char *scalars, char *input, char *buffers);
+/* Calls one module's `produce`, whose launches get `grid`. */
+int slot_produce(batch_slot *slot, chain_module *module, cp_grid grid);
+
+/* debug.c: poisons the image before the input goes in; takes a snapshot after that; then checks each module. */
+int debug_poison(batch_slot *slot);
+int debug_check(batch_slot *slot, const chain_module *module);
 
 /* settle.c: sets `events` and `skip_reasons`, running again each event that overflowed. */
-int cp_slot_settle(cp_slot *slot);
-
-/* debug.c: poisons the arena before the input goes in; takes a snapshot after that; then checks each step. */
-int cp_debug_poison(cp_slot *slot);
-int cp_debug_check(cp_slot *slot, const cp_step *step);
+int slot_settle(batch_slot *slot);
 
 /* commit.c */
-int cp_slot_pack(cp_slot *slot);
-int cp_slot_consume(cp_slot *slot);
-/* Adds the batch to the job's counts and timings. */
-void cp_slot_account(cp_slot *slot);
+int slot_pack(batch_slot *slot);
+int slot_consume(batch_slot *slot);
+/* Adds the batch to the run's counts. */
+void slot_account(batch_slot *slot);
 
-/* Where the plan's buffers start, in the arena or in a copy of it. */
-static inline char *cp_slot_buffers(const cp_slot *slot, char *arena) {
-    return arena + slot->directory.bytes;
+/* Where the plan's buffers start, in the image or in a copy of it. */
+static inline char *slot_buffers(const batch_slot *slot, char *image) {
+    return image + slot->directory.bytes;
 }
 
 #endif

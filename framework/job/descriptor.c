@@ -1,5 +1,6 @@
 #include "job/descriptor.h"
 
+#include <dlfcn.h>
 #include <string.h>
 #include <strings.h>
 
@@ -16,6 +17,8 @@ static int check_abi(const cp_module *exported, bool cuda, cp_error *error) {
             exported->abi, CP_ABI_VERSION);
     if (exported->abi == 0)
         return cp_error_set(error, CP_BAD_JOB, "has a descriptor that does not start with CP_MODULE_HEAD");
+    if (exported->abi < CP_ABI_VERSION)
+        return cp_error_set(error, CP_BAD_JOB, "was built for ABI version %u; rebuild this plugin", exported->abi);
     if (exported->module_size > sizeof(cp_module))
         return cp_error_set(error, CP_BAD_JOB, "was built against a newer release; rebuild it against this one");
     if (exported->module_size < FIRST_MODULE_SIZE || exported->param_size != sizeof(cp_param) ||
@@ -44,11 +47,18 @@ static size_t field_size(cp_param_type type) {
     return (size_t)type < CP_LENGTH(sizes) ? sizes[type] : 0;
 }
 
+/* Whether a pointer leads into a loaded library, as that of a string constant does. */
+static bool is_constant(const void *address) {
+    Dl_info place;
+    return dladdr(address, &place) != 0;
+}
+
 static int check_params(const cp_module *module, cp_error *error) {
-    for (const cp_param *param = module->params; param->name; param++) {
-        if (!field_size(param->type) || !param->unit || !param->help)
-            return cp_error_set(error, CP_BAD_JOB, "has a parameter \"%s\" without a known type, a unit or help",
-                                param->name);
+    for (const cp_param *param = module->params; param->name || param->type || param->offset; param++) {
+        if (!is_constant(param->name) || !field_size(param->type))
+            return cp_error_set(error, CP_BAD_JOB, "has parameters that do not end with CP_PARAMS_END");
+        if (!param->unit || !param->help)
+            return cp_error_set(error, CP_BAD_JOB, "has a parameter \"%s\" without a unit or help", param->name);
         if (param->offset + field_size(param->type) > module->state_size)
             return cp_error_set(error, CP_BAD_JOB, "has its parameter \"%s\" outside its state; set .state_size",
                                 param->name);
@@ -72,7 +82,39 @@ static int check_ports(const cp_module *module, cp_error *error) {
     return CP_OK;
 }
 
-int cp_descriptor_copy(const cp_module *exported, bool cuda, cp_module *module, cp_error *error) {
+static bool lists(const char *keys, const char *key) {
+    const size_t length = strlen(key);
+    for (const char *at = keys; at && (at = strstr(at, key)); at++)
+        if ((at == keys || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
+            return true;
+    return false;
+}
+
+key_use descriptor_key_use(const cp_module *module, const cp_param *param) {
+    if (lists(module->neutral, param->name))
+        return KEY_NEUTRAL;
+    if (param->type != CP_PARAM_PATH && param->type != CP_PARAM_PATHS)
+        return KEY_COUNTS;
+    const bool by_default = param->type == CP_PARAM_PATH && module->consume && only_consumes(module);
+    return lists(module->writes, param->name) || (by_default && !lists(module->reads, param->name)) ? KEY_WRITES
+                                                                                                    : KEY_READS;
+}
+
+/* A misspelt key would let a job overwrite its input, or join parts that differ. */
+static int check_key_list(const cp_module *module, const char *keys, cp_error *error) {
+    for (size_t length; keys && *(keys += strspn(keys, " ")); keys += length) {
+        const cp_param *param = module->params;
+        length = strcspn(keys, " ");
+        while (param->name && (strlen(param->name) != length || strncmp(param->name, keys, length) != 0))
+            param++;
+        if (!param->name)
+            return cp_error_set(error, CP_BAD_JOB, "lists \"%.*s\" in .reads, .writes or .neutral, but has no such key",
+                                (int)length, keys);
+    }
+    return CP_OK;
+}
+
+int descriptor_copy(const cp_module *exported, bool cuda, cp_module *module, cp_error *error) {
     static const cp_param no_params[] = {CP_PARAMS_END};
     static const cp_port no_ports[] = {CP_PORTS_END};
     static const char *const no_errors[] = {NULL};
@@ -85,5 +127,8 @@ int cp_descriptor_copy(const cp_module *exported, bool cuda, cp_module *module, 
     module->errors = module->errors ? module->errors : no_errors;
     if (!module->name)
         return cp_error_set(error, CP_BAD_JOB, "has a descriptor without a .name");
-    return check_params(module, error) ? error->status : check_ports(module, error);
+    if (check_params(module, error) || check_key_list(module, module->reads, error) ||
+        check_key_list(module, module->writes, error) || check_key_list(module, module->neutral, error))
+        return error->status;
+    return check_ports(module, error);
 }

@@ -1,10 +1,8 @@
-#include "job/install.h"
+#include <calopipe/install.h>
 
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
-#include <link.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,13 +19,10 @@ static void locate(cp_install_part part, const char *base, const char *relative)
 /* Runs on loading, because the library's path may be relative to a working folder that the program then leaves.
  * The library's own link is not followed: in the build tree it leads into libtool's folder. */
 __attribute__((constructor)) static void find_folders(void) {
-    char file[PATH_MAX] = "";
-    Dl_info symbol;
-    struct link_map *object = NULL;
-    const bool in_library = dladdr1(folders, &symbol, (void **)&object, RTLD_DL_LINKMAP) && *object->l_name;
-    if (in_library || !realpath("/proc/self/exe", file))
-        snprintf(file, sizeof file, "%s", in_library ? object->l_name : ".");
-    locate(CP_INSTALL_LIBRARY, dirname(file), in_library ? "." : CP_LIB_FROM_BIN);
+    char file[PATH_MAX];
+    Dl_info library;
+    snprintf(file, sizeof file, "%s", dladdr(folders, &library) ? library.dli_fname : ".");
+    locate(CP_INSTALL_LIBRARY, dirname(file), ".");
     locate(CP_INSTALL_PLUGINS, folders[CP_INSTALL_LIBRARY], "calopipe");
     locate(CP_INSTALL_DATA, folders[CP_INSTALL_LIBRARY], CP_DATA_FROM_LIB "/calopipe");
 }

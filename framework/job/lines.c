@@ -4,12 +4,12 @@
 
 #include <string.h>
 
-size_t cp_name_length(const char *text) {
+size_t name_length(const char *text) {
     return strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-@");
 }
 
 static void trim_end(const char *start, char *end) {
-    while (end > start && strchr(CP_BLANKS, end[-1]))
+    while (end > start && strchr(BLANKS, end[-1]))
         end--;
     *end = '\0';
 }
@@ -19,11 +19,11 @@ static void clean(char *line) {
     char *to = line;
     for (const char *at = line; *at;) {
         const char *before = to == line ? " " : to - 1;
-        const char *quoted = strchr(CP_BLANKS "=:,", *before) ? cp_skip_quoted(at) : NULL;
+        const char *quoted = strchr(BLANKS "=:,", *before) ? skip_quoted(at) : NULL;
         if (quoted) {
             while (at < quoted)
                 *to++ = *at++;
-        } else if (strchr(";#", *at) && (strchr(CP_BLANKS, *before) || (*before == ']' && *line == '['))) {
+        } else if (strchr(";#", *at) && (strchr(BLANKS, *before) || (*before == ']' && *line == '['))) {
             break;
         } else if (strncmp(at, "\xC2\xA0", 2) == 0) {
             *to++ = ' ';
@@ -35,7 +35,7 @@ static void clean(char *line) {
     trim_end(line, to);
 }
 
-static void advance(cp_lines *lines) {
+static void advance(line_reader *lines) {
     lines->ahead = NULL;
     while (lines->rest && !lines->ahead) {
         char *line = lines->rest, *end = line + strcspn(line, "\r\n");
@@ -45,25 +45,25 @@ static void advance(cp_lines *lines) {
         if (strncmp(line, "\xEF\xBB\xBF", 3) == 0) /* on any line, since files get concatenated */
             line += 3;
         clean(line);
-        lines->indent = strspn(line, CP_BLANKS);
+        lines->indent = strspn(line, BLANKS);
         lines->ahead = line[lines->indent] ? line + lines->indent : NULL;
     }
 }
 
 /* Tells "key = ..." and "[name]" from the rest of a list, such as "size == 2" or "calopipe:demo.h5". */
 static bool starts_statement(const char *line) {
-    const char *after = line + cp_name_length(line);
-    after += strspn(after, CP_BLANKS);
-    return *line == '[' || (after[0] == '=' && after[1] != '=') || (after[0] == ':' && strchr(CP_BLANKS, after[1]));
+    const char *after = line + name_length(line);
+    after += strspn(after, BLANKS);
+    return *line == '[' || (after[0] == '=' && after[1] != '=') || (after[0] == ':' && strchr(BLANKS, after[1]));
 }
 
-cp_lines cp_lines_start(char *text) {
-    cp_lines lines = {.rest = text};
+line_reader lines_start(char *text) {
+    line_reader lines = {.rest = text};
     advance(&lines);
     return lines;
 }
 
-char *cp_lines_next(cp_lines *lines, uint32_t *number) {
+char *lines_next(line_reader *lines, uint32_t *number) {
     char *statement = lines->ahead;
     if (!statement)
         return NULL;

@@ -1,6 +1,7 @@
 #include "job/params.h"
 
 #include "base/units.h"
+#include "job/descriptor.h"
 #include "job/paths.h"
 #include "job/text.h"
 #include <calopipe/tools.h>
@@ -10,20 +11,20 @@
 
 /* One parameter on its way into the state. */
 typedef struct filling {
-    cp_config *config;
-    const cp_config_section *section;
+    job_config *config;
+    const job_section *section;
     const cp_geometry *geometry;
     cp_error *error;
     const cp_param *param;
-    cp_setting setting; /* the user's, or the default; gets `resolved` */
+    job_setting setting; /* the user's, or the default; gets `resolved` */
     bool is_default;
     const char *text; /* the value without quotes */
     void *field;
 } filling;
 
 static int refuse(const filling *f, const char *expected) {
-    return cp_config_fail(f->section, f->param->name, f->error, "%s is \"%.200s\"%s, but must be %s", f->param->name,
-                          f->text, f->is_default ? " by default" : "", expected);
+    return config_fail(f->section, f->param->name, f->error, "%s is \"%.200s\"%s, but must be %s", f->param->name,
+                       f->text, f->is_default ? " by default" : "", expected);
 }
 
 static int refuse_number(const filling *f, const char *kind) {
@@ -69,14 +70,14 @@ static int fill_number(filling *f) {
 }
 
 static int fill_numbers(filling *f) {
-    double *values = cp_config_alloc(f->config, strlen(f->text) / 2 + 1, sizeof *values, f->error);
+    double *values = cp_pool_alloc(&f->config->pool, strlen(f->text) / 2 + 1, sizeof *values, f->error);
     uint32_t count = 0;
     bool with_unit = false, without_unit = false;
-    for (const char *at = f->text; values && *at; at += strspn(at, CP_BLANKS)) {
+    for (const char *at = f->text; values && *at; at += strspn(at, BLANKS)) {
         cp_quantity number;
         at = cp_parse_quantity(at, f->param->unit, &number);
         at = at && *at == ',' ? at + 1 : at;
-        if (!at || !strchr(CP_BLANKS, *at))
+        if (!at || !strchr(BLANKS, *at))
             return refuse_number(f, "numbers with spaces between them");
         if (check_range(f, number.value))
             return f->error->status;
@@ -91,9 +92,9 @@ static int fill_numbers(filling *f) {
 }
 
 static int fill_choice(filling *f) {
-    const cp_setting list = {.key = f->param->name, .value = f->param->unit};
+    const job_setting list = {.key = f->param->name, .value = f->param->unit};
     cp_words choices;
-    if (cp_split_words(f->config, f->section, &list, CP_BLANKS, &choices, f->error))
+    if (split_words(f->config, f->section, &list, BLANKS, &choices, f->error))
         return f->error->status;
     for (uint32_t i = 0; i < choices.count; i++)
         if (strcasecmp(choices.word[i], f->text) == 0) {
@@ -102,26 +103,26 @@ static int fill_choice(filling *f) {
             return CP_OK;
         }
     /* All of them, since the nearest may mean the opposite: "cpu" for "gpu". */
-    return cp_config_fail(f->section, f->param->name, f->error, "%s cannot be \"%.200s\"; the choices are: %s",
-                          f->param->name, f->text, f->param->unit);
+    return config_fail(f->section, f->param->name, f->error, "%s cannot be \"%.200s\"; the choices are: %s",
+                       f->param->name, f->text, f->param->unit);
 }
 
 static int note_words(filling *f, cp_words words) {
     for (uint32_t i = 0; i < words.count; i++)
         if (strpbrk(words.word[i], "\r\n"))
             return refuse(f, "a path without a line break in it");
-    const char *list = cp_join_words(f->config, words, f->error);
+    const char *list = join_words(f->config, words, f->error);
     const bool names = f->param->type == CP_PARAM_WORDS || f->param->type == CP_PARAM_SAMPLINGS;
     const bool needs_comma = list && names && words.count == 1 && *list == '"';
-    f->setting.resolved = needs_comma ? cp_config_print(f->config, f->error, "%s,", list) : list;
+    f->setting.resolved = needs_comma ? cp_pool_print(&f->config->pool, f->error, "%s,", list) : list;
     return f->error->status;
 }
 
 static int fill_words(filling *f) {
     cp_words *words = f->field;
     const int status = f->param->type == CP_PARAM_PATHS
-                           ? cp_expand_paths(f->config, f->section, &f->setting, words, f->error)
-                           : cp_split_names(f->config, f->section, &f->setting, words, f->error);
+                           ? expand_paths(f->config, f->section, &f->setting, words, f->error)
+                           : split_names(f->config, f->section, &f->setting, words, f->error);
     return status ? status : note_words(f, *words);
 }
 
@@ -129,7 +130,7 @@ static int fill_path(filling *f) {
     const char **path = f->field;
     if (*f->text && f->text == f->setting.value && strchr("\"'", *f->text))
         return refuse(f, "one path, with quotes at both ends or at neither");
-    *path = cp_absolute_path(f->config, f->setting.folder, f->text, f->error);
+    *path = absolute_path(f->config, f->setting.folder, f->text, f->error);
     return *path ? note_words(f, (cp_words){path, **path != '\0'}) : f->error->status;
 }
 
@@ -157,17 +158,17 @@ static int refuse_sampling(const filling *f, const char *name) {
         cp_suggest(&nearest, f->geometry->sampling_name[s]);
         cp_suggest(&nearest, f->geometry->calorimeter[s]);
     }
-    return cp_config_fail(f->section, f->param->name, f->error,
-                          "%s: the geometry has no sampling or calorimeter \"%.200s\"%s", f->param->name, name,
-                          cp_suggestion_text(&nearest));
+    return config_fail(f->section, f->param->name, f->error,
+                       "%s: the geometry has no sampling or calorimeter \"%.200s\"%s", f->param->name, name,
+                       cp_suggestion_text(&nearest));
 }
 
 /* A default may name samplings of other detectors, which are left out. */
 static int fill_samplings(filling *f) {
     cp_words names;
-    uint8_t *entry = cp_config_alloc(f->config, 256, 1, f->error);
-    const char **known = cp_config_alloc(f->config, 256, sizeof(char *), f->error);
-    if (!entry || !known || cp_split_names(f->config, f->section, &f->setting, &names, f->error))
+    uint8_t *entry = cp_pool_alloc(&f->config->pool, 256, 1, f->error);
+    const char **known = cp_pool_alloc(&f->config->pool, 256, sizeof(char *), f->error);
+    if (!entry || !known || split_names(f->config, f->section, &f->setting, &names, f->error))
         return f->error->status;
     if (names.count > 256)
         return refuse(f, "a list of at most 256 names");
@@ -186,7 +187,7 @@ static int fill_samplings(filling *f) {
 static int fill_field(filling *f) {
     switch (f->param->type) {
     case CP_PARAM_BOOL:
-        if (!cp_read_bool(f->config, f->section, &f->setting, f->field, f->error))
+        if (!read_bool(f->config, f->section, &f->setting, f->field, f->error))
             f->setting.resolved = *(bool *)f->field ? "true" : "false";
         return f->error->status;
     case CP_PARAM_INT:
@@ -210,59 +211,65 @@ static int fill_field(filling *f) {
     }
 }
 
-static int fill_param(filling *f, cp_setting *entry) {
+static int fill_param(filling *f, job_setting *entry) {
     const cp_param *param = f->param;
     f->is_default = !entry->value;
-    f->setting = (cp_setting){.key = param->name,
-                              .value = entry->value ? entry->value : param->fallback,
-                              .folder = entry->value ? entry->folder : f->config->folder};
-    f->text = cp_unquote(f->config, f->setting.value ? f->setting.value : "", f->error);
+    f->setting = (job_setting){.key = param->name,
+                               .value = entry->value ? entry->value : param->fallback,
+                               .folder = entry->value ? entry->folder : f->config->folder};
+    f->text = unquote(f->config, f->setting.value ? f->setting.value : "", f->error);
     if (!f->text)
         return f->error->status;
     if (!*f->text && !param->fallback)
-        return cp_config_fail(f->section, param->name, f->error, "needs a value for \"%s\" (%s)", param->name,
-                              param->help);
+        return config_fail(f->section, param->name, f->error, "needs a value for \"%s\" (%s)", param->name,
+                           param->help);
     if (!*f->text)
         f->setting.value = "";
     if (fill_field(f))
         return f->error->status;
-    entry->resolved = f->setting.resolved ? f->setting.resolved : cp_quote(f->config, f->text, f->error);
+    entry->resolved = f->setting.resolved ? f->setting.resolved : quote(f->config, f->text, f->error);
     return f->error->status;
 }
 
-/* If the setting has this key, it takes that spelling, which lasts as long as the module. */
-static bool offer(cp_suggestion *nearest, cp_setting *setting, const char *key) {
-    cp_suggest(nearest, key);
-    const bool same = strcasecmp(key, setting->key) == 0;
-    setting->key = same ? key : setting->key;
-    return same;
+/* The module's keys by number, or NULL past the last. A port without a key counts as "". */
+static const char *key_at(size_t index, bool is_module, const cp_param *params, const cp_port *ports) {
+    for (; params && params->name; params++)
+        if (index-- == 0)
+            return params->name;
+    for (; ports && ports->role; ports++)
+        if (index-- == 0)
+            return ports->key ? ports->key : "";
+    return !is_module || index > 1 ? NULL : index ? "enabled" : "module";
 }
 
-static int check_key(const cp_config_section *section, cp_setting *setting, bool is_module, const cp_param *params,
+/* A valid key takes the module's spelling. */
+static int check_key(const job_section *section, job_setting *setting, bool is_module, const cp_param *params,
                      const cp_port *ports, cp_error *error) {
+    const char *key;
+    for (size_t i = 0; (key = key_at(i, is_module, params, ports)); i++)
+        if (*key && strcasecmp(key, setting->key) == 0 && !setting->unset) {
+            setting->key = key;
+            return CP_OK;
+        }
     cp_suggestion nearest = {.wanted = setting->key};
-    bool valid = false;
-    for (; !valid && params && params->name; params++)
-        valid = offer(&nearest, setting, params->name);
-    for (; !valid && ports && ports->role; ports++)
-        valid = ports->key && offer(&nearest, setting, ports->key);
-    valid = valid || (is_module && (offer(&nearest, setting, "module") || offer(&nearest, setting, "enabled")));
-    if (valid && !setting->unset)
-        return CP_OK;
-    return cp_config_fail(section, setting->key, error, "has no key \"%.200s\"%s", setting->key,
-                          cp_suggestion_text(&nearest));
+    for (size_t i = 0; (key = key_at(i, is_module, params, ports)); i++)
+        if (*key)
+            cp_suggest(&nearest, key);
+    return config_fail(section, setting->key, error, "has no key \"%.200s\"%s", setting->key,
+                       cp_suggestion_text(&nearest));
 }
 
-int cp_params_fill(cp_config *config, cp_config_section *section, const cp_param *params, const cp_port *ports,
-                   const cp_geometry *geometry, void *state, cp_error *error) {
-    for (cp_setting *setting = section->settings; setting; setting = setting->next)
+int params_fill(job_config *config, job_section *section, const cp_param *params, const cp_port *ports,
+                const cp_geometry *geometry, void *state, cp_error *error) {
+    for (job_setting *setting = section->settings; setting; setting = setting->next)
         if (setting->value && check_key(section, setting, section != config->sections, params, ports, error))
             return error->status;
     for (const cp_param *param = params; param && param->name; param++) {
         filling f = {config, section, geometry, error, param, .field = (char *)state + param->offset};
-        cp_setting *entry = cp_config_entry(config, section, param->name, error);
+        job_setting *entry = config_entry(config, section, param->name, error);
         if (!entry || fill_param(&f, entry))
             return error->status;
+        entry->use = section->module ? descriptor_key_use(section->module, param) : KEY_COUNTS;
     }
     return CP_OK;
 }

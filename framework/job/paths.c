@@ -1,7 +1,7 @@
 #include "job/paths.h"
 
-#include "job/install.h"
 #include "job/text.h"
+#include <calopipe/install.h>
 
 #include <glob.h>
 #include <stdlib.h>
@@ -28,25 +28,25 @@ static void split_base(const char **folder, const char **path) {
         *folder = "";
 }
 
-const char *cp_absolute_path(cp_config *config, const char *folder, const char *path, cp_error *error) {
+const char *absolute_path(job_config *config, const char *folder, const char *path, cp_error *error) {
     if (!*path || strcmp(path, "-") == 0)
         return path;
     if (strcmp(path, "/dev/stdout") == 0)
         return "-";
     split_base(&folder, &path);
-    return cp_config_print(config, error, "%s/%s", folder, path);
+    return cp_pool_print(&config->pool, error, "%s/%s", folder, path);
 }
 
-const char *cp_parent_folder(cp_config *config, const char *path, cp_error *error) {
+const char *parent_folder(job_config *config, const char *path, cp_error *error) {
     const char *slash = strrchr(path, '/');
-    return cp_config_print(config, error, "%.*s", slash ? (int)(slash - path) : 0, path);
+    return cp_pool_print(&config->pool, error, "%.*s", slash ? (int)(slash - path) : 0, path);
 }
 
 static int compare_names(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-void cp_sort_names(const char **names, size_t count) {
+void sort_names(const char **names, size_t count) {
     qsort(names, count, sizeof(char *), compare_names);
 }
 
@@ -60,10 +60,10 @@ static void write_literal(FILE *out, const char *text) {
 }
 
 /* The pattern for glob. Only what the user wrote may be special, and not even that if a file has this very name. */
-static const char *make_pattern(cp_config *config, const char *folder, const char *word, bool literal,
+static const char *make_pattern(job_config *config, const char *folder, const char *word, bool literal,
                                 cp_error *error) {
-    cp_memo memo;
-    if (cp_memo_open(&memo, error))
+    text_memo memo;
+    if (memo_open(&memo, error))
         return NULL;
     if (strcmp(word, "-") != 0) {
         split_base(&folder, &word);
@@ -74,21 +74,21 @@ static const char *make_pattern(cp_config *config, const char *folder, const cha
         write_literal(memo.out, word);
     else
         fputs(word, memo.out);
-    return cp_memo_close(&memo, config, error);
+    return memo_close(&memo, config, error);
 }
 
-static int add_matches(cp_config *config, const cp_config_section *section, const cp_setting *setting, const char *word,
+static int add_matches(job_config *config, const job_section *section, const job_setting *setting, const char *word,
                        glob_t *found, cp_error *error) {
-    const char *path = cp_absolute_path(config, setting->folder, word, error);
+    const char *path = absolute_path(config, setting->folder, word, error);
     const char *pattern = make_pattern(config, setting->folder, word, exists(path), error);
     if (!path || !pattern)
         return error->status;
     const size_t before = found->gl_pathc;
     const int flags = GLOB_NOSORT | (before ? GLOB_APPEND : 0) | (strcmp(word, "-") == 0 ? GLOB_NOCHECK : 0);
     if (!*word || glob(pattern, flags, NULL, found) != 0)
-        return cp_config_fail(section, setting->key, error, "%s: no file matches \"%.1000s\"%s", setting->key, path,
-                              strchr(word, ',') ? "; separate names with spaces" : "");
-    cp_sort_names((const char **)found->gl_pathv + before, found->gl_pathc - before);
+        return config_fail(section, setting->key, error, "%s: no file matches \"%.1000s\"%s", setting->key, path,
+                           strchr(word, ',') ? "; separate names with spaces" : "");
+    sort_names((const char **)found->gl_pathv + before, found->gl_pathc - before);
     return CP_OK;
 }
 
@@ -106,9 +106,9 @@ static int compare_identities(const void *first, const void *second) {
 }
 
 /* Folders and pipes may repeat. */
-static int refuse_repeats(cp_config *config, const cp_config_section *section, const char *key, cp_words paths,
+static int refuse_repeats(job_config *config, const job_section *section, const char *key, cp_words paths,
                           cp_error *error) {
-    identity *files = cp_config_alloc(config, paths.count, sizeof *files, error);
+    identity *files = cp_pool_alloc(&config->pool, paths.count, sizeof *files, error);
     if (!files)
         return error->status;
     size_t count = 0;
@@ -121,25 +121,25 @@ static int refuse_repeats(cp_config *config, const cp_config_section *section, c
         if (files[i].device == files[i - 1].device && files[i].inode == files[i - 1].inode) {
             const char *earlier = paths.word[files[i - 1].place], *later = paths.word[files[i].place];
             const bool renamed = strcmp(earlier, later) != 0;
-            return cp_config_fail(section, key, error, "%s lists %s twice%s%s", key, earlier,
-                                  renamed ? ", the second time as " : "", renamed ? later : "");
+            return config_fail(section, key, error, "%s lists %s twice%s%s", key, earlier,
+                               renamed ? ", the second time as " : "", renamed ? later : "");
         }
     return CP_OK;
 }
 
-int cp_expand_paths(cp_config *config, const cp_config_section *section, const cp_setting *setting, cp_words *paths,
-                    cp_error *error) {
+int expand_paths(job_config *config, const job_section *section, const job_setting *setting, cp_words *paths,
+                 cp_error *error) {
     /* A shell takes the quotes off one name with spaces, so the whole value is tried as a name first. */
     cp_words words = {&setting->value, 1};
-    if (!exists(cp_absolute_path(config, setting->folder, setting->value, error)) &&
-        cp_split_words(config, section, setting, CP_BLANKS, &words, error))
+    if (!exists(absolute_path(config, setting->folder, setting->value, error)) &&
+        split_words(config, section, setting, BLANKS, &words, error))
         return error->status;
     glob_t found = {0};
     for (uint32_t i = 0; i < words.count && !error->status; i++)
         add_matches(config, section, setting, words.word[i], &found, error);
-    const char **path = cp_config_alloc(config, found.gl_pathc + 1, sizeof(char *), error);
+    const char **path = cp_pool_alloc(&config->pool, found.gl_pathc + 1, sizeof(char *), error);
     for (size_t i = 0; path && i < found.gl_pathc; i++)
-        path[i] = cp_config_print(config, error, "%s", found.gl_pathv[i]);
+        path[i] = cp_pool_print(&config->pool, error, "%s", found.gl_pathv[i]);
     *paths = (cp_words){path, (uint32_t)found.gl_pathc};
     globfree(&found);
     return error->status ? error->status : refuse_repeats(config, section, setting->key, *paths, error);

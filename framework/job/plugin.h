@@ -1,21 +1,21 @@
 /* Finds and loads plugins. A plugin stays loaded for good; its descriptor's copy belongs to the config. */
-#ifndef CP_JOB_PLUGIN_H
-#define CP_JOB_PLUGIN_H
+#ifndef JOB_PLUGIN_H
+#define JOB_PLUGIN_H
 
 #include "job/config.h"
 
-typedef struct cp_plugin {
+typedef struct job_plugin {
     const cp_module *module; /* checked; `params`, `ports` and `errors` are never NULL */
     const char *path;        /* the file that it came from */
-} cp_plugin;
+} job_plugin;
 
 /* Loads what the section's `module` names: a path, or NAME.so in `folders` (job.plugin_path), CALOPIPE_PLUGIN_PATH or
  * the installation. With `cuda`, a module that has `produce` and is not host-only comes from NAME.cuda.so beside it,
  * and it is an error if there is none. Every failure is CP_BAD_JOB. */
-int cp_plugin_load(cp_config *config, cp_config_section *section, cp_words folders, bool cuda, cp_plugin *plugin,
-                   cp_error *error);
+int plugin_load(job_config *config, job_section *section, cp_words folders, bool cuda, job_plugin *plugin,
+                cp_error *error);
 
 /* The names of the modules on that search path, with `own` in place of `folders`, each once, in bytewise order. */
-int cp_plugin_names(cp_config *config, cp_words own, cp_words *names, cp_error *error);
+int plugin_names(job_config *config, cp_words own, cp_words *names, cp_error *error);
 
 #endif

@@ -11,7 +11,7 @@ static bool is_quote(char c) {
     return c == '"' || c == '\'';
 }
 
-const char *cp_skip_quoted(const char *text) {
+const char *skip_quoted(const char *text) {
     if (!is_quote(*text))
         return NULL;
     for (const char *at = strchr(text + 1, *text); at; at = strchr(at + 2, *text))
@@ -27,27 +27,27 @@ static char *copy_quoted(char *to, const char *start, const char *end) {
     return to;
 }
 
-const char *cp_unquote(cp_config *config, const char *value, cp_error *error) {
-    const char *end = cp_skip_quoted(value);
+const char *unquote(job_config *config, const char *value, cp_error *error) {
+    const char *end = skip_quoted(value);
     if (!end || *end)
         return value;
-    char *text = cp_config_alloc(config, (size_t)(end - value), 1, error);
+    char *text = cp_pool_alloc(&config->pool, (size_t)(end - value), 1, error);
     if (text)
         copy_quoted(text, value, end);
     return text;
 }
 
 static bool separates(const char *at, const char *separators) {
-    return *at && (strchr(separators, *at) || (*at == ',' && strchr(CP_BLANKS, at[1])));
+    return *at && (strchr(separators, *at) || (*at == ',' && strchr(BLANKS, at[1])));
 }
 
-int cp_split_words(cp_config *config, const cp_config_section *section, const cp_setting *setting,
-                   const char *separators, cp_words *words, cp_error *error) {
+int split_words(job_config *config, const job_section *section, const job_setting *setting, const char *separators,
+                cp_words *words, cp_error *error) {
     size_t most = 1;
     for (const char *at = setting->value; *at; at++)
         most += separates(at, separators);
-    const char **word = cp_config_alloc(config, most, sizeof(char *), error);
-    char *to = cp_config_alloc(config, strlen(setting->value) + 1, 1, error);
+    const char **word = cp_pool_alloc(&config->pool, most, sizeof(char *), error);
+    char *to = cp_pool_alloc(&config->pool, strlen(setting->value) + 1, 1, error);
     if (!word || !to)
         return error->status;
     *words = (cp_words){word, 0};
@@ -58,10 +58,10 @@ int cp_split_words(cp_config *config, const cp_config_section *section, const cp
         }
         word[words->count++] = to;
         if (is_quote(*at)) {
-            const char *end = cp_skip_quoted(at);
+            const char *end = skip_quoted(at);
             if (!end || (*end && !separates(end, separators)))
-                return cp_config_fail(section, setting->key, error, "%s has a quote that does not end its word: %.80s",
-                                      setting->key, at);
+                return config_fail(section, setting->key, error, "%s has a quote that does not end its word: %.80s",
+                                   setting->key, at);
             to = copy_quoted(to, at, end);
             at = end;
         }
@@ -72,16 +72,16 @@ int cp_split_words(cp_config *config, const cp_config_section *section, const cp
     return CP_OK;
 }
 
-int cp_split_names(cp_config *config, const cp_config_section *section, const cp_setting *setting, cp_words *names,
-                   cp_error *error) {
-    const cp_setting list = {.key = setting->key, .value = cp_unquote(config, setting->value, error)};
-    return list.value ? cp_split_words(config, section, &list, CP_BLANKS ",", names, error) : error->status;
+int split_names(job_config *config, const job_section *section, const job_setting *setting, cp_words *names,
+                cp_error *error) {
+    const job_setting list = {.key = setting->key, .value = unquote(config, setting->value, error)};
+    return list.value ? split_words(config, section, &list, BLANKS ",", names, error) : error->status;
 }
 
 /* Writes text, in quotes if it is empty, has blanks at its ends or holds one of `special`. */
 static void write_quoted(FILE *out, const char *text, const char *special) {
     const bool quoted =
-        !*text || strpbrk(text, special) || strchr(CP_BLANKS, *text) || strchr(CP_BLANKS, text[strlen(text) - 1]);
+        !*text || strpbrk(text, special) || strchr(BLANKS, *text) || strchr(BLANKS, text[strlen(text) - 1]);
     fputs(quoted ? "\"" : "", out);
     for (; *text; text++) {
         if (quoted && *text == '"')
@@ -91,49 +91,49 @@ static void write_quoted(FILE *out, const char *text, const char *special) {
     fputs(quoted ? "\"" : "", out);
 }
 
-const char *cp_quote(cp_config *config, const char *text, cp_error *error) {
-    cp_memo memo;
-    if (cp_memo_open(&memo, error))
+const char *quote(job_config *config, const char *text, cp_error *error) {
+    text_memo memo;
+    if (memo_open(&memo, error))
         return NULL;
     if (*text)
         write_quoted(memo.out, text, NEEDS_QUOTES);
-    return cp_memo_close(&memo, config, error);
+    return memo_close(&memo, config, error);
 }
 
-const char *cp_join_words(cp_config *config, cp_words words, cp_error *error) {
-    cp_memo memo;
-    if (cp_memo_open(&memo, error))
+const char *join_words(job_config *config, cp_words words, cp_error *error) {
+    text_memo memo;
+    if (memo_open(&memo, error))
         return NULL;
     for (uint32_t i = 0; i < words.count; i++) {
         fputs(i ? " " : "", memo.out);
-        write_quoted(memo.out, words.word[i], CP_BLANKS "," NEEDS_QUOTES);
+        write_quoted(memo.out, words.word[i], BLANKS "," NEEDS_QUOTES);
     }
-    return cp_memo_close(&memo, config, error);
+    return memo_close(&memo, config, error);
 }
 
-int cp_read_bool(cp_config *config, const cp_config_section *section, const cp_setting *setting, bool *value,
-                 cp_error *error) {
+int read_bool(job_config *config, const job_section *section, const job_setting *setting, bool *value,
+              cp_error *error) {
     static const char *const spellings[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
-    const char *text = cp_unquote(config, setting->value, error);
+    const char *text = unquote(config, setting->value, error);
     for (size_t i = 0; text && i < CP_LENGTH(spellings); i++)
         if (strcasecmp(text, spellings[i]) == 0) {
             *value = i % 2;
             return CP_OK;
         }
-    return cp_config_fail(section, setting->key, error, "%s is \"%.80s\", but must be true or false", setting->key,
-                          setting->value);
+    return config_fail(section, setting->key, error, "%s is \"%.80s\", but must be true or false", setting->key,
+                       setting->value);
 }
 
-int cp_memo_open(cp_memo *memo, cp_error *error) {
+int memo_open(text_memo *memo, cp_error *error) {
     memo->out = open_memstream(&memo->text, &memo->length);
     return memo->out ? CP_OK : cp_error_set(error, CP_ERROR, "out of memory");
 }
 
-char *cp_memo_close(cp_memo *memo, cp_config *config, cp_error *error) {
+char *memo_close(text_memo *memo, job_config *config, cp_error *error) {
     const bool failed = ferror(memo->out);
     if (fclose(memo->out) != 0 || failed)
         cp_error_set(error, CP_ERROR, "out of memory");
-    char *text = error->status ? NULL : cp_config_print(config, error, "%s", memo->text);
+    char *text = error->status ? NULL : cp_pool_print(&config->pool, error, "%s", memo->text);
     free(memo->text);
     return text;
 }

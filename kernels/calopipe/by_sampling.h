@@ -4,6 +4,7 @@
 
 #include <calopipe/math.h>
 #include <calopipe/module.h>
+#include <calopipe/tools.h>
 
 enum { CP_MAX_SAMPLINGS = 256 };
 
@@ -22,6 +23,14 @@ static inline float cp_by_sampling(cp_numbers numbers, const cp_samplings *sampl
     if (!cp_has_sampling(samplings, sampling))
         return CP_NANF;
     return (float)numbers.value[numbers.count == 1 ? 0 : samplings->entry[sampling]];
+}
+
+/* Stands for those values of all samplings in a key of cp_share. */
+static inline uint64_t cp_digest_by_sampling(cp_numbers numbers, const cp_samplings *samplings) {
+    float values[CP_MAX_SAMPLINGS];
+    for (uint32_t sampling = 0; sampling < CP_MAX_SAMPLINGS; sampling++)
+        values[sampling] = cp_by_sampling(numbers, samplings, sampling);
+    return cp_digest(0, values, sizeof values);
 }
 
 /* In `setup`: the values as an array that kernels index by sampling. A sampling outside the set has NaN, which no

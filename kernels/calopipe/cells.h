@@ -19,12 +19,12 @@ enum { CP_HIT_TIMED = 1, CP_HIT_BAD = 2, CP_HIT_RECOVERED = 4, CP_GAINS = 4 };
 CP_TABLE(cp_hits, CP_HITS_COLUMNS)
 
 /* One row for each hit, ascending in `cell`. */
-#define CP_CELLS_COLUMNS(X)                                         \
-    X(uint32_t, cell, 1, CP_CELL_INDEX, "", "geometry index")       \
-    X(float, energy, 1, 0, "MeV", "finite; may be negative")        \
-    X(float, time, 1, 0, "ns", "time of the pulse, if it is timed") \
-    X(uint8_t, gain, 1, 0, "", "0 to 3")                            \
-    X(uint16_t, quality, 1, 0, "", "quality of the pulse fit")      \
+#define CP_CELLS_COLUMNS(X)                                                                  \
+    X(uint32_t, cell, 1, CP_CELL_INDEX | CP_NEVER_NONE | CP_ASCENDING, "", "geometry index") \
+    X(float, energy, 1, CP_FINITE, "MeV", "finite; may be negative")                         \
+    X(float, time, 1, 0, "ns", "time of the pulse, if it is timed")                          \
+    X(uint8_t, gain, 1, CP_BELOW(CP_GAINS), "", "0 to 3")                                    \
+    X(uint16_t, quality, 1, 0, "", "quality of the pulse fit")                               \
     X(uint8_t, flags, 1, 0, "", "bit 0 timed, bit 1 bad, bit 2 recovered")
 CP_TABLE(cp_cells, CP_CELLS_COLUMNS)
 

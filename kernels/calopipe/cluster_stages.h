@@ -323,8 +323,7 @@ CP_GROUP_KERNEL(cp_write_groups, cp_cluster_stages) {
     CP_EACH_GROUP(cp_write_group, self, event, team, groups);
 }
 
-/* In `setup`. Returns CP_OK, or fails the callback. */
-static inline int cp_setup_stages(cp_context *context, cp_cluster_stages *stages) {
+static inline int cp_build_directions(void *value, CP_UNUSED const void *user, cp_context *context) {
     const cp_geometry *const geometry = cp_get_geometry(context);
     cp_direction *const direction =
         geometry ? (cp_direction *)cp_alloc(context, geometry->cells, sizeof *direction) : NULL;
@@ -334,8 +333,14 @@ static inline int cp_setup_stages(cp_context *context, cp_cluster_stages *stages
         direction[cell].eta = cp_finite_eta(geometry->eta[cell]);
         direction[cell].phi = geometry->phi[cell];
     }
-    stages->direction = (const cp_direction *)cp_upload(context, direction, geometry->cells * sizeof *direction);
-    return stages->direction ? CP_OK : CP_ERROR;
+    *(const void **)value = cp_upload(context, direction, geometry->cells * sizeof *direction);
+    return CP_OK;
+}
+
+/* In `setup`. Returns CP_OK, or fails the callback. */
+static inline int cp_setup_stages(cp_context *context, cp_cluster_stages *stages) {
+    return cp_share(context, "calopipe/directions", NULL, 0, cp_build_directions, NULL, &stages->direction,
+                    sizeof(void *));
 }
 
 /* A first guess at a list that holds 1 / `part` of a large event's rows, but may hold most of a small one's. */

@@ -10,13 +10,13 @@
     X(float, et, 1, 0, "MeV", "energy / cosh(eta)")                \
     X(float, eta, 1, 0, "", "pseudorapidity")                      \
     X(float, phi, 1, 0, "rad", "azimuth")                          \
-    X(uint32_t, seed_cell, 1, CP_CELL_INDEX, "", "geometry index of the reference cell")
+    X(uint32_t, seed_cell, 1, CP_CELL_INDEX | CP_NEVER_NONE, "", "geometry index of the reference cell")
 CP_TABLE(cp_clusters, CP_CLUSTERS_COLUMNS)
 
 /* Ordered by `cluster`, then by `cell`. */
-#define CP_MEMBERS_COLUMNS(X)                                                       \
-    X(uint32_t, cluster, 1, CP_ROW_INDEX, "", "the cluster's row within its event") \
-    X(uint32_t, cell, 1, CP_CELL_INDEX, "", "geometry index")                       \
+#define CP_MEMBERS_COLUMNS(X)                                                                \
+    X(uint32_t, cluster, 1, CP_ROW_INDEX, "", "the cluster's row within its event")          \
+    X(uint32_t, cell, 1, CP_CELL_INDEX | CP_NEVER_NONE | CP_ASCENDING, "", "geometry index") \
     X(float, weight, 1, 0, "", "the cell's share in that cluster")
 CP_TABLE(cp_members, CP_MEMBERS_COLUMNS)
 

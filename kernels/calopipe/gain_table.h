@@ -3,6 +3,7 @@
 #define CALOPIPE_GAIN_TABLE_H
 
 #include <calopipe/cells.h>
+#include <string.h>
 
 /* One interval of a conditions table, as [gains][cells], since nearly all hits have the same gain. */
 typedef struct cp_gain_table {
@@ -16,8 +17,9 @@ CP_DEVICE float cp_gain_value(cp_gain_table table, uint32_t cell, uint32_t gain)
     return table.value[(int32_t)(gain * table.stride + cell)]; /* a signed index lets the CPU gather */
 }
 
-/* In `prepare`: uploads a table that has a row for each cell. */
-static inline int cp_prepare_gain_table(cp_context *context, const char *name, cp_gain_table *table) {
+static inline int cp_build_gain_table(void *made, const void *user, cp_context *context) {
+    cp_gain_table *const table = (cp_gain_table *)made;
+    const char *const name = (const char *)user;
     const uint32_t cells = cp_get_geometry(context)->cells;
     cp_conditions given;
     if (cp_get_conditions(context, name, CP_F32, &given) != CP_OK)
@@ -35,6 +37,12 @@ static inline int cp_prepare_gain_table(cp_context *context, const char *name, c
     table->stride = given.width == 1 ? 0 : cells;
     table->gains = given.width == 1 ? (uint32_t)CP_GAINS : given.width;
     return table->value ? CP_OK : CP_ERROR;
+}
+
+/* In `prepare`: uploads a table that has a row for each cell. */
+static inline int cp_prepare_gain_table(cp_context *context, const char *name, cp_gain_table *table) {
+    return cp_share(context, "calopipe/gain_table", name, strlen(name), cp_build_gain_table, name, table,
+                    sizeof *table);
 }
 
 #endif

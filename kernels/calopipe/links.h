@@ -9,6 +9,7 @@
 #define CALOPIPE_LINKS_H
 
 #include <calopipe/cells.h>
+#include <calopipe/tools.h>
 #include <string.h>
 
 /* Sets of link kinds. */
@@ -136,12 +137,11 @@ static inline int cp_upload_links(cp_context *context, const cp_span *span, cons
     return links->span && links->step ? CP_OK : CP_ERROR;
 }
 
-/* In `setup`: makes and uploads the lists. Returns CP_OK, or fails the callback. */
-static inline int cp_make_links(cp_context *context, cp_link_choice choice, cp_links *links) {
+static inline int cp_build_links(void *value, const void *user, cp_context *context) {
     enum { SEEN_BITS = 14 };
     const cp_geometry *const geometry = cp_get_geometry(context);
-    if (!geometry)
-        return CP_ERROR;
+    const cp_link_choice choice = *(const cp_link_choice *)user;
+    cp_links *const links = (cp_links *)value;
     cp_span *const span = (cp_span *)cp_alloc(context, geometry->cells, sizeof *span);
     cp_span *const seen = (cp_span *)cp_temporary(context, 1u << SEEN_BITS, sizeof *seen);
     uint32_t *const all =
@@ -150,6 +150,17 @@ static inline int cp_make_links(cp_context *context, cp_link_choice choice, cp_l
         return CP_ERROR;
     (choice.reverse ? cp_list_reverse_links : cp_list_links)(geometry, choice, span, all);
     return cp_upload_links(context, span, all, cp_share_lists(span, all, geometry->cells, seen, SEEN_BITS), links);
+}
+
+/* In `setup`: the uploaded lists, which all who make the same choice share. Returns CP_OK, or fails the callback. */
+static inline int cp_make_links(cp_context *context, cp_link_choice choice, cp_links *links) {
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    if (!geometry)
+        return CP_ERROR;
+    const uint64_t key[] = {
+        choice.kinds, choice.reverse,
+        choice.kinds_for ? cp_digest(0, choice.kinds_for, geometry->cells * sizeof *choice.kinds_for) : 0};
+    return CP_SHARE(context, "calopipe/links", key, cp_build_links, &choice, *links);
 }
 
 #endif

@@ -3,6 +3,7 @@
 #define CP_MOMENTS_FRONT_INDEX_H
 
 #include "moments/front.h"
+#include <calopipe/tools.h>
 
 static inline float front_width(const float *widths, uint32_t cell) {
     return widths ? widths[cell] : 0;
@@ -108,15 +109,15 @@ static inline int front_index_sampling(cp_context *context, uint32_t sampling, b
     return CP_OK;
 }
 
-/* In `setup`. Returns CP_OK, or fails the callback. */
-static inline int front_setup(cp_context *context, const cp_samplings *barrel, const cp_samplings *endcap,
-                              moment_fronts *fronts) {
+/* `user` has the barrel's samplings and the end-caps'. */
+static inline int front_build(void *value, const void *user, cp_context *context) {
+    moment_fronts *const fronts = (moment_fronts *)value;
     const uint32_t samplings = cp_get_geometry(context)->samplings;
     front_sampling *const list = (front_sampling *)cp_alloc(context, 2 * (size_t)samplings, sizeof *list);
     if (!list)
         return CP_ERROR;
     for (uint32_t side = 0; side < 2; side++) {
-        const cp_samplings *const set = side ? endcap : barrel;
+        const cp_samplings *const set = (const cp_samplings *)user + side;
         for (uint32_t entry = 0; entry < set->entries; entry++)
             for (uint32_t sampling = 0; sampling < samplings; sampling++)
                 if (cp_has_sampling(set, sampling) && set->entry[sampling] == entry &&
@@ -125,6 +126,16 @@ static inline int front_setup(cp_context *context, const cp_samplings *barrel, c
     }
     fronts->sampling = (const front_sampling *)cp_upload(context, list, 2 * (size_t)samplings * sizeof *list);
     return CP_OK;
+}
+
+/* In `setup`. Returns CP_OK, or fails the callback. */
+static inline int front_setup(cp_context *context, const cp_samplings *barrel, const cp_samplings *endcap,
+                              moment_fronts *fronts) {
+    const cp_samplings sets[] = {*barrel, *endcap};
+    uint64_t key = 0;
+    for (size_t i = 0; i < CP_LENGTH(sets); i++)
+        key = cp_digest(cp_digest(key, sets[i].bits, sizeof sets[i].bits), sets[i].entry, 256);
+    return CP_SHARE(context, NULL, key, front_build, sets, *fronts);
 }
 
 #endif

@@ -37,9 +37,22 @@ static inline uint32_t split_list_side(split_column_builder *builder, uint32_t o
     }
 }
 
-/* In `setup`. It clears `*complete` if it leaves a list out. Returns CP_OK, or fails the callback. */
-static inline int split_make_columns(cp_context *context, const cp_samplings *secondary, uint32_t inward,
-                                     uint32_t outward, cp_links *columns, bool *complete) {
+typedef struct split_column_choice {
+    uint32_t secondary[8]; /* the bits of a cp_samplings */
+    uint32_t inward, outward;
+} split_column_choice;
+
+typedef struct split_column_lists {
+    cp_links columns;
+    bool complete; /* no list was left out */
+} split_column_lists;
+
+static inline int split_build_columns(void *value, const void *user, cp_context *context) {
+    const split_column_choice *const choice = (const split_column_choice *)user;
+    split_column_lists *const lists = (split_column_lists *)value;
+    cp_samplings secondary;
+    memcpy(secondary.bits, choice->secondary, sizeof secondary.bits);
+    lists->complete = true;
     const cp_geometry *const geometry = cp_get_geometry(context);
     const size_t wanted = (size_t)COLUMN_MEAN * geometry->cells, budget = wanted < CP_MAX_ROWS ? wanted : CP_MAX_ROWS;
     split_column_builder builder = {geometry, (uint32_t *)cp_temporary(context, geometry->cells, sizeof(uint32_t)), 0};
@@ -48,17 +61,30 @@ static inline int split_make_columns(cp_context *context, const cp_samplings *se
     if (!builder.stamp || !span || !all)
         return CP_ERROR;
     for (uint32_t cell = 0; cell < geometry->cells; cell++) {
-        if (!cp_has_sampling(secondary, geometry->sampling[cell]))
+        if (!cp_has_sampling(&secondary, geometry->sampling[cell]))
             continue;
-        uint32_t length = size < budget ? split_list_side(&builder, cell, inward, all + size, 0) : CP_NONE;
+        uint32_t length = size < budget ? split_list_side(&builder, cell, choice->inward, all + size, 0) : CP_NONE;
         if (length != CP_NONE)
-            length = split_list_side(&builder, cell, outward, all + size, length);
+            length = split_list_side(&builder, cell, choice->outward, all + size, length);
         span[cell].first = length == CP_NONE ? COLUMN_UNLISTED : size;
         span[cell].count = length == CP_NONE ? 0 : length;
         size += span[cell].count;
-        *complete &= length != CP_NONE;
+        lists->complete &= length != CP_NONE;
     }
-    return cp_upload_links(context, span, all, size, columns);
+    return cp_upload_links(context, span, all, size, &lists->columns);
+}
+
+/* In `setup`. It clears `*complete` if it leaves a list out. Returns CP_OK, or fails the callback. */
+static inline int split_make_columns(cp_context *context, const cp_samplings *secondary, uint32_t inward,
+                                     uint32_t outward, cp_links *columns, bool *complete) {
+    split_column_choice choice = {{0}, inward, outward};
+    split_column_lists lists;
+    memcpy(choice.secondary, secondary->bits, sizeof choice.secondary);
+    if (CP_SHARE(context, NULL, choice, split_build_columns, &choice, lists))
+        return CP_ERROR;
+    *columns = lists.columns;
+    *complete &= lists.complete;
+    return CP_OK;
 }
 
 #endif

@@ -27,8 +27,8 @@ CP_DEVICE uint32_t cp_id_cell(cp_id_table table, uint64_t id) {
     }
 }
 
-/* In `setup`. Returns CP_OK, or fails the callback. */
-static inline int cp_make_id_table(cp_context *context, cp_id_table *table) {
+static inline int cp_build_id_table(void *value, CP_UNUSED const void *user, cp_context *context) {
+    cp_id_table *const table = (cp_id_table *)value;
     const cp_geometry *const geometry = cp_get_geometry(context);
     for (table->bits = 4; (size_t)1 << table->bits < 4 * (size_t)geometry->cells;)
         table->bits++;
@@ -47,6 +47,11 @@ static inline int cp_make_id_table(cp_context *context, cp_id_table *table) {
     table->slots = (const uint32_t *)cp_upload(context, slots, size * sizeof *slots);
     table->id = (const uint64_t *)cp_upload(context, geometry->id, geometry->cells * sizeof *geometry->id);
     return table->slots && table->id ? CP_OK : CP_ERROR;
+}
+
+/* In `setup`. Returns CP_OK, or fails the callback. */
+static inline int cp_make_id_table(cp_context *context, cp_id_table *table) {
+    return cp_share(context, "calopipe/ids", NULL, 0, cp_build_id_table, NULL, table, sizeof *table);
 }
 
 CP_INLINE uint32_t cp_lookup_top_words(uint32_t cells) {

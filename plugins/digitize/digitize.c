@@ -172,11 +172,15 @@ static int setup(void *state, cp_context *context) {
     return CP_OK;
 }
 
+static int build_noise(void *value, CP_UNUSED const void *user, cp_context *context) {
+    const size_t bytes = cp_get_geometry(context)->cells * sizeof(float);
+    *(const void **)value = cp_upload(context, cp_readout_noise(context), bytes);
+    return CP_OK;
+}
+
 static int prepare(void *state, cp_context *context) {
     digitize *self = (digitize *)state;
-    if (self->noise)
-        self->sigma = (const float *)cp_upload(context, cp_readout_noise(context), self->cells * sizeof(float));
-    return self->noise && !self->sigma ? CP_ERROR : CP_OK;
+    return self->noise ? cp_share(context, NULL, NULL, 0, build_noise, NULL, &self->sigma, sizeof(void *)) : (int)CP_OK;
 }
 
 static int size(const void *state, cp_context *context) {

@@ -72,8 +72,7 @@ static int setup(void *state, cp_context *context) {
     self->detector_cells = geometry->cells;
     self->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, geometry->cells);
     self->least = cp_upload_by_sampling(context, self->threshold, &self->samplings);
-    return upload_links(self, context, geometry) ||
-           (self->product == CLUSTERS && cp_setup_stages(context, &self->build));
+    return upload_links(self, context) || (self->product == CLUSTERS && cp_setup_stages(context, &self->build));
 }
 
 static int prepare(void *state, cp_context *context) {

@@ -3,6 +3,7 @@
 #define CP_ECLCC_LINKS_H
 
 #include "state.h"
+#include <string.h>
 #include <strings.h>
 
 #define KINDS(first, last) ((2u << CP_LINK_##last) - (1u << CP_LINK_##first))
@@ -64,8 +65,16 @@ static inline uint32_t drop_repeats(uint32_t cells, uint32_t *offsets, uint32_t 
     return longest;
 }
 
+typedef struct link_lists {
+    const uint32_t *offsets, *cell;
+    uint32_t longest;
+} link_lists;
+
 /* A link counts in both directions, and ECL-CC handles it at its larger end, so it is kept only there. */
-static inline int upload_links(eclcc_state *self, cp_context *context, const cp_geometry *geometry) {
+static inline int build_links(void *value, const void *user, cp_context *context) {
+    const eclcc_state *const self = (const eclcc_state *)user;
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    link_lists *const made = (link_lists *)value;
     const uint32_t cells = geometry->cells;
     uint32_t *offsets = (uint32_t *)cp_alloc(context, (size_t)cells + 2, sizeof *offsets);
     uint32_t *last_in = (uint32_t *)cp_temporary(context, cells, sizeof *last_in);
@@ -76,10 +85,21 @@ static inline int upload_links(eclcc_state *self, cp_context *context, const cp_
     for (uint32_t cell = 0; cell < cells; cell++)
         offsets[cell + 2] += offsets[cell + 1];
     deal_links(self, geometry, offsets + 1, lists);
-    self->longest_list = drop_repeats(cells, offsets, lists, last_in);
-    self->link_offsets = (const uint32_t *)cp_upload(context, offsets, ((size_t)cells + 1) * sizeof *offsets);
-    self->link_cell = (const uint32_t *)cp_upload(context, lists, offsets[cells] * sizeof *lists);
+    made->longest = drop_repeats(cells, offsets, lists, last_in);
+    made->offsets = (const uint32_t *)cp_upload(context, offsets, ((size_t)cells + 1) * sizeof *offsets);
+    made->cell = (const uint32_t *)cp_upload(context, lists, offsets[cells] * sizeof *lists);
     return CP_OK;
+}
+
+static inline int upload_links(eclcc_state *self, cp_context *context) {
+    uint32_t key[1 + CP_LENGTH(self->samplings.bits)] = {self->kinds};
+    link_lists lists = {NULL, NULL, 0};
+    memcpy(key + 1, self->samplings.bits, sizeof self->samplings.bits);
+    const int status = CP_SHARE(context, NULL, key, build_links, self, lists);
+    self->link_offsets = lists.offsets;
+    self->link_cell = lists.cell;
+    self->longest_list = lists.longest;
+    return status;
 }
 
 #endif

@@ -143,6 +143,15 @@ int add_tables(input_state *input, cp_context *context, const cp_event_file *fil
     return CP_OK;
 }
 
+/* A table that lacks one of the columns of cells is someone's own, and keeps no rules but those of indices. */
+static void drop_rules(input_table *table) {
+    bool whole = true;
+    for (uint32_t i = 0; i < cp_cells_schema.count; i++)
+        whole = whole && find_column(table->columns, table->count, &cp_cells_schema.columns[i]);
+    for (uint32_t i = 0; !whole && i < table->count; i++)
+        table->columns[i].flags &= CP_SCALAR | CP_OPTIONAL | CP_CELL_INDEX | CP_ROW_INDEX | CP_NEVER_NONE;
+}
+
 int declare_tables(input_state *input, cp_context *context) {
     for (uint32_t i = 0; i < input->collections.count; i++) {
         const input_table *table = input->tables;
@@ -154,6 +163,8 @@ int declare_tables(input_state *input, cp_context *context) {
                                input->collections.word[i], input->files.word[0]);
     }
     for (input_table *table = input->tables; table; table = table->next) {
+        if (table->kind == CELLS)
+            drop_rules(table);
         const cp_schema schema = {table->columns, table->count};
         const cp_port port = {CP_ROLE_PRODUCT,   0,       NULL, table->name + strlen(table->collection),
                               table->collection, &schema, 0,    "from the files"};

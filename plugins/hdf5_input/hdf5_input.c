@@ -20,7 +20,6 @@ static int check_hash(input_state *input, cp_context *context, cp_file *file) {
         const cp_geometry *geometry = cp_get_geometry(context);
         if (!geometry)
             return CP_ERROR;
-        input->cells = geometry->cells;
         cp_file_check_hash(file, geometry, &error);
     } else if (hash && input->geometry_hash && strcmp(hash, input->geometry_hash) != 0) {
         cp_file_fail(file, &error, "its geometry_hash is %s, and that of the files before it %s", hash,
@@ -117,6 +116,7 @@ static bool fits_batch(offer *batch, const cp_event_file *file, cp_error *error)
 
 /* Whether the batch took all the rest of the file. */
 static bool offer_events(offer *batch, const source_file *source, const cp_event_file *file) {
+    cp_claim_from(batch->context, source->path);
     for (uint64_t i = batch->position - source->first; i < file->events; i++, batch->position++) {
         for (uint32_t t = 0; t < batch->input->table_count; t++)
             batch->rows[t] = batch->offsets[t] ? (uint32_t)(batch->offsets[t][i + 1] - batch->offsets[t][i]) : 0;
@@ -170,8 +170,6 @@ static void read_events(const input_state *input, cp_context *context, const cp_
                             ids ? cp_id_type(dataset) : column->type, column->unit,
                             cp_column_data(event, table->table, i), error);
         }
-        for (uint32_t i = 0; i < count && !error->status; i++)
-            check_rows(input, table, cp_host_event(context, first + i), file, index + i, error);
     }
 }
 

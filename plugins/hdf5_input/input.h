@@ -47,7 +47,6 @@ typedef struct input_state {
     uint32_t table_count;
     uint64_t events;
     const char *geometry_hash;
-    uint32_t cells; /* 0 if the job has no geometry */
 } input_state;
 
 /* files.c */
@@ -68,11 +67,5 @@ int add_tables(input_state *input, cp_context *context, const cp_event_file *fil
 int declare_tables(input_state *input, cp_context *context);
 /* The column of the table's kind that has this name, or NULL. */
 const cp_column *known_column(const input_table *table, const cp_column *column);
-
-/* checks.c */
-
-/* Checks what kernels take on trust in one event's rows of a table. `index` is the event's place in the file. */
-int check_rows(const input_state *input, const input_table *table, cp_event event, const cp_event_file *file,
-               uint64_t index, cp_error *error);
 
 #endif

@@ -105,7 +105,14 @@ static bool uses_any(const moments_state *self, cp_context *context, uint32_t fi
     return false;
 }
 
-static int setup_cells(moments_state *self, cp_context *context) {
+typedef struct cell_tables {
+    const moment_cell *cell;
+    const uint16_t *traits;
+} cell_tables;
+
+static int build_cells(void *value, const void *user, cp_context *context) {
+    const moments_state *const self = (const moments_state *)user;
+    cell_tables *const tables = (cell_tables *)value;
     const cp_geometry *const geometry = cp_get_geometry(context);
     moment_cell *const cells = (moment_cell *)cp_alloc(context, geometry->cells, sizeof *cells);
     uint16_t *const traits = (uint16_t *)cp_alloc(context, geometry->cells, sizeof *traits);
@@ -127,9 +134,21 @@ static int setup_cells(moments_state *self, cp_context *context) {
                                cp_has_sampling(&self->tile_samplings, s) * ROLE_TILE |
                                cp_has_sampling(&self->untimed_samplings, s) * ROLE_UNTIMED);
     }
-    self->cell = (const moment_cell *)cp_upload(context, cells, geometry->cells * sizeof *cells);
-    self->traits = (const uint16_t *)cp_upload(context, traits, geometry->cells * sizeof *traits);
+    tables->cell = (const moment_cell *)cp_upload(context, cells, geometry->cells * sizeof *cells);
+    tables->traits = (const uint16_t *)cp_upload(context, traits, geometry->cells * sizeof *traits);
     return CP_OK;
+}
+
+static int setup_cells(moments_state *self, cp_context *context) {
+    const cp_samplings *const sets[] = {&self->em_samplings, &self->tile_samplings, &self->untimed_samplings};
+    uint64_t key = cp_digest(0, self->origin, sizeof self->origin);
+    for (size_t i = 0; i < CP_LENGTH(sets); i++)
+        key = cp_digest(key, sets[i]->bits, sizeof sets[i]->bits);
+    cell_tables tables = {NULL, NULL};
+    const int status = CP_SHARE(context, NULL, key, build_cells, self, tables);
+    self->cell = tables.cell;
+    self->traits = tables.traits;
+    return status;
 }
 
 static int setup(void *state, cp_context *context) {

@@ -77,18 +77,30 @@ static pf_cell describe_cell(const cluster_state *self, const cp_geometry *geome
     return cell;
 }
 
-static const pf_cell *upload_cells(const cluster_state *self, cp_context *context, const cp_geometry *geometry) {
+static int build_cells(void *value, const void *user, cp_context *context) {
+    const cluster_state *self = (const cluster_state *)user;
+    const cp_geometry *geometry = cp_get_geometry(context);
     pf_cell *cells = (pf_cell *)cp_alloc(context, geometry->cells, sizeof *cells);
     for (uint32_t index = 0; cells && index < geometry->cells; index++)
         cells[index] = describe_cell(self, geometry, index);
-    return (const pf_cell *)cp_upload(context, cells, geometry->cells * sizeof *cells);
+    *(const void **)value = cp_upload(context, cells, geometry->cells * sizeof *cells);
+    return CP_OK;
+}
+
+static const pf_cell *upload_cells(const cluster_state *self, cp_context *context) {
+    const float preshower[] = {self->preshower_eta_min, self->preshower_eta_max, self->preshower_t0};
+    const uint64_t key[] = {self->depth_correction, cp_digest(0, preshower, sizeof preshower),
+                            self->depth_correction ? cp_digest_by_sampling(self->shower_t0, &self->samplings) : 0};
+    const pf_cell *cells = NULL;
+    CP_SHARE(context, NULL, key, build_cells, self, cells);
+    return cells;
 }
 
 static int setup(void *state, cp_context *context) {
     cluster_state *self = (cluster_state *)state;
     const cp_geometry *geometry = cp_get_geometry(context);
     pf_model *model = &self->model;
-    model->cells = upload_cells(self, context, geometry);
+    model->cells = upload_cells(self, context);
     model->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, geometry->cells);
     model->depth = cp_upload_by_sampling(context, self->depth, &self->samplings);
     model->position_threshold = cp_upload_by_sampling(context, self->position_threshold, &self->samplings);

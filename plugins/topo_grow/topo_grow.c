@@ -88,13 +88,13 @@ static int setup(void *state, cp_context *context) {
     return cp_setup_stages(context, &self->build);
 }
 
-static int prepare_fixed_noise(topo_grow *self, cp_context *context) {
+static int build_fixed_noise(void *value, const void *user, cp_context *context) {
+    const topo_grow *const self = (const topo_grow *)user;
     const cp_geometry *const geometry = cp_get_geometry(context);
     float *const sigma = (float *)cp_alloc(context, geometry->cells, sizeof *sigma);
     for (uint32_t cell = 0; sigma && cell < geometry->cells; cell++)
         sigma[cell] = cp_by_sampling(self->fixed_noise, &self->samplings, geometry->sampling[cell]);
-    self->noise.sigma.value = (const float *)cp_upload(context, sigma, geometry->cells * sizeof *sigma);
-    self->noise.plain = true;
+    *(const void **)value = cp_upload(context, sigma, geometry->cells * sizeof *sigma);
     return CP_OK;
 }
 
@@ -102,9 +102,11 @@ static int prepare(void *state, cp_context *context) {
     topo_grow *const self = (topo_grow *)state;
     if (self->thresholds == THRESHOLDS_IN_ENERGY)
         return CP_OK;
-    if (has_fixed_noise(self))
-        return prepare_fixed_noise(self, context);
-    return cp_prepare_noise(context, &self->two_gaussian_samplings, &self->noise);
+    if (!has_fixed_noise(self))
+        return cp_prepare_noise(context, &self->two_gaussian_samplings, &self->noise);
+    const uint64_t key = cp_digest_by_sampling(self->fixed_noise, &self->samplings);
+    self->noise.plain = true;
+    return CP_SHARE(context, NULL, key, build_fixed_noise, self, self->noise.sigma.value);
 }
 
 static int size(const void *state, cp_context *context) {

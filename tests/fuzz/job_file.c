@@ -2,10 +2,10 @@
 #include "job.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    cp_config *config;
+    job_config *config;
     cp_error error = {CP_OK, ""};
     if (stays_in_folder(data, size)) {
-        cp_config_parse("job.ini", (const char *)data, size, &config, &error);
+        config_parse("job.ini", (const char *)data, size, &config, &error);
         check_job(config, &error);
     }
     return 0;

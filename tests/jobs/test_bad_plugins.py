@@ -9,6 +9,7 @@ import pytest
 from sample_clusters import INPUT, OUTPUT, read_result, write_clusters
 
 JOB = INPUT + "[mine]\nmodule = ./bad.so\n"
+AFTER_A_COPY = JOB.replace("[mine]", "[copy]\nmodule = select\ncollection = clusters\n[mine]")
 HEAD = "#include <calopipe/module.h>\n"
 EMPTY = 'CP_MODULE = {CP_MODULE_HEAD, .name = "bad", %s};'
 INPUT_OF = """
@@ -35,6 +36,13 @@ def _input():
     [
         ("int something;", "has no module descriptor"),
         ("int lost(void *, cp_context *);" + EMPTY % ".configure = lost", "has the unresolved symbol lost"),
+        (EMPTY % ".abi = 1", "was built for ABI version 1; rebuild this plugin"),
+        (EMPTY % '.writes = "file"', 'lists "file" in .reads, .writes or .neutral, but has no such key'),
+        (
+            'const struct { cp_param one; long after[8]; } p = {{"a", CP_PARAM_BOOL, 0, "no", "", 0, 0, ""}, {7}};'
+            + EMPTY % ".params = &p.one, .state_size = 1",
+            "has parameters that do not end with CP_PARAMS_END",
+        ),
         (EMPTY % ".abi = 3", "was built for ABI version 3, but this calopipe has version 2"),
         (EMPTY % ".module_size = sizeof(cp_module) + 8", "was built against a newer release"),
         (EMPTY % ".param_size = 44", "has structures of other sizes"),
@@ -42,7 +50,7 @@ def _input():
         ('CP_MODULE = {.name = "bad"};', "has a descriptor that does not start with CP_MODULE_HEAD"),
         (INPUT_OF % "float, eta" + EMPTY % ".ports = ports", "has its port 1 outside its state; set .state_size"),
     ],
-    ids=range(8),
+    ids=lambda text: text[-30:],
 )
 def test_a_bad_library_is_refused(run_job, tmp_path, source, message):
     build(source)
@@ -80,8 +88,45 @@ def test_the_search_path_is_taken_in_order(run_job, calopipe):
 
 def test_a_schema_that_differs_is_refused(run_job):
     build(INPUT_OF % "double, eta" + EMPTY % ".ports = ports, .state_size = sizeof(state)")
-    text = run_job(JOB, status=2).stderr
+    text = run_job(AFTER_A_COPY, status=2).stderr
     assert all(word in text for word in ("[mine]", "eta", "f32", "f64"))
+
+
+READS = (
+    """
+#include <stdio.h>
+#define COLUMNS(X) X(%s, energy, 1, 0, "%s", "")
+CP_TABLE(wanted, COLUMNS)
+typedef struct { cp_table clusters; } state;
+static const cp_port ports[] = {CP_PORT(state, clusters, CP_ROLE_INPUT, 0, "from", "", NULL, wanted, ""), {0}};
+static int consume(void *s, cp_context *c, void *packed) {
+    const wanted_const rows = wanted_read(cp_host_event(c, 0), ((state *)s)->clusters);
+    for (uint32_t i = 0; i < rows.rows; i++)
+        printf("%%.17g\\n", (double)rows.energy[i]);
+    return 0;
+}
+"""
+    + EMPTY % ".ports = ports, .state_size = sizeof(state), .consume = consume"
+)
+
+
+@pytest.mark.parametrize(
+    ("kind", "unit", "factor"), [("double", "MeV", 1), ("double", "GeV", 1e-3), ("int64_t", "", 1)]
+)
+def test_a_source_s_column_is_converted_for_its_reader(run_job, kind, unit, factor):
+    harness.write_events("in.h5", [{"energy": [1500, 4]}], collection="own")
+    build(READS % (kind, unit))
+    assert [float(line) for line in run_job(JOB, "--quiet").stdout.split()] == [1500 * factor, 4 * factor]
+
+
+def test_what_cannot_be_converted_is_refused(run_job):
+    harness.write_events("in.h5", [{"id": [1, 2], "energy": [1500, 4.5]}], collection="clusters")
+    build(READS % ("int64_t", ""))
+    assert "is 4.5 in row 1 of event 1:0; expected a number that is exactly" in run_job(JOB, status=1).stderr
+    build(READS % ("float", "mm"))
+    assert "reads clusters.energy in mm, but [input] makes it in MeV" in run_job(JOB, status=2).stderr
+    build(READS % ("float", "GeV"))
+    assert "reads copy.energy in GeV, but [copy] makes it in MeV" in run_job(AFTER_A_COPY, status=2).stderr
 
 
 def test_a_plugin_without_a_cpu_build_is_refused(run_job):

@@ -43,7 +43,7 @@ def test_wrong_wiring(run_job, job, message):
         (
             {"value": [1.5], "tag": [1]},
             "",
-            "reads own.value as a column of u32[1], but [input] makes it a column of f64[1]",
+            "reads own.tag as a scalar of u32[1], but [input] makes it a column of i64[1]",
         ),
     ],
 )

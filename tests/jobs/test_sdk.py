@@ -53,6 +53,7 @@ def test_the_template_builds_under_any_prefix():
         (prefix / part.relative_to(harness.PREFIX)).mkdir(parents=True)
     shutil.copy(harness.PROGRAM, prefix / "bin")
     shutil.copytree(LIBRARY / "pkgconfig", prefix / LIBRARY.relative_to(harness.PREFIX) / "pkgconfig")
+    shutil.copy(LIBRARY / "libcalopipe.so.0", prefix / LIBRARY.relative_to(harness.PREFIX))
     for part in ("include", "share"):
         (prefix / part).symlink_to(harness.PREFIX / part)
     shell('"$THERE/bin/calopipe" new-module mine && make -C mine CFLAGS=-O0', env={"THERE": str(prefix), "NVCC": ""})

@@ -134,14 +134,14 @@ static void self_links_and_repeats_are_dropped(void) {
     cp_write_strings(draft, "samplings/calorimeter", (const char *[]){"EM"}, 1, &error);
     cp_draft_commit(draft, &error);
     cp_geometry *geometry;
-    CU_ASSERT(cp_geometry_load("g.h5", 2, &geometry, &error) == CP_OK);
+    CU_ASSERT(geometry_load("g.h5", 2, &geometry, &error) == CP_OK);
     if (geometry) {
         CU_ASSERT(memcmp(geometry->link_offsets, (uint32_t[]){0, 3, 3, 4}, 4 * sizeof(uint32_t)) == 0);
         CU_ASSERT(memcmp(geometry->link_cell, (uint32_t[]){2, 1, 2, 1}, 4 * sizeof(uint32_t)) == 0);
         CU_ASSERT(memcmp(geometry->link_kind, (uint8_t[]){0, 10, 1, 10}, 4) == 0);
         CU_ASSERT(geometry->volume == NULL);
     }
-    cp_geometry_free(geometry);
+    geometry_free(geometry);
     leave_scratch_folder();
 }
 

@@ -8,16 +8,16 @@
 
 static cp_error error;
 
-static cp_config *parse(const char *text) {
-    cp_config *config;
+static job_config *parse(const char *text) {
+    job_config *config;
     error = (cp_error){CP_OK, ""};
-    cp_config_parse("job.ini", text, strlen(text), &config, &error);
+    config_parse("job.ini", text, strlen(text), &config, &error);
     return config;
 }
 
-static void check_resolved(cp_config *config, const char *expected) {
-    CHECK_TEXT(config ? cp_config_resolved(config, &error) : error.text, expected);
-    cp_config_free(config);
+static void check_resolved(job_config *config, const char *expected) {
+    CHECK_TEXT(config ? config_resolved(config, RESOLVED_WHOLE, &error) : error.text, expected);
+    config_free(config);
 }
 
 static void check_refused(const char *text, const char *message) {
@@ -50,16 +50,16 @@ static void comment_marks_within_words_and_quotes_are_text(void) {
 static void long_lines_and_names_stay_whole(void) {
     char text[12000];
     snprintf(text, sizeof text, "; %03000d = 1\n[%0100d]\nfiles = %05000d=x\n[%0100d]\nkey%300s= 2\n", 0, 1, 7, 2, "");
-    cp_config *config = parse(text);
+    job_config *config = parse(text);
     CU_ASSERT_PTR_NOT_NULL(config);
     if (!config)
         return;
-    const cp_config_section *first = config->sections->next;
+    const job_section *first = config->sections->next;
     CU_ASSERT_EQUAL(strlen(first->name), 100);
     CU_ASSERT_EQUAL(strlen(first->settings->value), 5002);
     CU_ASSERT_PTR_NULL(first->settings->next);
-    CHECK_TEXT(cp_config_get(first->next, "key")->place, "job.ini:5");
-    cp_config_free(config);
+    CHECK_TEXT(config_get(first->next, "key")->place, "job.ini:5");
+    config_free(config);
 }
 
 static void mistakes_name_their_line(void) {
@@ -75,9 +75,9 @@ static void mistakes_name_their_line(void) {
     check_refused("[a] x = 1\n", "job.ini:1: expected [NAME]");
     check_refused("[a]\nenabled = maybe\n", "job.ini:2: [a] enabled is \"maybe\", but must be true or false");
     check_refused("[a]\nx = ${HOME\n", "job.ini:2: \"${HOME\" is not of the form ${NAME}");
-    cp_config *config;
+    job_config *config;
     error = (cp_error){CP_OK, ""};
-    cp_config_parse("job.ini", "\xFF\xFE[\0a\0", 6, &config, &error);
+    config_parse("job.ini", "\xFF\xFE[\0a\0", 6, &config, &error);
     CHECK_PART(error.text, "UTF-16");
 }
 
@@ -89,28 +89,28 @@ static void variables_expand_once(void) {
 }
 
 static void overrides_keep_the_order(void) {
-    cp_config *config = parse("[grown]\nx = 1\ny = 2\n[b]\nenabled = no\n[c]\n");
+    job_config *config = parse("[grown]\nx = 1\ny = 2\n[b]\nenabled = no\n[c]\n");
     static const char *const overrides[] = {"grown.x=3", "Grown.X=4=5 ; 6", "job.threads=2", "b.enabled=on",
                                             "c.enabled=0"};
     for (size_t i = 0; i < CP_LENGTH(overrides); i++)
-        CU_ASSERT_EQUAL(cp_config_override(config, overrides[i], &error), CP_OK);
-    CHECK_TEXT(cp_config_resolved(config, &error),
+        CU_ASSERT_EQUAL(config_override(config, overrides[i], &error), CP_OK);
+    CHECK_TEXT(config_resolved(config, RESOLVED_WHOLE, &error),
                "[job]\nthreads = 2\n\n[grown]\nx = \"4=5 ; 6\"\ny = 2\n\n[b]\nenabled = on\n");
-    CU_ASSERT_EQUAL(cp_config_override(config, "gorwn.x=1", &error), CP_BAD_JOB);
+    CU_ASSERT_EQUAL(config_override(config, "gorwn.x=1", &error), CP_BAD_JOB);
     CHECK_TEXT(error.text, "command line: job.ini has no section [gorwn]; did you mean \"grown\"?");
     error = (cp_error){CP_OK, ""};
-    CU_ASSERT_EQUAL(cp_config_override(config, "x=1.5", &error), CP_BAD_JOB);
+    CU_ASSERT_EQUAL(config_override(config, "x=1.5", &error), CP_BAD_JOB);
     CHECK_PART(error.text, "is not of the form SECTION.KEY=VALUE");
-    cp_config_free(config);
+    config_free(config);
 }
 
 static void a_job_changes_what_it_includes(void) {
     enter_scratch_folder();
     write_file("standard/base.ini", "[job]\nbatch = 1\n[a]\nx = 1\ny = 2\n[b]\n");
     write_file("standard/middle.ini", "include = base.ini\n[a]\ny = 3\n");
-    cp_config *config = parse("[job]\ninclude = standard/middle.ini\nbatch = 2\n[c]\n[a]\nz = 4\n");
+    job_config *config = parse("[job]\ninclude = standard/middle.ini\nbatch = 2\n[c]\n[a]\nz = 4\n");
     CU_ASSERT_PTR_NOT_NULL_FATAL(config);
-    const cp_setting *inherited = cp_config_get(cp_config_find(config, "a"), "x");
+    const job_setting *inherited = config_get(config_find(config, "a"), "x");
     CHECK_TEXT(inherited->place, "base.ini:4");
     CHECK_PART(inherited->folder, "/standard");
     check_resolved(config, "[job]\nbatch = 2\n\n[a]\nx = 1\ny = 3\nz = 4\n\n[b]\n\n[c]\n");
@@ -125,16 +125,16 @@ static void limits_are_refused_by_name(void) {
     enter_scratch_folder();
     write_file("loop.ini", "include = ./loop.ini\n");
     check_refused("include = loop.ini\n", "loop.ini:1: ./loop.ini includes itself");
-    for (int depth = 0; depth <= CP_MAX_INCLUDE_DEPTH; depth++) {
+    for (int depth = 0; depth <= MAX_INCLUDE_DEPTH; depth++) {
         char name[16], text[32] = "";
         snprintf(name, sizeof name, "%d.ini", depth);
-        if (depth < CP_MAX_INCLUDE_DEPTH)
+        if (depth < MAX_INCLUDE_DEPTH)
             snprintf(text, sizeof text, "include = %d.ini", depth + 1);
         write_file(name, text);
     }
     check_resolved(parse("include = 1.ini"), "[job]\n");
     check_refused("include = 0.ini", "includes may be 16 deep");
-    CU_ASSERT_EQUAL(truncate("16.ini", CP_MAX_JOB_BYTES + 1), 0);
+    CU_ASSERT_EQUAL(truncate("16.ini", MAX_JOB_BYTES + 1), 0);
     check_refused("include = 16.ini", "at most 64 MiB");
     leave_scratch_folder();
 }

@@ -4,17 +4,17 @@
 #include "scratch_folder.h"
 #include "suite.h"
 
-static cp_config *config;
+static job_config *config;
 static cp_error error;
 static settings state;
 
 static int fill_job(const char *text, const cp_param *table) {
-    cp_config_free(config);
+    config_free(config);
     error = (cp_error){CP_OK, ""};
     state = (settings){.flag = false};
-    if (cp_config_parse("job.ini", text, strlen(text), &config, &error))
+    if (config_parse("job.ini", text, strlen(text), &config, &error))
         return error.status;
-    return cp_params_fill(config, config->sections->next, table, ports, &geometry, &state, &error);
+    return params_fill(config, config->sections->next, table, ports, &geometry, &state, &error);
 }
 
 /* Whatever is accepted must also come back unchanged from the resolved job. */
@@ -23,8 +23,8 @@ static bool fill(const char *line) {
     snprintf(text, sizeof text, "[a]\n%s\n", line);
     if (fill_job(text, params))
         return false;
-    snprintf(text, sizeof text, "%s", cp_config_resolved(config, &error));
-    return !fill_job(text, params) && text_matches(cp_config_resolved(config, &error), text, true);
+    snprintf(text, sizeof text, "%s", config_resolved(config, RESOLVED_WHOLE, &error));
+    return !fill_job(text, params) && text_matches(config_resolved(config, RESOLVED_WHOLE, &error), text, true);
 }
 
 #define CHECK_REFUSED(line, message) \
@@ -32,7 +32,7 @@ static bool fill(const char *line) {
 
 static void defaults_reach_the_state_and_the_resolved_job(void) {
     CU_ASSERT(fill("Cells = x") && state.count == 3 && state.memory == 1 << 20 && state.cut == 500 && state.mode == 1);
-    CHECK_TEXT(cp_config_resolved(config, &error),
+    CHECK_TEXT(config_resolved(config, RESOLVED_WHOLE, &error),
                "[job]\n\n[a]\ncells = x\nflag = false\ncount = 3\nmemory = 1 MiB\ncut = 500\nangle = 0\nsteps =\n"
                "mode = slow\nlabel =\nfile =\nnames = a b\nfiles =\nlayers = EMB2\n");
     const cp_param required[] = {CP_PATH(settings, file, NULL, "where to write"), CP_PARAMS_END};
@@ -106,7 +106,7 @@ static void paths_start_at_their_file_and_patterns_expand_bytewise(void) {
     }
     write_file("odd [1]/a.ini", "[a]\nfiles = z.h5, r*.h5\n  x[1].h5 \"my *.h5\"\nfile = ./out put.h5");
     CU_ASSERT_FATAL(fill_job("include = odd [1]/a.ini", params) == CP_OK && state.files.count == CP_LENGTH(names));
-    snprintf(path, sizeof path, "%s", cp_config_resolved(config, &error));
+    snprintf(path, sizeof path, "%s", config_resolved(config, RESOLVED_WHOLE, &error));
     CU_ASSERT_FATAL(fill_job(path, params) == CP_OK && state.files.count == CP_LENGTH(names));
     for (size_t i = 0; i < CP_LENGTH(names); i++) {
         snprintf(path, sizeof path, "%s/odd [1]/%s", scratch_folder, names[i]);
