@@ -61,8 +61,11 @@ CP_API const char *const *cp_list_tables(cp_context *context, const char *collec
 /* Leaves a column out: a product does not have it, and an input does not use it. Its pointer is NULL. */
 CP_API void cp_drop_column(cp_context *context, cp_table table, uint32_t column);
 /* Says that the input `from` serves only to fill the product `to`, which has the same columns in the same order. A
- * column that nothing uses in the product is then not asked of the input either. */
+ * column that nothing uses in the product is then not asked of the input either. The product gets the input's
+ * attributes, but for "replaces", and its references. It may have further columns after the input's. */
 CP_API void cp_copies_columns(cp_context *context, cp_table from, cp_table to);
+/* Asks for a column of an input as `type`. A source's column is then converted; any other stays as it is. */
+CP_API void cp_prefer_type(cp_context *context, cp_table table, uint32_t column, cp_type type);
 /* Sets the width of a product's column. */
 CP_API void cp_set_width(cp_context *context, cp_table table, uint32_t column, uint32_t width);
 /* Attaches text to a product, for the modules that read it. */

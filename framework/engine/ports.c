@@ -112,6 +112,13 @@ static void bind_column(chain_port *port, uint32_t index, cp_column wanted, cp_e
     port->wishes[index] = wanted.flags;
 }
 
+void rebind_column(chain_port *port, uint32_t index, cp_type type, cp_error *error) {
+    const cp_column *made = &port->described[index];
+    const char *standard = cp_standard_unit(made->unit);
+    const char *unit = type >= CP_F32 && *standard && !strchr(made->unit, '/') ? standard : made->unit;
+    bind_column(port, index, (cp_column){made->name, type, 0, port->wishes[index], unit, ""}, error);
+}
+
 int bind_input(chain_module *module, const cp_port *declared, chain_table *table, cp_table *id, cp_error *error) {
     uint32_t count = declared->schema ? declared->schema->count : 0, next = 0;
     EACH_COLUMN_OF (column, table)

@@ -94,15 +94,31 @@ void cp_drop_column(cp_context *context, cp_table table, uint32_t column) {
     port->columns[column] = NULL;
 }
 
+static void take_over(cp_context *context, chain_port *input, const chain_port *product) {
+    input->copy = product;
+    EACH (const chain_attribute, attribute, input->table->attributes)
+        if (strcmp(attribute->key, "replaces") != 0 && !cp_get_attribute(context, product->id, attribute->key))
+            cp_set_attribute(context, product->id, attribute->key, attribute->text);
+    for (uint32_t i = 0; i < input->schema.count; i++)
+        if (input->columns[i] && product->columns[i] && !product->columns[i]->refers_to)
+            product->columns[i]->refers_to = input->columns[i]->refers_to;
+}
+
 void cp_copies_columns(cp_context *context, cp_table from, cp_table to) {
     chain_port *input = allowed(context, IN_CONFIGURE, __func__) ? own_port(context, from) : NULL;
     const chain_port *product = input ? own_port(context, to) : NULL;
     if (product && (input->role != CP_ROLE_INPUT || product->role != CP_ROLE_PRODUCT ||
-                    input->schema.count != product->schema.count))
+                    input->schema.count > product->schema.count))
         cp_fail(context, "copies \"%s\" to \"%s\", which must be an input and a product with as many columns",
                 input->table->name, product->table->name);
     else if (product)
-        input->copy = product;
+        take_over(context, input, product);
+}
+
+void cp_prefer_type(cp_context *context, cp_table table, uint32_t column, cp_type type) {
+    chain_port *port = allowed(context, IN_CONFIGURE, __func__) ? port_with(context, table, column) : NULL;
+    if (port && port->role == CP_ROLE_INPUT && port->columns[column] && port->columns[column]->filled)
+        rebind_column(port, column, type, context->error);
 }
 
 void cp_set_width(cp_context *context, cp_table table, uint32_t column, uint32_t width) {

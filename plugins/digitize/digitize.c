@@ -151,6 +151,12 @@ static int configure(void *state, cp_context *context) {
         return CP_BAD_JOB;
     if (!self->noise && self->noise_threshold > 0)
         return cp_fail_key(context, "noise_threshold", "noise_threshold needs noise = true; threshold is in MeV");
+    const char *scaled = cp_get_attribute(context, self->deposits, "sampling_fraction");
+    for (uint32_t i = 0; scaled && i < self->sampling_fraction.count; i++)
+        if (self->sampling_fraction.value[i] != 1)
+            return cp_fail_key(context, "sampling_fraction",
+                               "an input has divided \"%s\" by the sampling fraction %s already; give it in one place",
+                               cp_table_name(context, self->deposits), scaled);
     cp_set_attribute(context, self->hits, "replaces", cp_table_name(context, self->deposits));
     self->cells = geometry->cells;
     self->full = self->noise && self->threshold == 0 && self->noise_threshold == 0;

@@ -1,7 +1,7 @@
 /* The module raw_input: events of packed records, from files, named pipes or standard input. */
 #include "raw/layout.h"
 #include "reader.h"
-#include <calopipe/module.h>
+#include <calopipe/deposits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,6 +19,7 @@ typedef struct raw_input {
     const char *record;
     uint32_t byte_order;
     double energy_unit, time_unit, max_wait;
+    cp_numbers sampling_fraction;
 
     cp_table records;
 
@@ -37,6 +38,7 @@ static const cp_param params[] = {
     CP_DOUBLE(raw_input, time_unit, "1 ns", "ns", 1e-30, 1e30, "what 1 in the field time stands for"),
     CP_DOUBLE(raw_input, max_wait, "20 ms", "ns", 0, 1e9,
               "how long a pipe's event may wait for others to fill its batch"),
+    CP_SAMPLING_FRACTION(raw_input),
     CP_PARAMS_END};
 
 static const cp_port ports[] = {CP_PORT(raw_input, records, CP_ROLE_PRODUCT, 0, NULL, "", "hits", raw_records,
@@ -63,7 +65,9 @@ static int configure(void *state, cp_context *context) {
     cp_set_width(context, self->records, CP_COLUMN(raw_records, record), layout.bytes);
     cp_set_attribute(context, self->records, "record", self->record);
     cp_set_attribute(context, self->records, "byte_order", self->byte_order ? "big" : "little");
-    set_number_attribute(self, context, "energy_unit", self->energy_unit);
+    if (cp_describe_hits(context, self->records, self->sampling_fraction, (cp_words){0}, false))
+        return CP_BAD_JOB;
+    set_number_attribute(self, context, "energy_unit", self->energy_unit / cp_fraction_of(self->sampling_fraction, 0));
     set_number_attribute(self, context, "time_unit", self->time_unit);
     if (!(self->claimed = cp_alloc(context, 1, sizeof *self->claimed)))
         return CP_ERROR;

@@ -1,23 +1,10 @@
 /* Keeps the rows of a collection that pass cuts, or marks the events that have such rows. */
+#include "copy.h"
 #include "cuts.h"
 
 #include <calopipe/filter.h>
-#include <calopipe/scan.h>
 
 enum { KEEP_ROWS, KEEP_EVENTS };
-enum { BAD_ROW_INDEX };
-
-#define PLACES_COLUMNS(X) X(uint32_t, place, 1, 0, "", "the row in the selection, or CP_NONE")
-CP_TABLE(places, PLACES_COLUMNS)
-
-/* One table of the collection on its way into the selection. */
-typedef struct table_copy {
-    cp_table from, to, places;
-    cp_table main_places;
-    uint32_t owner; /* in a part, the column with its rows of the main table; or CP_NONE */
-    uint32_t column_count;
-    const cp_column *columns; /* uploaded; kernels read types, widths and flags */
-} table_copy;
 
 typedef struct selection {
     const char *collection, *cuts;
@@ -42,15 +29,6 @@ CP_TEAM_KERNEL(mark_event, selection) {
             self->by_row ? passing >= self->min_rows && passing <= self->max_rows : passing;
 }
 
-/* One step of a team through `rows` rows: if this thread's row is kept, it gets the next place in the rows' order. */
-CP_DEVICE void place_row(cp_team team, uint32_t *place, uint32_t row, uint32_t rows, bool keep, uint32_t *kept) {
-    uint32_t total;
-    const uint32_t before = cp_team_scan(team, keep, &total);
-    if (row < rows)
-        place[row] = keep ? *kept + before : CP_NONE;
-    *kept += total;
-}
-
 /* Gives the rows of the main table their places, and the selection its row count. */
 CP_TEAM_KERNEL(place_rows, selection) {
     const uint32_t rows = cp_rows(event, self->input);
@@ -62,95 +40,25 @@ CP_TEAM_KERNEL(place_rows, selection) {
     cp_set_rows(event, self->output, kept);
 }
 
-CP_DEVICE uint32_t place_of(cp_event event, cp_table main_places, uint32_t row) {
-    const places_const rows = places_read(event, main_places);
-    if (row >= rows.rows && row != CP_NONE)
-        cp_raise(event, BAD_ROW_INDEX, row);
-    return row < rows.rows ? rows.place[row] : CP_NONE;
-}
-
-/* The same for a part, whose rows stay if their row of the main table does. */
-CP_TEAM_KERNEL(place_part, table_copy) {
-    const uint32_t rows = cp_rows(event, self->from);
-    if (!cp_set_rows(event, self->places, rows))
-        return;
-    const uint32_t *owner =
-        self->owner == CP_NONE ? NULL : (const uint32_t *)cp_column_data(event, self->from, self->owner);
-    uint32_t *place = places_write(event, self->places).place, kept = 0;
-    for (uint32_t row = team.rank; row - team.rank < rows; row += team.size) {
-        const bool keep = row < rows && (!owner || place_of(event, self->main_places, owner[row]) != CP_NONE);
-        place_row(team, place, row, rows, keep, &kept);
-    }
-    cp_set_rows(event, self->to, kept);
-}
-
-CP_DEVICE void copy_number(void *to, size_t at, const void *from, size_t source, cp_type type) {
-    switch (cp_type_size(type)) {
-    case 1:
-        ((uint8_t *)to)[at] = ((const uint8_t *)from)[source];
-        break;
-    case 2:
-        ((uint16_t *)to)[at] = ((const uint16_t *)from)[source];
-        break;
-    case 4:
-        ((uint32_t *)to)[at] = ((const uint32_t *)from)[source];
-        break;
-    default:
-        ((uint64_t *)to)[at] = ((const uint64_t *)from)[source];
-    }
-}
-
-/* Each thread moves whole rows of every used column to their places, and renumbers indices into the main table. */
-CP_KERNEL(copy_rows, table_copy) {
-    const places_const rows = places_read(event, self->places);
-    for (uint32_t c = 0; c < self->column_count; c++) {
-        const cp_column column = self->columns[c];
-        const void *from = cp_column_data(event, self->from, c);
-        void *to = cp_column_data(event, self->to, c);
-        CP_FOR (team, row, !to ? 0 : column.flags & CP_SCALAR ? 1 : rows.rows) {
-            const uint32_t place = column.flags & CP_SCALAR ? 0 : rows.place[row];
-            for (uint32_t k = 0; place != CP_NONE && k < column.width; k++) {
-                const size_t at = (size_t)place * column.width + k, source = (size_t)row * column.width + k;
-                if (column.flags & CP_ROW_INDEX)
-                    ((uint32_t *)to)[at] = place_of(event, self->main_places, ((const uint32_t *)from)[source]);
-                else
-                    copy_number(to, at, from, source, column.type);
+/* A reference to a table of the collection is renumbered, and leads to that table's copy. Others stay as they are. */
+static int describe_columns(const selection *self, cp_context *context, table_copy *copy) {
+    column_copy *columns = (column_copy *)cp_alloc(context, copy->column_count + 1, sizeof *columns);
+    for (uint32_t c = 0; columns && c < copy->column_count; c++) {
+        const cp_column *column = &cp_get_schema(context, copy->to)->columns[c];
+        const char *target = cp_get_reference(context, copy->from, c);
+        columns[c].type = column->type;
+        columns[c].width = column->width;
+        columns[c].scalar = column->flags & CP_SCALAR;
+        if (column->flags & CP_ROW_INDEX)
+            columns[c].targets = self->places;
+        for (const table_copy *other = self->copies; target && other < self->copies + self->copy_count; other++)
+            if (strcmp(target, cp_table_name(context, other->from)) == 0) {
+                columns[c].targets = other->places;
+                cp_set_reference(context, copy->to, c, cp_table_name(context, other->to));
             }
-        }
-    }
-}
-
-/* The product has the input's columns, each with memory only if something uses it. */
-static int declare_copy(cp_context *context, const char *suffix, table_copy *copy) {
-    const cp_schema *input = cp_get_schema(context, copy->from);
-    cp_column *columns = (cp_column *)cp_alloc(context, input->count + 1, sizeof *columns);
-    if (!columns)
-        return CP_ERROR;
-    copy->owner = CP_NONE;
-    for (uint32_t c = 0; c < input->count; c++) {
-        columns[c] = input->columns[c];
-        columns[c].flags |= CP_OPTIONAL;
-        if (strcmp(suffix, "_members") == 0 && strcmp(columns[c].name, "cluster") == 0)
-            columns[c].flags |= CP_ROW_INDEX; /* a file need not say so */
-        if (columns[c].flags & CP_ROW_INDEX && columns[c].type != CP_U32)
-            return cp_fail_key(context, "collection", "cannot renumber %s, which is not of type u32", columns[c].name);
-        if ((columns[c].flags & (CP_ROW_INDEX | CP_SCALAR)) == CP_ROW_INDEX && columns[c].width == 1 && *suffix &&
-            copy->owner == CP_NONE) {
-            copy->owner = c;
-            columns[c].flags &= ~(uint32_t)CP_OPTIONAL;
-        }
     }
     copy->columns = columns;
-    copy->column_count = input->count;
-    char scratch_name[160];
-    snprintf(scratch_name, sizeof scratch_name, "places%s", suffix);
-    const cp_schema schema = {columns, input->count};
-    const cp_port product = {CP_ROLE_PRODUCT, 0, NULL, suffix, NULL, &schema, 0, ""};
-    const cp_port scratch = {CP_ROLE_SCRATCH, 0, NULL, scratch_name, NULL, &places_schema, 0, ""};
-    if (cp_declare(context, &product, &copy->to))
-        return CP_ERROR;
-    cp_copies_columns(context, copy->from, copy->to);
-    return cp_declare(context, &scratch, &copy->places);
+    return columns ? CP_OK : CP_ERROR;
 }
 
 static bool is_part(cp_context *context, const char *table) {
@@ -180,14 +88,20 @@ static int configure_rows(selection *self, cp_context *context) {
         return CP_ERROR;
     for (uint32_t t = 0; t < self->copy_count; t++) {
         table_copy *copy = &self->copies[t];
-        if (cp_open_table(context, "collection", tables[t], 0, &copy->from) ||
-            declare_copy(context, tables[t] + strlen(self->collection), copy))
+        if (cp_open_table(context, "collection", tables[t], 0, &copy->from))
+            return CP_ERROR;
+        if (self->copy_count == 1)
+            take_as_hits(context, copy);
+        if (declare_copy(context, tables[t] + strlen(self->collection), copy))
             return CP_ERROR;
         copy->main_places = self->copies[0].places;
     }
     self->output = self->copies[0].to;
     cp_set_attribute(context, self->output, "replaces", self->collection);
     self->places = self->copies[0].places;
+    for (uint32_t t = 0; t < self->copy_count; t++)
+        if (describe_columns(self, context, &self->copies[t]))
+            return CP_ERROR;
     return CP_OK;
 }
 
@@ -225,7 +139,8 @@ static int setup(void *state, cp_context *context) {
     const selection *self = (const selection *)state;
     for (uint32_t t = 0; t < self->copy_count; t++) {
         table_copy *copy = &self->copies[t];
-        copy->columns = (const cp_column *)cp_upload(context, copy->columns, copy->column_count * sizeof(cp_column));
+        copy->columns =
+            (const column_copy *)cp_upload(context, copy->columns, copy->column_count * sizeof(column_copy));
     }
     return CP_OK;
 }
@@ -262,12 +177,10 @@ static int produce(const void *state, cp_context *context) {
         CP_LAUNCH(context, mark_event, self, cp_capacity(context, self->input));
     else
         CP_LAUNCH(context, place_rows, self, cp_capacity(context, self->input));
-    for (uint32_t t = 0; t < self->copy_count; t++) {
-        const table_copy *copy = &self->copies[t];
-        if (t)
-            CP_LAUNCH(context, place_part, copy, cp_capacity(context, copy->from));
-        CP_LAUNCH(context, copy_rows, copy, cp_capacity(context, copy->from));
-    }
+    for (uint32_t t = 1; t < self->copy_count; t++)
+        CP_LAUNCH(context, place_part, &self->copies[t], cp_capacity(context, self->copies[t].from));
+    for (uint32_t t = 0; t < self->copy_count; t++)
+        CP_LAUNCH(context, copy_rows, &self->copies[t], cp_capacity(context, self->copies[t].from));
     return CP_OK;
 }
 

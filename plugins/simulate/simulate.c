@@ -129,6 +129,11 @@ static int configure_material(simulate *self, cp_context *context) {
                              .em_signal = em_signal,
                              .hadron_signal = hadron_signal};
     self->matter = matter;
+    for (uint32_t s = 0; s < samplings; s++)
+        if (self->readout == READOUT_DEPOSITS && em_signal[s] != 1) {
+            cp_set_attribute(context, self->hits, "deposits", "simulated");
+            break;
+        }
     return CP_OK;
 }
 

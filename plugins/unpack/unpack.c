@@ -2,6 +2,7 @@
 #include "layout.h"
 #include "unpack/fill.h"
 #include "unpack/sort.h"
+#include <calopipe/deposits.h>
 
 enum { SIGNAL_AUTO, SIGNAL_ENERGY, SIGNAL_ADC };
 
@@ -54,6 +55,8 @@ static int configure(void *state, cp_context *context) {
         return cp_fail_key(context, "hits", "\"%s\" has no column \"%s\"%s", cp_table_name(context, self->hits),
                            self->uses_adc ? "adc" : "energy",
                            has_adc ? "; to use its \"adc\", name a scale table" : "");
+    if (!self->uses_adc)
+        cp_keep_hits_attributes(context, self->hits, self->cells);
     cp_drop_column(context, self->hits, self->uses_adc ? energy : adc);
     return CP_OK;
 }

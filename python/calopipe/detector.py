@@ -1,7 +1,7 @@
 """Geometry and conditions files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,8 @@ class Geometry:
     samplings: dict[str, list[str]]  # name and calorimeter
     neighbours: dict[str, Array]  # offsets, cell and kind
     positions_hash: str = ""  # of the positions as its file has them
+    from_hits: str = ""  # if the cells are only those that events hit, the kind of their files: edm4hep, ispy or table
+    encodings: dict[str, str] = field(default_factory=dict)  # of the ids of such cells, by calorimeter
 
     @property
     def hash(self) -> str:
@@ -101,12 +103,15 @@ def read_geometry(path: PathLike) -> Geometry:
             for group in ("cells", "neighbours")
         )
         names = {name: [files.text(value) for value in file["samplings"][name][:]] for name in ("name", "calorimeter")}
+        origin = files.text(file.attrs.get("from_hits", ""))
+        stored = map(files.text, np.atleast_1d(file["samplings"].attrs.get("encodings", [])))
+        encodings = {name: text for name, text in zip(names["calorimeter"], stored, strict=False) if text}
     try:
         positions = files.positions_hash(cells)
         own = {name: cells.pop(name) for name in list(cells) if name not in _CELL_TYPES}
         cells = _checked_cells(cells | {"id": _ids(cells["id"], "cells/id")}, len(names["name"]))
         cells |= {name: values for name, values in own.items() if values.shape == cells["id"].shape}
-        return Geometry(cells, names, _checked_links(neighbours, len(cells["id"])), positions)
+        return Geometry(cells, names, _checked_links(neighbours, len(cells["id"])), positions, origin, encodings)
     except Error as error:
         raise Error(f"{path}: {error}") from None
 
@@ -165,6 +170,17 @@ def write_geometry(
     `samplings` is a list of names, or has the lists "name" and "calorimeter". `neighbours` has offsets, cell and kind.
     `force` replaces a file that this function did not write.
     """
+    store_geometry(_output(path, "geometry", force), cells, samplings, neighbours)
+
+
+def store_geometry(
+    output: Output,
+    cells: Mapping[str, ArrayLike],
+    samplings: Mapping[str, Sequence[str]] | Sequence[str],
+    neighbours: Mapping[str, ArrayLike],
+    origin: Geometry | None = None,
+) -> None:
+    """As write_geometry. With `origin`, the file also says whether its cells are only those that events hit."""
     named = samplings if isinstance(samplings, Mapping) else {"name": samplings}
     if "name" not in named or any(isinstance(listed, str) for listed in named.values()):
         raise Error('the samplings must be a list of names, or have the lists "name" and "calorimeter"')
@@ -174,12 +190,16 @@ def write_geometry(
         raise Error("every sampling needs a name of its own, and one calorimeter")
     groups = {"cells": _checked_cells(cells, len(names))}
     groups["neighbours"] = _checked_links(neighbours, len(groups["cells"]["id"]))
-    with writing.create(_output(path, "geometry", force)) as file:
+    with writing.create(output) as file:
         for group, columns in groups.items():
             for name, values in columns.items():
                 files.store(file.require_group(group), name, values)
         for name, strings in (("name", names), ("calorimeter", calorimeters)):
             file.create_dataset(f"samplings/{name}", data=strings, dtype=h5py.string_dtype())
+        if origin and origin.from_hits:
+            file.attrs["from_hits"] = origin.from_hits
+            encodings = [origin.encodings.get(name, "") for name in calorimeters]
+            file["samplings"].attrs.create("encodings", encodings, dtype=h5py.string_dtype())
 
 
 def write_conditions(

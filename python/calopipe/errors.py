@@ -1,7 +1,7 @@
 """The package's exceptions."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class Error(Exception):
@@ -20,8 +20,16 @@ class JobError(Error):
         self.status = status
 
 
+def listing(names: Sequence[str], most: int = 8) -> str:
+    """The first few names, for a message."""
+    return (", ".join(names[:most]) or "none") + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def missing(where: object, kind: str, name: str, present: Iterable[str]) -> Error:
-    """The error for a name that a file lacks, with the nearest one and all that it has."""
-    names = list(present)
+    """The error for a name that a file lacks. Of many names, it lists the nearest."""
+    names, most = list(present), 24
     nearest = "".join(f' (did you mean "{near}"?)' for near in difflib.get_close_matches(name, names, 1))
-    return Error(f'{where} has no {kind} "{name}"{nearest}; it has {", ".join(names) or "none"}')
+    if len(names) > most:
+        near = [other for other in names if name.casefold() in other.casefold()]
+        names = list(dict.fromkeys([*near, *difflib.get_close_matches(name, names, most, 0), *names]))
+    return Error(f'{where} has no {kind} "{name}"{nearest}; it has {listing(names, most)}')

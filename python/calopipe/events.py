@@ -1,7 +1,7 @@
 """Event files, read and written a batch at a time."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from calopipe.files import PathLike
 from calopipe.units import Array
 from calopipe.writing import Output
 
-_CHUNK_ROWS = 1 << 15
+_CHUNK_NUMBERS = 1 << 8, 1 << 16  # the least and the most
+ATTRIBUTES = ("deposits", "sampling_fraction", "collections")  # of a table; docs/file-formats.md describes them
 _RESERVED = {"events", "provenance", "results", "skipped"}
 # A table with one of these columns, or with "hits" in its name, is a standard one, whose measures must be in our units.
 _MARKS = {"id", "cell", "seed_cell", "seed_hit", "pdg"}
@@ -30,6 +31,8 @@ class Collection:
     columns: dict[str, Array]
     scalars: dict[str, Array] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # by column, where it is not the standard one of its name
+    attributes: dict[str, str] = field(default_factory=dict)  # such as {"deposits": "simulated"}
+    references: dict[str, str] = field(default_factory=dict)  # by column, the collection whose rows it holds
 
     def unit(self, column: str) -> str:
         """A column's unit; empty if it has none."""
@@ -43,6 +46,10 @@ class Collection:
         """Each event's first row."""
         first: Array = np.cumsum(self.counts) - self.counts
         return first
+
+    def offsets(self) -> Array:
+        """Each event's first row, and then the number of rows."""
+        return np.concatenate([[0], np.cumsum(self.counts)]).astype(np.uint64)
 
     def places(self) -> Array:
         """For each row, its place in its event."""
@@ -82,52 +89,91 @@ def typed(batch: Batch, where: PathLike) -> Batch:
             raise Error(f"{where}: {name} has {len(table.counts)} events; expected {len(batch)}")
         columns = _checked(table.columns, int(table.counts.sum()), units.TYPES, f"{where}: {name}")
         scalars = _checked(table.scalars, len(batch), {}, f"{where}: {name}/scalars")
-        result.collections[name] = Collection(table.counts, columns, scalars, table.units)
+        result.collections[name] = replace(table, columns=columns, scalars=scalars)
     return result
 
 
-def _datasets(batch: Batch) -> dict[str, Array]:
-    """The batch as dataset path to values. Offsets are still counts."""
-    found = {f"events/{name}": values for name, values in batch.events.items()}
-    for name, table in batch.collections.items():
-        found[f"{name}/offsets"] = table.counts.astype(np.uint64)
-        found |= {f"{name}/{column}": values for column, values in table.columns.items()}
-        found |= {f"{name}/scalars/{column}": values for column, values in table.scalars.items()}
-    return found
+class _Growing:
+    """A dataset that is written in whole chunks, since HDF5 would otherwise read and write each several times."""
+
+    def __init__(self, file: Any, path: str, first: Array, compress: bool) -> None:
+        rows = max(1, int(np.clip(first.size, *_CHUNK_NUMBERS) // np.prod(first.shape[1:])))
+        self._chunk = np.zeros((rows, *first.shape[1:]), first.dtype)
+        self._compress, self._written, self._waiting = compress, 0, 0
+        packing = {"compression": "gzip", "compression_opts": 1, "shuffle": True} if compress else {}
+        shapes = {"shape": (0, *first.shape[1:]), "maxshape": (None, *first.shape[1:]), "chunks": self._chunk.shape}
+        self._dataset = file.create_dataset(path, dtype=first.dtype, **shapes, **packing)
+
+    def add(self, values: Array, where: str) -> None:
+        if values.dtype != self._chunk.dtype:
+            values = units.cast(values, self._chunk.dtype, where)
+        while len(values):
+            count = min(len(values), len(self._chunk) - self._waiting)
+            self._chunk[self._waiting : self._waiting + count], values = values[:count], values[count:]
+            self._waiting += count
+            if self._waiting == len(self._chunk):
+                self.flush()
+
+    def flush(self) -> None:
+        start, self._written, self._waiting = self._written, self._written + self._waiting, 0
+        if self._written > start:
+            self._dataset.id.set_extent((self._written, *self._chunk.shape[1:]))
+            if self._compress:
+                self._dataset[start:] = self._chunk[: self._written - start]
+            else:  # h5py's indexing takes longer than the writing
+                self._dataset.id.write_direct_chunk((start, *[0] * (self._chunk.ndim - 1)), self._chunk)
 
 
-def _start_dataset(file: Any, path: str, first: Array, batch: Batch) -> Any:
-    shape = first.shape[1:]
-    chunk = max(1, _CHUNK_ROWS // int(np.prod(shape)))
-    packing = {"chunks": (chunk, *shape), "compression": "gzip", "compression_opts": 1, "shuffle": True}
-    dataset = file.create_dataset(path, (0, *shape), first.dtype, maxshape=(None, *shape), **packing)
-    group, name = path.split("/", 1)
-    if name == "offsets":
-        _append(dataset, np.zeros(1, np.uint64))
-    elif group != "events" and (unit := batch.collections[group].unit(name)):
-        dataset.attrs["unit"] = unit
-    return dataset
+def _describe(group: Any, table: Collection) -> None:
+    group.attrs.update(table.attributes)
+    for column in table.columns:
+        if unit := table.unit(column):
+            group[column].attrs["unit"] = unit
+        if column in table.references:
+            group[column].attrs["refers_to"] = table.references[column]
 
 
-def _append(dataset: Any, values: Array) -> None:
-    if len(values):
-        dataset.resize(len(dataset) + len(values), axis=0)
-        dataset[-len(values) :] = values
-
-
-def write_batches(output: Output, batches: Iterable[Batch], attributes: Mapping[str, str] | None = None) -> None:
-    """Writes an event file from batches that all have the columns of the first."""
+def write_batches(
+    output: Output, batches: Iterable[Batch], attributes: Mapping[str, str] | None = None, compress: bool = True
+) -> None:
+    """Writes an event file from at least one batch. All are `typed`, and have the columns of the first."""
     with writing.create(output) as file:
-        datasets: dict[str, Any] = {}
+        datasets: dict[str, _Growing] = {}
+        rows: dict[str, int] = {}
         for batch in batches:
-            columns = _datasets(typed(batch, output.path))
-            datasets = datasets or {name: _start_dataset(file, name, columns[name], batch) for name in columns}
-            for name, values in columns.items():
-                dataset = datasets[name]
-                if name.endswith("/offsets"):
-                    values = dataset[-1] + np.cumsum(values)
-                _append(dataset, units.cast(values, dataset.dtype, f"{output}: {name}"))
+            columns = {f"events/{name}": values for name, values in batch.events.items()}
+            for name, table in batch.collections.items():
+                offsets = table.offsets() + np.uint64(rows.get(name, 0))
+                columns[f"{name}/offsets"], rows[name] = offsets[name in rows :], int(offsets[-1])
+                columns |= {f"{name}/{column}": values for column, values in table.columns.items()}
+                columns |= {f"{name}/scalars/{column}": values for column, values in table.scalars.items()}
+            if not datasets:
+                datasets = {path: _Growing(file, path, values, compress) for path, values in columns.items()}
+                for name, table in batch.collections.items():
+                    _describe(file[name], table)
+            for path, values in columns.items():
+                datasets[path].add(values, f"{output}: {path}")
+        for dataset in datasets.values():
+            dataset.flush()
         file.attrs.update(attributes or {})
+
+
+def _usual_references(name: str, columns: Iterable[str]) -> dict[str, str]:
+    """What the standard columns refer to, unless a file says otherwise."""
+    standard = "hit" if name.endswith("_members") else "seed_hit"
+    return {standard: "hits"} if standard in columns else {}
+
+
+def references(file: Any, name: str) -> dict[str, str]:
+    """For the columns of a collection of an open file that hold rows of another, that one's stored name."""
+    datasets = files.columns(files.group(file, name))
+    stated = {key: files.text(data.attrs["refers_to"]) for key, data in datasets.items() if "refers_to" in data.attrs}
+    return _usual_references(name, datasets) | stated
+
+
+def attributes_of(file: Any, name: str) -> dict[str, str]:
+    """The attributes of a collection of an open file."""
+    return {key: files.text(file[name].attrs[key]) for key in ATTRIBUTES if key in file[name].attrs}
 
 
 def _collection(name: str, given: Mapping[str, Any]) -> Collection:
@@ -154,6 +200,7 @@ def write_events(
     event: ArrayLike | None = None,
     per_event: Mapping[str, ArrayLike] | None = None,
     geometry: PathLike | None = None,
+    simulated: bool = False,
     force: bool = False,
     **collections: Mapping[str, Any],
 ) -> None:
@@ -162,9 +209,13 @@ def write_events(
     A collection maps names to columns. It has "offsets" [events + 1], or else every column has the shape
     [events, rows], as in full readout. Under "scalars" it may map names to values of which each event has one.
     `event` counts from 0 unless it is given. `per_event` holds weights and the like. With `geometry`, the file
-    carries that geometry's hashes. `force` replaces a file that this function did not write.
+    carries that geometry's hashes. `simulated` marks the hits as simulated deposits, which need a sampling fraction.
+    `force` replaces a file that this function did not write.
     """
     tables = {name: _collection(name, given) for name, given in collections.items()}
+    for name, table in tables.items():
+        table.references = _usual_references(name, table.columns)
+        table.attributes = {"deposits": "simulated"} if simulated and name == "hits" else {}
     if event is None:
         event = np.arange(len(next(iter(tables.values())).counts) if tables else 0)
     numbers = np.atleast_1d(units.cast(event, np.uint64, "event"))
@@ -175,7 +226,9 @@ def write_events(
             raise Error(f'per_event has "{name}", which is an argument of its own')
         events[name] = units.cast(values, None, f"events/{name}")
     output = Output(Path(path), "events", "calopipe.write_events", force)
-    write_batches(output, [Batch(events, tables)], read_geometry(geometry).attributes() if geometry else {})
+    write_batches(
+        output, [typed(Batch(events, tables), path)], read_geometry(geometry).attributes() if geometry else {}
+    )
 
 
 def is_collection(file: Any, name: str) -> bool:
@@ -223,6 +276,8 @@ def read_collection(file: Any, name: str, start: int, stop: int) -> Collection:
         {key: files.load(dataset, slice(offsets[0], offsets[-1])) for key, dataset in datasets.items()},
         _per_event(file[name].get("scalars", {}), event_count(file), start, stop),
         {key: unit for key, dataset in datasets.items() if (unit := files.unit_of(dataset))},
+        attributes_of(file, name),
+        references(file, name),
     )
 
 

@@ -1,6 +1,7 @@
 """Event files as awkward arrays."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import awkward as ak
@@ -14,6 +15,7 @@ from calopipe.results import PointChoice
 from calopipe.units import Array
 
 MEMBERS = "_members"
+NO_ROW = 0xFFFFFFFF
 
 
 def _records(columns: dict[str, Any], rows: int) -> Any:
@@ -33,6 +35,15 @@ def owners(name: str, clusters: Collection, members: Collection) -> Array:
         raise Error(f"{name}{MEMBERS}/cluster names a row that its event does not have in {name}")
     rows: Array = local + np.repeat(clusters.starts(), members.counts)
     return rows
+
+
+def referred_rows(table: Collection, column: str, target: Collection, where: str) -> Array:
+    """The rows of `target` within the batch that a column refers to, or -1 where it refers to none."""
+    local = table.columns[column].astype(np.int64)
+    absent = (local == NO_ROW) | (local == -1)
+    if local.ndim != 1 or (~absent & ((local < 0) | (local >= np.repeat(target.counts, table.counts)))).any():
+        raise Error(f"{where}/{column} names a row that its event does not have in {table.references[column]}")
+    return np.where(absent, -1, local + np.repeat(target.starts(), table.counts))
 
 
 def _members(name: str, clusters: Collection, members: Collection) -> Any:
@@ -56,6 +67,35 @@ def to_awkward(batch: Batch) -> Any:
         if table.scalars:
             fields[f"{name}_scalars"] = _records(table.scalars, len(batch))
     return _records(fields, len(batch))
+
+
+def _family(tables: dict[str, Collection], name: str) -> dict[str, Collection]:
+    return {key: table for key, table in tables.items() if key == name or key.startswith(f"{name}_")}
+
+
+def _followed(batch: Batch, name: str, through: tuple[str, ...] = ()) -> Collection:
+    """The table with records in place of its references. One that leads back to a table on the way stays a number."""
+    table, through = batch.collections[name], (*through, name)
+    columns: dict[str, Any] = dict(table.columns)
+    for column, target in table.references.items():
+        if column in columns and not any(key in through for key in _family(batch.collections, target)):
+            rows = referred_rows(table, column, batch.collections[target], name)
+            parts = {key: _followed(batch, key, through) for key in _family(batch.collections, target)}
+            records = ak.flatten(to_awkward(Batch(batch.events, parts))[target], axis=1)
+            columns[column] = records[ak.mask(rows, rows >= 0) if (rows < 0).any() else rows]
+    return replace(table, columns=columns)
+
+
+def _read_following(file: Any, names: dict[str, str], start: int, stop: int) -> Batch:
+    """As events.read_batch, with the references followed."""
+    stored = list(names.values())
+    for name in stored:  # it grows by what is referred to
+        for column, target in events.references(file, name).items():
+            if not events.is_collection(file, target):
+                raise Error(f'{file.filename}: /{name}/{column} holds rows of "{target}", which the job did not write')
+            stored += [key for key in chosen(file, [target]).values() if key not in stored]
+    batch = events.read_batch(file, {name: name for name in stored}, start, stop)
+    return Batch(batch.events, {key: _followed(batch, name) for key, name in names.items()})
 
 
 def _absent(file: Any, name: str, number: int | None) -> Error:
@@ -83,14 +123,20 @@ def chosen(file: Any, collections: str | Sequence[str] | None, point: PointChoic
 
 
 def _steps(
-    path: PathLike, collections: str | Sequence[str] | None, point: PointChoice, span: slice, step: int | None
+    path: PathLike,
+    collections: str | Sequence[str] | None,
+    point: PointChoice,
+    span: slice,
+    step: int | None,
+    follow: bool,
 ) -> Iterator[Any]:
     with files.open_file(path, "events") as file:
         names = chosen(file, collections, point)
         start, stop, _ = span.indices(events.event_count(file))
         stop = max(start, stop)
+        batch = _read_following if follow else events.read_batch
         for first in range(start, stop, step) if step else [start]:
-            yield to_awkward(events.read_batch(file, names, first, min(first + step, stop) if step else stop))
+            yield to_awkward(batch(file, names, first, min(first + step, stop) if step else stop))
 
 
 def read(
@@ -101,12 +147,14 @@ def read(
     start: int = 0,
     stop: int | None = None,
     step: int | None = None,
+    follow: bool = False,
 ) -> Any:
     """Events `start` to `stop` - 1 of a file as an awkward array, or with `step` an iterator over arrays that long.
 
     An event has `run`, `event` and a list for each collection: `events.clusters.members.weight` is
     [event][cluster][member]. A collection's scalars are in the field NAME_scalars. The name of a histogram, in place
     of `collections`, gives that Histogram. `point` picks a point of a scan, by number or as {"section.key": value}.
+    With `follow`, a column that holds rows of another collection gives those rows: `clusters.members.hit.energy`.
     """
     if isinstance(collections, str):
         with files.open_file(path, "events") as file:
@@ -115,7 +163,7 @@ def read(
                 return histogram
     if step is not None and step < 1:
         raise Error(f"step is {step}; expected at least 1")
-    steps = _steps(path, collections, point, slice(start, stop), step)
+    steps = _steps(path, collections, point, slice(start, stop), step, follow)
     if step:
         return steps
     [whole] = steps

@@ -21,6 +21,7 @@ from calopipe.errors import Error
 
 WRITTEN_BY = "written_by"
 UNITS_KEY = "calopipe_units"  # under this name, the Parquet and ROOT files that we write map headings to units
+ATTRIBUTES_KEY = "calopipe_attributes"  # likewise, collections to their attributes
 _HDF5_KINDS = ("events", "geometry", "conditions", "calibration")
 _STARTS = {"parquet": b"PAR1", "png": b"\x89PNG", "pdf": b"%PDF", "jpg": b"\xff\xd8\xff", "jpeg": b"\xff\xd8\xff"}
 _LONGEST_NAME = 230  # bytes; with ".XXXXXXXX.partial" it stays within the 255 that a name may have

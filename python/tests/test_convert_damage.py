@@ -53,8 +53,7 @@ def test_damaged_encodings():
     generator = random.Random(1)
     for _ in range(10 * ROUNDS):
         with contextlib.suppress(Error):
-            fields = ids.parse_encoding(encoding := damaged("M:3,S-1:3,K-1:6,x:32:-16,y:-16", generator))
-            assert ids.parse_encoding(ids.respelled(encoding)) == fields
+            fields = ids.parse_encoding(damaged("M:3,S-1:3,K-1:6,x:32:-16,y:-16", generator))
             assert all(0 < offset + abs(width) <= 64 for offset, width in fields.values())
 
 

@@ -85,7 +85,7 @@ def test_hits_keep_positions_layers_and_collections(convert, encoding, layers):
             assert (hits["layer"].dtype, hits["layer"][:].tolist()) == ("i4", layers)
             assert (hits["z"].dtype, hits["z"].attrs["unit"], hits["z"][:].tolist()) == ("f4", "mm", [0.5, 1, 4])
             assert (hits["collection"].dtype, hits["collection"][:].tolist()) == ("u1", [0, 0, 1])
-            assert list(hits["collection"].attrs["names"]) == ["E", "H"]
+            assert hits.attrs["collections"] == "E H"
             assert "deposits" not in hits.attrs
             assert hits["id"].compression == ("gzip" if "--compress" in arguments else None)
 

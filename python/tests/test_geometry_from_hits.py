@@ -145,3 +145,30 @@ def test_a_part_of_a_sample_has_the_links_of_the_whole(convert, shared, monkeypa
         ids, found = stored_links()
         assert found
         assert found == among(whole, ids)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_such_a_geometry_is_no_whole_detector_the_second_time(make, convert, case):
+    cells, options, _ = CASES[case]
+    make(cells, np.random.default_rng(3).permutation(len(IDS))[:120], *options)
+    first = stored_links()[1]
+    Path("g.h5").rename("first.h5")
+    convert("first.h5", "-o", "cells.csv")
+    convert("--geometry", "first.h5", *options * (case == "distance"), "-o", "g.h5")
+    assert stored_links()[1] == first
+    convert("--geometry", "cells.csv", *options, "-o", "g.h5")
+    assert stored_links()[1] == first
+
+
+def test_nor_are_its_links_taken_from_the_spacing(make, convert):
+    make(PLANES, slice(None), "--distance", "15mm")
+    assert "calopipe:clue.ini" in convert("--geometry", "g.h5", "-o", "again.h5", status=1)
+
+
+@pytest.mark.parametrize("sample", ["pions-sim.edm4hep.root", "Hto4l_0.ig"])
+def test_a_samples_geometry_keeps_its_links_the_second_time(convert, shared, sample):
+    convert("--geometry", shared / "data/samples" / sample, "-o", "g.h5")
+    first = stored_links()[1]
+    Path("g.h5").rename("first.h5")
+    convert("--geometry", "first.h5", "-o", "g.h5")
+    assert stored_links()[1] == first

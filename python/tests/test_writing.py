@@ -56,10 +56,12 @@ def test_only_the_same_writer_replaces_a_file(convert, writer):
 @pytest.mark.parametrize("writer", MAKING)
 def test_an_output_of_the_first_release_is_known_by_its_contents(convert, writer):
     convert(*MAKING[writer], "-o", "out.h5")
-    if writer == "calopipe-convert":  # it then stored events as write_events does
-        calopipe.write_events("out.h5", hits=HITS, force=True)
     with h5py.File("out.h5", "a") as file:
         del file.attrs["written_by"]
+        if writer == "calopipe-convert":  # as it stored events then
+            numbers = file.pop("events/event")[:]
+            packing = {"chunks": (1 << 15,), "compression": 1, "shuffle": True}
+            file.create_dataset("events/event", data=numbers, maxshape=(None,), **packing)
     for other in set(MAKING) - {writer}:
         convert(*MAKING[other], "-o", "out.h5", status=1)
     convert(*MAKING[writer], "-o", "out.h5")

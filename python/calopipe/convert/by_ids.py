@@ -4,16 +4,11 @@ import numpy as np
 
 from calopipe.convert import boxes, links
 from calopipe.convert.boxes import Boxes
-from calopipe.convert.ids import field, parse_encoding
+from calopipe.convert.ids import field
 from calopipe.convert.links import Links
 from calopipe.units import Array
 
 _CMS_SAMPLINGS = ["EB", "EE", "HB1", "HB2", "HE1", "HE2", "HE3"]
-
-
-def decode(ids: Array, encoding: str) -> dict[str, Array]:
-    """The fields of the ids, by their names in lower case."""
-    return {name: field(ids, *place) for name, place in parse_encoding(encoding).items()}
 
 
 def groups(*keys: Array) -> list[Array]:

@@ -106,7 +106,7 @@ def read_table(table: Table) -> Iterator[Cells]:
 
 def holds_hits(table: Table) -> bool:
     """Whether the table lists the hits of events, and not a detector's cells."""
-    return any(columns.has(table, name) for name in ("event", "energy", "adc"))
+    return any(columns.has(table, name) for name in ("event", "energy", "adc", "from_hits"))
 
 
 def _distinct(parts: list[Cells], strict: bool) -> Cells:
@@ -167,7 +167,7 @@ def label(value: object) -> str:
 def layer_numbers(cells: Cells) -> Array:
     """Each cell's layer as a number, or NaN if its sampling has none."""
     values, place = np.unique(cells.get("sampling", np.full(len(cells["id"]), "")), return_inverse=True)
-    matches = (re.fullmatch(r"layer(\d+)", label(value)) for value in values)
+    matches = (re.fullmatch(r"(?:.*_)?layer(\d+)", label(value)) for value in values)
     numbers: Array = np.array([float(match[1]) if match else np.nan for match in matches])[place]
     return numbers
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from calopipe import commands, detector, files, pieces, reading, results, units
-from calopipe.convert import batches, edm4hep_clusters, export, formats, ids, noise, sources
+from calopipe import commands, detector, events, files, pieces, reading, results, units
+from calopipe.convert import edm4hep_clusters, export, formats, ids, noise, sources
 from calopipe.convert.options import Options, Reporter, shortened
 from calopipe.errors import Error, UsageError
 from calopipe.events import Batch
@@ -137,7 +137,7 @@ def _options(args: argparse.Namespace) -> Options:
         map=_column_map(args.map),
         units=_unit_map(args.unit),
         collections=collections,
-        encoding=args.encoding and ids.respelled(args.encoding),
+        encoding=args.encoding if args.encoding and ids.parse_encoding(args.encoding) else None,
         distance=distance,
         clusters=clusters,
         jets=jets,
@@ -200,7 +200,7 @@ def _convert_events(inputs: Sequence[Path], args: argparse.Namespace, kind: str,
         sources.check_geometry(own, cells)
         found = export.with_cell_ids(found, cells)
     if kind == "h5":
-        batches.write(args.output, found, args.compress)
+        events.write_batches(args.output, found, compress=args.compress)
     elif kind == "root":
         export.write_root(args.output, found, histograms)
     elif kind == "parquet":
@@ -214,7 +214,7 @@ def _make_geometry(inputs: Sequence[Path], args: argparse.Namespace, options: Op
     from calopipe.convert import geometry  # with scipy, it takes as long to load as a million hits to convert
 
     made = geometry.build(inputs, args.neighbours, options)
-    detector.write_geometry(args.output, made.cells, made.samplings, made.neighbours)
+    detector.store_geometry(args.output, made.cells, made.samplings, made.neighbours, made)
     names = made.samplings["name" if len(made.samplings["name"]) <= 32 else "calorimeter"]
     sizes = f"{len(made.cells['id'])} cells, {len(made.neighbours['cell'])} links"
     return f"{sizes}, {len(made.samplings['name'])} samplings ({' '.join(dict.fromkeys(names))})"

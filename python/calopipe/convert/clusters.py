@@ -3,7 +3,6 @@
 import numpy as np
 
 from calopipe import detector, reading
-from calopipe.convert.batches import Marked
 from calopipe.events import Collection
 from calopipe.units import Array
 
@@ -34,7 +33,11 @@ def with_members(name: str, clusters: Collection, hits: Collection, members: Mem
         "weight": weight.astype(np.float32),
     }
     counts = np.bincount(event, minlength=len(clusters.counts))
-    return {name: clusters, name + reading.MEMBERS: Marked(counts, columns, marks={"hit": {"refers_to": "hits"}})}
+    joined = {key: text for key, text in hits.attributes.items() if key == "collections"}  # says what the rows count
+    return {
+        name: clusters,
+        name + reading.MEMBERS: Collection(counts, columns, attributes=joined, references={"hit": "hits"}),
+    }
 
 
 def rows_with(known: Array, wanted: Array) -> Array:

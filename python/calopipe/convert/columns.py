@@ -1,5 +1,6 @@
 """Finding calopipe's columns, and their units, among the headings of a table."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,9 +12,10 @@ import numpy as np
 
 from calopipe import units
 from calopipe.convert.ids import SignedIds
-from calopipe.convert.options import Options, listing, missing
-from calopipe.errors import Error
+from calopipe.convert.options import Options
+from calopipe.errors import Error, listing, missing
 from calopipe.units import Array
+from calopipe.writing import ATTRIBUTES_KEY
 
 Lists = tuple[Array, Array | None]  # a column's values and, if its entries are lists, their lengths
 IDS = ("id", "neighbour")
@@ -59,8 +61,16 @@ class Table:
         self.path, self.options = path, options
         self.headings: list[str] = []
         self.units: dict[str, str] = {}  # by heading, where the file states them apart from it
+        self.attributes: dict[str, str] = {}  # of the hits, in a file that we wrote
         self.paths: dict[str, str] = {}  # longer names by which --map may give a heading
         self._ids = SignedIds(options.id_bits)
+
+    def take_attributes(self, stored: str | bytes) -> None:
+        """Takes the hits' attributes from what `export` stored."""
+        try:
+            self.attributes = {key: str(text) for key, text in json.loads(stored).get("hits", {}).items()}
+        except (ValueError, AttributeError):
+            raise Error(f"{self.path}: its {ATTRIBUTES_KEY} are damaged") from None
 
     def unit_in(self, heading: str) -> str | None:
         """What the heading gives as its unit."""

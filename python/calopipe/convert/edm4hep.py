@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from calopipe import detector, units
-from calopipe.convert import edm4hep_choice, edm4hep_clusters, ids, podio
+from calopipe.convert import edm4hep_choice, edm4hep_clusters, podio
 from calopipe.convert.columns import Table
 from calopipe.convert.edm4hep_choice import PARTICLE
 from calopipe.convert.edm4hep_hits import HitReader
-from calopipe.convert.options import listing
 from calopipe.convert.podio import File, Span
 from calopipe.convert.trees import TreeTable
-from calopipe.errors import Error
+from calopipe.errors import Error, listing
 from calopipe.events import Batch, Collection
 from calopipe.units import Array
 
@@ -85,4 +84,4 @@ def read_cells(table: TreeTable) -> Iterator[dict[str, Array]]:
 def read_encodings(table: TreeTable) -> dict[str, str]:
     """The encoding strings of the cell ids, by collection, as far as the file has them."""
     file = File(table)
-    return {name: ids.respelled(encoding) for name, encoding in file.encodings.items() if name in file.hits}
+    return {name: encoding for name, encoding in file.encodings.items() if name in file.hits}

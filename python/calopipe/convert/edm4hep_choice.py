@@ -8,9 +8,8 @@ import numpy as np
 
 from calopipe import units
 from calopipe.convert import ids
-from calopipe.convert.options import listing, missing
 from calopipe.convert.podio import File, Span
-from calopipe.errors import Error
+from calopipe.errors import Error, listing, missing
 from calopipe.units import Array
 
 PARTICLE = ("PDG", "generatorStatus", "mass", "momentum.x", "momentum.y", "momentum.z")

@@ -4,11 +4,9 @@ import numpy as np
 
 from calopipe import units
 from calopipe.convert import batches, clusters, edm4hep_choice, edm4hep_hits
-from calopipe.convert.batches import Marked
 from calopipe.convert.edm4hep_hits import Hits
-from calopipe.convert.options import missing
 from calopipe.convert.podio import File, Span
-from calopipe.errors import Error
+from calopipe.errors import Error, missing
 from calopipe.events import Collection
 from calopipe.units import Array
 
@@ -98,7 +96,7 @@ def _cells(events: Array, ids: Array) -> Array:
 
 def _deposits(span: Span, hits: Hits, store: str, particles: str) -> dict[str, Array]:
     """The contributions to one simulated collection: the row of the hit or -1, the particle or -1, and the energy."""
-    if batches.marks(hits.table).get(""):
+    if "deposits" in hits.table.attributes:
         hit = hits.rows_of(span, store)
     else:  # a digitised hit has the id of its deposits
         wanted = _cells(span.events(f"{store}.cellID"), edm4hep_choice.cell_ids(span, store))
@@ -142,6 +140,6 @@ def showers(span: Span, hits: Hits, particles: str) -> dict[str, Collection]:
     found = clusters.at_position(energy, *centre) | {"pdg": span[f"{particles}.PDG"][owners]}
     event = span.events(f"{particles}.PDG")[owners]
     order = np.lexsort((-energy, event))
-    table = Marked(np.bincount(event, minlength=len(span)), {name: values[order] for name, values in found.items()})
-    table.marks = {column: marks for column, marks in batches.marks(hits.table).items() if not column}
+    table = Collection(np.bincount(event, minlength=len(span)), {name: values[order] for name, values in found.items()})
+    table.attributes = {key: text for key, text in hits.table.attributes.items() if key == "deposits"}
     return clusters.with_members(SHOWERS, table, hits.table, (np.argsort(order)[shower], hit, weight))

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from calopipe.convert import batches, copies, edm4hep_choice, ids, podio
-from calopipe.convert.batches import Marked, Marks
 from calopipe.convert.edm4hep_choice import Choice
-from calopipe.convert.options import listing
 from calopipe.convert.podio import File, Span
-from calopipe.errors import Error
-from calopipe.events import Batch
+from calopipe.errors import Error, listing
+from calopipe.events import Batch, Collection
 from calopipe.units import Array
 
 _LONG_STRETCH = 200  # hits of one collection in one event; from here on, slices are copied faster than rows
@@ -32,7 +30,7 @@ class _Piece:
 class Hits:
     """The joined hits, and where they came from."""
 
-    table: Marked
+    table: Collection
     pieces: list[_Piece]
     kept: Array | None  # if copies were dropped: for each hit before that, its row in the table
 
@@ -141,9 +139,8 @@ class HitReader:
         types |= {name: kind for name, (kind, present) in more.items() if present}
         return {name: np.empty(0, kind) for name, kind in types.items()}
 
-    def _marks(self) -> Marks:
-        marks: Marks = {"": {"deposits": "simulated"}} if self._simulated else {}
-        return marks | ({"collection": {"names": self._names}} if len(self._names) > 1 else {})
+    def _attributes(self) -> dict[str, str]:
+        return {"collections": " ".join(self._names)} | ({"deposits": "simulated"} if self._simulated else {})
 
     def read(self, span: Span, batch: Batch) -> Hits:
         """Adds the span's hits to its batch: in each event, collection by collection, and in their stored order."""
@@ -155,7 +152,7 @@ class HitReader:
             timed = np.isfinite(columns["time"])
             columns["time"], columns["flags"] = np.where(timed, columns["time"], np.float32(0)), timed.view(np.uint8)
         counts = sum((piece.counts for piece in pieces), np.zeros(len(span), np.int64))
-        table = batch.collections["hits"] = Marked(counts, columns, marks=self._marks())
+        table = batch.collections["hits"] = Collection(counts, columns, attributes=self._attributes())
         return Hits(table, pieces, self._drop_copies(batch))
 
     def _drop_copies(self, batch: Batch) -> Array | None:

@@ -21,7 +21,7 @@ from calopipe.errors import Error
 from calopipe.events import Batch
 from calopipe.results import Histogram
 from calopipe.units import Array
-from calopipe.writing import UNITS_KEY, Output
+from calopipe.writing import ATTRIBUTES_KEY, UNITS_KEY, Output
 
 
 def with_cell_ids(batches: Iterable[Batch], geometry: Geometry) -> Iterator[Batch]:
@@ -40,6 +40,10 @@ def with_cell_ids(batches: Iterable[Batch], geometry: Geometry) -> Iterator[Batc
 def _unit_map(batch: Batch, separator: str) -> str:
     tables = batch.collections.items()
     return json.dumps({f"{name}{separator}{c}": t.unit(c) for name, t in tables for c in t.columns if t.unit(c)})
+
+
+def _attribute_map(batch: Batch) -> str:
+    return json.dumps({name: table.attributes for name, table in batch.collections.items() if table.attributes})
 
 
 def _identifier(name: str) -> str:
@@ -93,6 +97,7 @@ def write_root(output: Output, batches: Iterable[Batch], histograms: Mapping[str
             if tree is None:
                 tree = file.mktree("events", {name: array.type.content for name, array in branches.items()})
                 file[UNITS_KEY] = _unit_map(batch, "_")
+                file[ATTRIBUTES_KEY] = _attribute_map(batch)
             if len(batch):
                 tree.extend(branches)
         for name, histogram in histograms.items():
@@ -106,7 +111,9 @@ def write_parquet(output: Output, batches: Iterable[Batch]) -> None:
         try:
             for batch in batches:
                 table = ak.to_arrow_table(reading.to_awkward(batch), extensionarray=False)
-                schema = table.schema.with_metadata({UNITS_KEY: _unit_map(batch, ".")})
+                schema = table.schema.with_metadata(
+                    {UNITS_KEY: _unit_map(batch, "."), ATTRIBUTES_KEY: _attribute_map(batch)}
+                )
                 writer = writer or pq.ParquetWriter(part, schema, compression="zstd")
                 writer.write_table(table.cast(writer.schema))
         finally:
@@ -152,6 +159,8 @@ def _csv_rows(batch: Batch, options: Options) -> dict[str, Array]:
     if name is None:
         return batch.events
     table = batch.collections[name]
+    if "deposits" in table.attributes:
+        options.report.note(f"a CSV file cannot mark {name} as simulated deposits; they still need a sampling fraction")
     if not table.counts.all():
         options.report.note(f"events without {name} have no row in a CSV file; Parquet and ROOT files keep them")
     columns = [(key, "", np.repeat(values, table.counts, 0)) for key, values in batch.events.items()]
@@ -176,6 +185,8 @@ def write_cells(output: Output, geometry: Geometry) -> None:
     table = {"id": geometry.cells["id"]} | geometry.names()
     numbers = {name: values for name, values in geometry.cells.items() if name not in table}
     table |= {_heading(name, units.UNITS.get(name, "")): values for name, values in numbers.items()}
+    if geometry.from_hits:  # so that they are not taken for a whole detector
+        table["from_hits"] = np.ones(len(table["id"]), np.uint8)
     if output.kind == "csv":
         _write_rows(output, [table])
     else:

@@ -12,11 +12,11 @@ from scipy.spatial import KDTree
 
 from calopipe.convert import boxes, by_ids, by_widths, lattice, links
 from calopipe.convert.by_widths import Sheet
+from calopipe.convert.ids import decode, parse_encoding
 from calopipe.convert.lattice import Lattice
 from calopipe.convert.links import Links
-from calopipe.convert.options import listing
 from calopipe.detector import Geometry
-from calopipe.errors import Error
+from calopipe.errors import Error, listing
 from calopipe.units import Array
 
 _SIDE, _DIAGONAL = 1.2, 1.55  # a little over a square's side and its diagonal, in units of the side
@@ -121,8 +121,8 @@ def calorimeters(geometry: Geometry, encodings: Mapping[str, str], fallback: Arr
     names, systems = geometry.names()["calorimeter"], fallback.astype(object)
     for rows in by_ids.groups(names):
         encoding = encodings.get(names[rows[0]])
-        if encoding and "system" in (fields := by_ids.decode(geometry.cells["id"][rows], encoding)):
-            systems[rows] = np.char.add(encoding, fields["system"].astype(str))
+        if encoding and "system" in (fields := decode(geometry.cells["id"][rows], encoding)):
+            systems[rows] = np.char.add(str(parse_encoding(encoding)), fields["system"].astype(str))
     numbers: Array = np.unique(systems.astype(str), return_inverse=True)[1]
     return numbers
 

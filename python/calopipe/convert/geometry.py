@@ -21,6 +21,7 @@ from calopipe.convert import (
     tables,
 )
 from calopipe.convert.cells import Cells
+from calopipe.convert.ids import decode
 from calopipe.convert.links import Links
 from calopipe.convert.options import Options
 from calopipe.detector import Geometry
@@ -34,7 +35,7 @@ class _Input:
 
     kind: str
     encodings: dict[str, str] = field(default_factory=dict)  # by calorimeter
-    hits: bool = False  # whether the cells are only those that events happened to hit
+    hits: str = ""  # if the cells are only those that events happened to hit, the kind of the events' files
     layers: Array = field(default_factory=lambda: np.empty(0))  # each cell's layer number, or NaN
 
 
@@ -60,6 +61,9 @@ def _read(paths: Sequence[Path], given: _Input, options: Options) -> Iterator[Ce
             yield from ispy.read_cells(path, options)
         elif kind == "geometry":
             old = detector.read_geometry(path)
+            given.encodings |= old.encodings
+            if old.from_hits:
+                given.hits = old.from_hits if given.hits in ("", old.from_hits) else "table"
             yield old.cells | old.names() | {"order": old.cells["sampling"]}
         else:
             with tables.open_table(path, options) as table:
@@ -67,7 +71,7 @@ def _read(paths: Sequence[Path], given: _Input, options: Options) -> Iterator[Ce
                     given.encodings |= edm4hep.read_encodings(table)
                     yield from edm4hep.read_cells(table)
                 else:
-                    given.hits |= cells.holds_hits(table)
+                    given.hits = "table" if cells.holds_hits(table) else given.hits
                     yield from cells.read_table(table)
 
 
@@ -77,12 +81,21 @@ def _take_encoded_layers(found: Cells, given: _Input, options: Options) -> None:
     layer = calorimeter.astype(object)
     for rows in by_ids.groups(calorimeter):
         encoding = given.encodings.get(calorimeter[rows[0]])
-        if encoding and "layer" in (fields := by_ids.decode(found["id"][rows], encoding)):
+        if encoding and "layer" in (fields := decode(found["id"][rows], encoding)):
             layer[rows] = given.layers[rows] = fields["layer"]
     if len(by_ids.groups(calorimeter, layer.astype(str))) <= cells.MAX_SAMPLINGS:
         found["sampling"] = layer.astype(str)
     else:
         options.report.note(f"there are over {cells.MAX_SAMPLINGS} layers, so each calorimeter is one sampling")
+
+
+def _recall_layers(geometry: Geometry, given: _Input) -> None:
+    """Takes the layers' numbers from the ids, since a geometry of very many layers has no sampling for each."""
+    calorimeter = geometry.names()["calorimeter"]
+    for rows in by_ids.groups(calorimeter):
+        encoding = given.encodings.get(calorimeter[rows[0]])
+        if encoding and "layer" in (fields := decode(geometry.cells["id"][rows], encoding)):
+            given.layers[rows] = fields["layer"]
 
 
 def _from_spacing(geometry: Geometry, encodings: dict[str, str], options: Options) -> Links:
@@ -99,11 +112,11 @@ def _from_spacing(geometry: Geometry, encodings: dict[str, str], options: Option
 
 
 def _derived(geometry: Geometry, given: _Input, options: Options) -> Links:
-    if given.kind == "ispy" and options.distance is None:
+    if given.hits == "ispy" and options.distance is None:
         return by_ids.cms_links(geometry.cells["id"], geometry.cells["sampling"], geometry.samplings["name"])
     cells.refuse_unplaced(geometry.cells)
     if options.distance is not None:
-        plain = from_hits.without_collections(geometry, given.encodings) if given.kind == "edm4hep" else geometry
+        plain = from_hits.without_collections(geometry, given.encodings) if given.hits == "edm4hep" else geometry
         return by_distance.within(plain, options.distance, given.layers if given.hits else None)
     sized = by_widths.has_widths(geometry.cells)
     if sized.all():
@@ -121,16 +134,18 @@ def _unlinked(paths: Sequence[Path], given: _Input, options: Options) -> Geometr
     found = cells.gather(_read(paths, given, options), from_table=kind in ("table", "geometry"))
     times = found.pop("times")
     full_readout = kind == "table" and 1 < times.min() == times.max()
-    given.hits = kind in ("ispy", "edm4hep") or (given.hits and not full_readout)
+    given.hits = kind if kind in ("ispy", "edm4hep") else "" if full_readout else given.hits
     if given.hits:  # the order decides ties, so it must not be that in which the events came
         order = np.argsort(found["id"])
         found = {name: values[order] for name, values in found.items()}
     if options.encoding:
         given.encodings = dict.fromkeys(np.unique(found.get("calorimeter", ["CALO"])).tolist(), options.encoding)
     if kind == "geometry" and len(paths) == 1:  # jobs may name its samplings, even those without a cell
-        return detector.read_geometry(paths[0])
+        old = detector.read_geometry(paths[0])
+        given.layers = cells.layer_numbers(old.cells | old.names())
+        return old
     given.layers = cells.layer_numbers(found)
-    if kind == "ispy":
+    if given.hits == "ispy":
         found["sampling"], samplings = by_ids.cms_samplings(found["id"])
     else:
         if given.encodings and "sampling" not in found:
@@ -147,6 +162,9 @@ def build(paths: Sequence[Path], neighbours: Path | None, options: Options) -> G
         raise UsageError(f"--map {unknown[0]}= is no column of a geometry; expected one of {', '.join(names)}")
     given = _Input(_kind(paths[0], options))
     geometry = _unlinked(paths, given, options)
+    if given.kind == "geometry" and given.hits:
+        _recall_layers(geometry, given)
+    geometry.from_hits, geometry.encodings = given.hits, given.encodings
     linked = links.read_table(neighbours, geometry, options) if neighbours else _derived(geometry, given, options)
     count = len(geometry.cells["id"])
     geometry.neighbours = links.to_datasets(linked, count)

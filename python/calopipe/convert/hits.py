@@ -46,6 +46,8 @@ def _columns(table: Table) -> list[Column]:
         if len(weight) != 1 or "energy" in options.map:
             raise columns.require(table, "energy")
         found.append(columns.column(table, "energy", weight[0]))  # CLUE's word for it
+    if " " in table.attributes.get("collections", ""):
+        found += columns.find(table, ["collection"])
     by_name = {column.name: column for column in found + ([] if placed else _place_beside_ids(table))}
     first = ["run", "event", "id", "energy", "x", "y", "z", "layer"] * ("x" in by_name and "y" in by_name)
     return [by_name[name] for name in dict.fromkeys([*first, *by_name]) if name in by_name]
@@ -137,5 +139,6 @@ def read_events(table: Table, number: int = 0) -> Iterator[Batch]:
             table.options.report.note("there is no column z, so z is 0")
             hits.columns["z"] = np.zeros(hits.counts.sum(), np.float32)
         hits.units = {column.name: column.unit for column in found}
+        hits.attributes = table.attributes
         _settle_times(batch, table)
         yield batch

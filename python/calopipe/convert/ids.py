@@ -63,13 +63,13 @@ def parse_encoding(encoding: str) -> dict[str, Field]:
     return {"layer" if name == layer else name: place for name, place in fields.items()}
 
 
-def respelled(encoding: str) -> str:
-    """The encoding with the names that `parse_encoding` gives."""
-    return ",".join(f"{name}:{offset}:{width}" for name, (offset, width) in parse_encoding(encoding).items())
-
-
 def field(ids: Array, offset: int, width: int) -> Array:
     """The values of one field of 64-bit ids."""
     top = (ids << np.uint64(64 - offset - abs(width))).view(np.int64 if width < 0 else np.uint64)
     top >>= top.dtype.type(64 - abs(width))
     return top.view(np.int64)
+
+
+def decode(ids: Array, encoding: str) -> dict[str, Array]:
+    """The fields of the ids, by the names that `parse_encoding` gives."""
+    return {name: field(ids, *place) for name, place in parse_encoding(encoding).items()}

@@ -1,6 +1,5 @@
 """What the user asked for, and what the user is told meanwhile."""
 
-import difflib
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from calopipe.errors import Error, UsageError
+from calopipe.errors import UsageError
 from calopipe.results import PointChoice
 
 BATCH_ROWS = 1 << 16  # about how many rows are in memory at once
@@ -34,21 +33,6 @@ def shortened(message: str) -> str:
     """A message that fits on a screen. Its start names the place and its end the remedy, so the middle goes."""
     half = _LONGEST_MESSAGE // 2
     return message if len(message) <= _LONGEST_MESSAGE else f"{message[:half]} ... {message[-half:]}"
-
-
-def listing(names: Sequence[str], most: int = 8) -> str:
-    """The first few names, for a message."""
-    return (", ".join(names[:most]) or "none") + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def missing(where: object, kind: str, name: str, present: Iterable[str]) -> Error:
-    """The error for a name that a file lacks. Of many names, it lists the nearest."""
-    names, most = list(present), 24
-    nearest = "".join(f' (did you mean "{near}"?)' for near in difflib.get_close_matches(name, names, 1))
-    if len(names) > most:
-        near = [other for other in names if name.casefold() in other.casefold()]
-        names = list(dict.fromkeys([*near, *difflib.get_close_matches(name, names, most, 0), *names]))
-    return Error(f'{where} has no {kind} "{name}"{nearest}; it has {listing(names, most)}')
 
 
 class Reporter:

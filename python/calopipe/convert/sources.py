@@ -9,9 +9,9 @@ import numpy as np
 
 from calopipe import events, files, reading
 from calopipe.convert import batches, edm4hep, formats, hits, ispy, jivexml, tables
-from calopipe.convert.options import BATCH_ROWS, Options, Reporter, missing
+from calopipe.convert.options import BATCH_ROWS, Options, Reporter
 from calopipe.detector import Geometry
-from calopipe.errors import Error
+from calopipe.errors import Error, missing
 from calopipe.events import Batch
 from calopipe.files import PathLike
 
@@ -91,7 +91,7 @@ def _batches(paths: Sequence[Path], options: Options, only_events: bool) -> Iter
             if only_events and number == len(paths) - 1:
                 options.refuse_idle(kinds)
             for batch in found:
-                batch = batch if kind == "events" else batches.typed(batch, path)
+                batch = batch if kind == "events" else events.typed(batch, path)
                 layout = layout or batches.layout(batch)
                 _check_layout(path, batches.layout(batch), paths[0], layout)
                 yield batch
@@ -122,7 +122,7 @@ def iterate(paths: Iterable[PathLike], **options: Any) -> Iterator[Batch]:
     """Streams the events of ROOT files, or of any others that the converter reads, in memory that stays flat.
 
     The keywords are the fields of `Options`, as in `collections=["ECAL"]`. `batches.arrays(batch.collections["hits"])`
-    gives the offsets and columns in calopipe's units, and `batches.marks` the attributes, such as `deposits`.
+    gives the offsets and columns in calopipe's units, and `attributes` has the marks, such as `deposits`.
     """
     if not (located := [files.locate(path) for path in paths]):
         raise Error("no input file is named")

@@ -21,7 +21,7 @@ from calopipe.convert.options import BATCH_ROWS, Options
 from calopipe.convert.trees import TreeTable
 from calopipe.errors import Error
 from calopipe.units import Array
-from calopipe.writing import UNITS_KEY
+from calopipe.writing import ATTRIBUTES_KEY, UNITS_KEY
 
 __all__ = ["TreeTable", "concatenate", "flat_chunks", "open_table", "whole"]
 
@@ -50,6 +50,7 @@ class ParquetTable(Table):
             self._add(column, [column.name])
         self.headings = list(self._routes)
         self.units |= json.loads((schema.metadata or {}).get(UNITS_KEY.encode(), "{}"))
+        self.take_attributes((schema.metadata or {}).get(ATTRIBUTES_KEY.encode(), "{}"))
 
     def _add(self, column: Any, route: list[str]) -> None:
         kind = _storage(column.type)

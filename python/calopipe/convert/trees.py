@@ -15,10 +15,10 @@ import uproot
 
 from calopipe.convert import formats
 from calopipe.convert.columns import Chunk, Column, Lists, Table
-from calopipe.convert.options import BATCH_ROWS, Options, missing
-from calopipe.errors import Error
+from calopipe.convert.options import BATCH_ROWS, Options
+from calopipe.errors import Error, missing
 from calopipe.units import Array
-from calopipe.writing import UNITS_KEY
+from calopipe.writing import ATTRIBUTES_KEY, UNITS_KEY
 
 _SPAN_BYTES = 2 << 20  # of all branches together; more would not stay in the cache
 _BLOCK_BYTES = 1 << 20  # of one branch; a request to uproot costs as much as unpacking a tenth of this
@@ -114,6 +114,7 @@ class TreeTable(Table):
             self._leaves = leaves(self._tree)
             self.headings = list(self._leaves)
             self.units = json.loads(str(self.file[UNITS_KEY])) if UNITS_KEY in self.file else {}
+            self.take_attributes(str(self.file[ATTRIBUTES_KEY]) if ATTRIBUTES_KEY in self.file else "{}")
         self._blocks: dict[str, _Block] = {}
         self._edges: dict[str, tuple[Array, Array]] = {}
 

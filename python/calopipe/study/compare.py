@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calopipe import commands, events, files, units, writing
+import numpy as np
+
+from calopipe import commands, events, files, results, units, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error, UsageError
 from calopipe.study import comparison, tables, truth
@@ -66,6 +68,26 @@ def _cells(stack: ExitStack, options: argparse.Namespace, sides: Sequence[Table]
     return next((t for t in offered if "energy" in t.columns and (options.geometry or "id" not in t.columns)), None)
 
 
+def _hits(stack: ExitStack, options: argparse.Namespace, sides: Sequence[Table]) -> Table | None:
+    """The hits that both sides' members are rows of, if a file holds them. Fails if they are not the same hits."""
+    names = [tables.original_hits(side) for side in sides]
+    held = [
+        Table(side.file, name) for side, name in zip(sides, names, strict=True) if events.is_collection(side.file, name)
+    ]
+    held = [_open(stack, options.cells, ["hits"]), *held] if options.cells else held
+    joined = [events.attributes_of(table.file, table.name).get("collections") for table in (*sides, *held)]
+    counts = [table.file[table.name]["offsets"][:] for table in held]
+    if len(kinds := dict.fromkeys(filter(None, joined))) > 1:
+        cause = "those of " + " and of ".join(f'"{kind}"' for kind in kinds)
+    elif results.without_point(names[0])[0] != results.without_point(names[1])[0] and len(held) < 2:
+        cause = f'"{names[0]}" and "{names[1]}"'
+    elif any(not np.array_equal(counts[0], other) for other in counts):
+        cause = " and ".join(dict.fromkeys(map(str, held))) + " differ in their numbers of rows"
+    else:
+        return next((table for table in held if "energy" in table.columns), None)
+    raise Error(f"{sides[0]} and {sides[1]} are rows of different hits: {cause}; match them with --by distance")
+
+
 def _settings(stack: ExitStack, options: argparse.Namespace, a: Table, b: Table) -> Settings:
     common = [name for name in a.columns if name in b.columns]
     columns = common if options.columns == ["all"] else options.columns or [n for n in _KINEMATICS if n in common]
@@ -86,8 +108,15 @@ def _settings(stack: ExitStack, options: argparse.Namespace, a: Table, b: Table)
         settings.cone = truth.cone_of(options)
     elif bare:
         raise Error(f"{bare[0]} has no members, so it can only be matched with --by distance")
-    elif options.by != "cells":
-        settings.cells = _cells(stack, options, (a, b))
+    else:
+        parts = [side.members for side in (a, b) if side.members]
+        if bool(parts[0].hits) != bool(parts[1].hits):
+            raise Error(f"only one of {a} and {b} consists of a geometry's cells; match them with --by distance")
+        settings.by_rows = bool(parts[0].hits)
+        hits = _hits(stack, options, parts) if settings.by_rows else None
+        if options.by == "cells":
+            return settings
+        settings.cells = hits if settings.by_rows else _cells(stack, options, (a, b))
         if settings.cells:
             settings.cells.require(["energy"])
         elif options.by:

@@ -25,6 +25,7 @@ class Settings:
     cone: truth.Cone | None = None
     cells: Table | None = None
     geometry: Geometry | None = None
+    by_rows: bool = False  # whether the members are rows of hits, and no cells of a geometry
     min_shared: float = 0.5
     min_energy: float | None = None
 
@@ -90,7 +91,10 @@ def _cell_sizes(settings: Settings, span: tuple[int, int], keys: Array) -> Array
     if settings.cells is None:
         return np.ones(len(keys))
     rows = settings.cells.read(*span)
-    known, places = np.unique(_cell_keys(settings.cells, rows, settings.geometry), return_inverse=True)
+    own = (
+        rows.events() << 32 | rows.places() if settings.by_rows else _cell_keys(settings.cells, rows, settings.geometry)
+    )
+    known, places = np.unique(own, return_inverse=True)
     if (absent := keys[~np.isin(keys, known)]).size:
         position, cell = span[0] + (absent[0] >> 32), absent[0] & 0xFFFFFFFF
         raise Error(f"{settings.cells} lacks cell {cell} at position {position}, which is in a cluster; see --cells")
@@ -123,9 +127,12 @@ def _links_by_sharing(
     keys, owners, weights = [], [], []
     for side, clusters in zip(sides, rows, strict=True):
         table = Table(side.file, side.name + reading.MEMBERS)
-        table.require(["cluster", "cell", "weight"])
+        table.require(["cluster", "hit" if settings.by_rows else "cell", "weight"])
         members = table.read(*span)
-        keys.append(_cell_keys(table, members, settings.geometry))
+        if settings.by_rows:
+            keys.append(members.events() << 32 | tables.hit_rows(table, members, span))
+        else:
+            keys.append(_cell_keys(table, members, settings.geometry))
         owners.append(reading.owners(side.name, clusters, members))
         weights.append(members.columns["weight"])
     sizes = np.split(_cell_sizes(settings, span, np.concatenate(keys)), [len(keys[0])])

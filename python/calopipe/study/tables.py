@@ -13,6 +13,7 @@ from calopipe.events import Collection
 from calopipe.results import PointChoice
 from calopipe.units import Array
 
+SOURCE_ROW = "source_row"  # in a selection of hits, each one's row before it
 _BATCH_ROWS = 2_000_000
 
 
@@ -39,6 +40,11 @@ class Table:
     def columns(self) -> list[str]:
         """The names of its columns."""
         return [name for name in files.columns(self.file[self.name]) if name != "offsets"]
+
+    @property
+    def hits(self) -> str | None:
+        """For members that are rows of a collection of hits, and no cells of a geometry: its stored name."""
+        return events.references(self.file, self.name).get("hit") if "cell" not in self.columns else None
 
     def unit(self, column: str) -> str:
         """The unit in which a column is read."""
@@ -87,10 +93,30 @@ def cell_indices(table: Table, rows: Collection, geometry: Geometry | None) -> A
     return cells
 
 
+def original_hits(members: Table) -> str:
+    """The stored name of the hits that members consist of, as they were before any selection."""
+    name = members.hits or "hits"
+    return (
+        events.references(members.file, name).get(SOURCE_ROW, name)
+        if events.is_collection(members.file, name)
+        else name
+    )
+
+
+def hit_rows(members: Table, rows: Collection, span: tuple[int, int]) -> Array:
+    """For each member, its row in its event's `original_hits`."""
+    if original_hits(members) == members.hits:
+        return rows.columns["hit"].astype(np.int64)
+    selection = Table(members.file, str(members.hits)).read(*span)
+    places = reading.referred_rows(rows, "hit", selection, str(members))
+    return selection.columns[SOURCE_ROW][places].astype(np.int64)
+
+
 def eta_phi(table: Table, rows: Collection) -> tuple[Array, Array]:
-    """The rows' eta and phi, from their momenta if they have no such columns."""
-    if not {"eta", "phi"} <= set(rows.columns) and {"px", "py", "pz"} <= set(rows.columns):
-        return detector.direction(*(rows.columns[name] for name in ("px", "py", "pz")))
+    """The rows' eta and phi, from their momenta or positions if they have no such columns."""
+    for vector in ("px", "py", "pz"), ("x", "y", "z"):
+        if not {"eta", "phi"} <= set(rows.columns) and set(vector) <= set(rows.columns):
+            return detector.direction(*(rows.columns[name] for name in vector))
     table.require(["eta", "phi"])
     return rows.columns["eta"].astype(float), rows.columns["phi"].astype(float)
 
