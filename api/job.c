@@ -38,7 +38,7 @@ int cp_job_open_text(const char *text, const char *const *overrides, cp_job **jo
 
 int job_expect(cp_job *job, bool started, const char *function, cp_error *error) {
     const job_stage stage = job->session.stage;
-    pthread_mutex_lock(&job->lock);
+    lock_briefly(&job->lock);
     cp_error_pass(error, &job->lasting);
     pthread_mutex_unlock(&job->lock);
     if ((stage == STAGE_STARTED) != started || stage == STAGE_FINISHED)

@@ -13,7 +13,7 @@ enum { JOIN_BYTES = 4 << 20 };
 typedef struct keep {
     cp_words tables;
     cp_table *handles;
-    cp_table_data *like; /* their names and schemas */
+    result_shape *shape;
 } keep;
 
 /* While a scan is surveyed, the tables of its points are not there yet. */
@@ -22,12 +22,12 @@ static int configure(void *state, cp_context *context) {
     const bool surveying = job_of(context->module)->session.surveying;
     context->module->reads_anywhere = true;
     self->handles = cp_alloc(context, self->tables.count, sizeof *self->handles);
-    self->like = cp_alloc(context, self->tables.count, sizeof *self->like);
+    self->shape = shape_new(self->tables.count, context->error);
     for (uint32_t t = 0; t < self->tables.count && !context->error->status; t++) {
         const char *name = self->tables.word[t];
         cp_open_table(context, "tables", name, surveying && strchr(name, '@') ? CP_PORT_OPTIONAL : 0,
                       &self->handles[t]);
-        self->like[t] = (cp_table_data){.name = name, .schema = *cp_get_schema(context, self->handles[t])};
+        shape_add(self->shape, name, cp_get_schema(context, self->handles[t]), context->error);
     }
     return context->error->status;
 }
@@ -103,7 +103,7 @@ static int pack(const void *state, cp_context *context, CP_UNUSED void **packed)
         const uint64_t position = slot->input->offered[first].header.position;
         request *asked = (ticket = ticket_at(ticket, position))->user;
         count = (uint32_t)cp_least(ticket->end - position, slot->input->events - first);
-        result *piece = result_new(self->like, asked->wants_tables ? self->tables.count : 0, count,
+        result *piece = result_new(asked->wants_tables ? self->shape : NULL, count,
                                    asked->wants_tables ? device_for(slot->run, asked) : &cpu_device, context->error);
         if (!piece)
             break;
@@ -114,6 +114,11 @@ static int pack(const void *state, cp_context *context, CP_UNUSED void **packed)
             copy_piece(self, context, piece, first);
     }
     return context->error->status;
+}
+
+static int finish(void *state, CP_UNUSED cp_context *context, CP_UNUSED bool complete) {
+    shape_release(((keep *)state)->shape);
+    return CP_OK;
 }
 
 static const cp_param params[] = {CP_WORDS(keep, tables, "", "The tables that the program gets."), CP_PARAMS_END};
@@ -127,7 +132,8 @@ const cp_module keep_module = {.name = "cp_job_keep",
                                .ports = ports,
                                .errors = errors,
                                .configure = configure,
-                               .pack = pack};
+                               .pack = pack,
+                               .finish = finish};
 
 int refuse_skipped(const request *asked, cp_error *error) {
     cp_event_header first = {.position = UINT64_MAX};
@@ -195,17 +201,15 @@ static int copy_part(void *shared, uint64_t index, cp_error *error) {
 }
 
 static int join(const job_session *session, const request *asked, joining *all, cp_error *error) {
-    const keep *self =
-        session->chain.end[-1].plugin == &keep_module ? session->chain.end[-1].state : &(keep){.like = NULL};
+    result_shape *shape = ((const keep *)session->chain.end[-1].state)->shape; /* the program's consumer comes last */
     uint64_t events = 0;
     if (all->count)
         qsort(all->pieces, all->count, sizeof *all->pieces, by_position);
     for (size_t i = 0; i < all->count; events += all->pieces[i++].piece->events.count)
         all->pieces[i].first = events;
-    result *whole = all->whole =
-        result_new(self->like, self->tables.count, events, device_for(&session->run, asked), error);
-    for (uint32_t t = 0; whole && !events && t < self->tables.count; t++)
-        for (uint32_t c = 0; c < self->like[t].schema.count; c++)
+    result *whole = all->whole = result_new(shape, events, device_for(&session->run, asked), error);
+    for (uint32_t t = 0; whole && !events && t < shape->count; t++)
+        for (uint32_t c = 0; c < shape->tables[t].schema.count; c++)
             ((const void **)whole->events.tables[t].columns)[c] = whole;
     for (size_t i = 0; whole && i < all->count; i++)
         describe_part(whole, all->pieces[i], error);

@@ -2,29 +2,45 @@
 
 enum { ALIGNMENT = 256 /* what DLPack asks for */ };
 
-static void copy_table(cp_table_data *table, const cp_table_data *like, uint64_t count, cp_host_pool *pool,
-                       cp_error *error) {
-    const uint32_t width = like->schema.count;
-    cp_column *columns = cp_pool_copy(pool, like->schema.columns, width * sizeof *columns, error);
-    for (uint32_t i = 0; columns && i < width; i++) {
-        columns[i].name = cp_pool_print(pool, error, "%s", columns[i].name);
-        columns[i].unit = *columns[i].unit ? cp_pool_print(pool, error, "%s", columns[i].unit) : "";
-        columns[i].help = "";
-    }
-    *table = (cp_table_data){cp_pool_alloc(pool, count + 1, sizeof(uint64_t), error),
-                             cp_pool_alloc(pool, width, sizeof(void *), error),
-                             cp_pool_print(pool, error, "%s", like->name),
-                             {columns, width}};
+result_shape *shape_new(uint32_t tables, cp_error *error) {
+    cp_host_pool pool = {0};
+    result_shape *shape = cp_pool_alloc(&pool, 1, sizeof *shape + tables * sizeof(cp_table_data), error);
+    if (shape)
+        *shape = (result_shape){1, (cp_table_data *)(shape + 1), 0, pool};
+    return shape;
 }
 
-result *result_new(const cp_table_data *like, uint32_t tables, uint64_t count, const device *where, cp_error *error) {
+void shape_add(result_shape *shape, const char *name, const cp_schema *schema, cp_error *error) {
+    cp_host_pool *pool = &shape->pool;
+    cp_column *columns = cp_pool_copy(pool, schema->columns, schema->count * sizeof *columns, error);
+    for (cp_column *column = columns; columns && column < columns + schema->count; column++) {
+        column->name = cp_pool_print(pool, error, "%s", column->name);
+        column->unit = cp_pool_print(pool, error, "%s", column->unit);
+        column->help = cp_pool_print(pool, error, "%s", column->help);
+    }
+    shape->tables[shape->count++] =
+        (cp_table_data){NULL, NULL, cp_pool_print(pool, error, "%s", name), {columns, schema->count}};
+}
+
+void shape_release(result_shape *shape) {
+    if (shape && --shape->users == 0)
+        cp_pool_free(&shape->pool);
+}
+
+result *result_new(result_shape *shape, uint64_t count, const device *where, cp_error *error) {
+    const uint32_t tables = shape ? shape->count : 0;
     cp_host_pool pool = {0};
     result *made = cp_pool_alloc(&pool, 1, sizeof *made, error);
     if (!made)
         return NULL;
     cp_table_data *data = cp_pool_alloc(&pool, tables, sizeof *data, error);
-    for (uint32_t t = 0; data && t < tables; t++)
-        copy_table(&data[t], &like[t], count, &pool, error);
+    for (uint32_t t = 0; data && t < tables; t++) {
+        data[t] = shape->tables[t];
+        data[t].offsets = cp_pool_alloc(&pool, count + 1, sizeof(uint64_t), error);
+        data[t].columns = cp_pool_alloc(&pool, data[t].schema.count, sizeof(void *), error);
+    }
+    if ((made->shape = shape))
+        shape->users++;
     made->events = (cp_events){count,
                                data,
                                tables,
@@ -64,6 +80,7 @@ int result_place_columns(result *made, cp_error *error) {
 void cp_events_release(cp_events *result) {
     struct result *own = (struct result *)result;
     if (own) {
+        shape_release(own->shape);
         block_free(&own->block);
         cp_pool_free(&own->pool);
     }

@@ -74,3 +74,13 @@ void host_restore(const host_manners *manners) {
     fesetenv(&manners->floats);
     uselocale(manners->locale);
 }
+
+void lock_briefly(pthread_mutex_t *mutex) {
+    enum { TRIES = 1000 };
+    for (int i = 0; i < TRIES; i++) {
+        if (pthread_mutex_trylock(mutex) == 0)
+            return;
+        spin_once();
+    }
+    pthread_mutex_lock(mutex);
+}

@@ -6,6 +6,7 @@
 
 #include <fenv.h>
 #include <locale.h>
+#include <pthread.h>
 
 /* The processors of the affinity mask, or the cgroup's quota if that is less. */
 uint32_t host_processors(void);
@@ -16,6 +17,15 @@ uint64_t host_memory(void);
  * /proc/self/cgroup, `root` where the hierarchies are mounted, and `controller` "" for version 2. A file of two numbers
  * gives their ratio. */
 double cgroup_limit(const char *membership, const char *root, const char *controller, const char *name);
+
+/* Locks a mutex that is held only briefly. It spins first, as going to sleep can cost a hundred times the wait. */
+void lock_briefly(pthread_mutex_t *mutex);
+
+static inline void spin_once(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
 
 /* A host program may trap floating-point exceptions, round otherwise or write a decimal comma. Each thread sets that
  * aside while it works for the library. */

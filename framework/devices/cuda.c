@@ -39,7 +39,9 @@ int cuda_open(device *self, int index, cp_error *error) {
 static device_habits habits(const device *self, const job_settings *settings) {
     const uint32_t slots = settings->debug ? 1 : (uint32_t)settings->streams;
     const uint64_t limit = cp_least(host_memory() / 4 * 3, self->driver ? self->free_bytes / 2 : UINT64_MAX);
-    return (device_habits){slots, slots, (uint32_t)settings->threads, .spread = 1, TIMING_PERIOD, limit};
+    const uint32_t spinners =
+        settings->wait == WAIT_SLEEP ? 0 : (uint32_t)(cp_most((uint64_t)settings->threads, slots) - slots);
+    return (device_habits){slots, slots, (uint32_t)settings->threads, .spread = 1, TIMING_PERIOD, limit, spinners};
 }
 
 static uint64_t batch(const job_chain *chain, const memory_plan *plan) {

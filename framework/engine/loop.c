@@ -10,13 +10,16 @@
 
 #include <stdlib.h>
 
+/* About the time of a few small batches. */
+static const double SPIN_SECONDS = 0.001;
+
 typedef struct worker {
     job_run *run;
     run_ticket *ticket;
     uint32_t number;
     pthread_t thread;
     pthread_cond_t wake;
-    bool idle;
+    atomic_bool idle;
     struct worker *next_idle, *next_helper;
 } worker;
 
@@ -101,7 +104,7 @@ static void unlock(const worker *self) {
 }
 
 static void lock(const worker *self) {
-    pthread_mutex_lock(&self->run->queue.lock);
+    lock_briefly(&self->run->queue.lock);
 }
 
 static void release_tickets(batch_slot *slot) {
@@ -277,21 +280,32 @@ static void commit(const worker *self, batch_slot *slot) {
     queue->committed++;
 }
 
-/* Starts and ends with the lock held. */
-static void work(worker *self) {
+static void wait_for_work(worker *self) {
     run_queue *queue = &self->run->queue;
+    share_work(self);
+    self->idle = true;
+    self->next_idle = queue->idle;
+    queue->idle = self;
+    if (self->ticket->count == 1 && queue->spinning < self->run->terms.habits.spinners) {
+        queue->spinning++;
+        pthread_mutex_unlock(&queue->lock);
+        for (const double end = cp_now() + SPIN_SECONDS; self->idle && cp_now() < end;)
+            spin_once();
+        lock(self);
+        queue->spinning--;
+    }
+    while (self->idle)
+        pthread_cond_wait(&self->wake, &queue->lock);
+}
+
+static void work(worker *self) {
     pthread_cond_init(&self->wake, NULL);
     for (batch_slot *slot; (slot = find_task(self->run, self->ticket)) || !is_done(self->ticket);) {
         if (slot) {
             (slot->stage == SLOT_PACKED ? commit : slot->stage == SLOT_FILLING ? fill : claim_batch)(self, slot);
             continue;
         }
-        share_work(self);
-        self->idle = true;
-        self->next_idle = queue->idle;
-        queue->idle = self;
-        while (self->idle)
-            pthread_cond_wait(&self->wake, &queue->lock);
+        wait_for_work(self);
     }
     share_work(self);
     pthread_cond_destroy(&self->wake);

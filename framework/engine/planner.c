@@ -1,6 +1,8 @@
 /* Keeps a run's current plan in step with its events. */
 #include "engine/plan.h"
 
+#include "base/host.h"
+
 /* The plan is reviewed after this many batches and events. Each shrinking doubles the wait, so that it cannot thrash.
  */
 enum { REVIEW_BATCHES = 16, REVIEW_EVENTS = 64, LONGEST_PATIENCE = 64 };
@@ -35,7 +37,7 @@ static int replan(planner *self, const uint32_t *rows, cp_error *error) {
 
 /* The first event gets no headroom, because in full readout all others have its size. */
 int planner_cover(planner *self, const uint32_t *rows, memory_plan **plan, cp_error *error) {
-    pthread_mutex_lock(&self->lock);
+    lock_briefly(&self->lock);
     for (uint32_t i = 0; i < extents(self); i++)
         if (rows[i] > self->floor[i])
             set_floor(self, i, self->covered ? rows[i] + rows[i] / 8ull : rows[i]);
@@ -50,14 +52,14 @@ int planner_cover(planner *self, const uint32_t *rows, memory_plan **plan, cp_er
 }
 
 void planner_recall(planner *self, uint32_t *floor) {
-    pthread_mutex_lock(&self->lock);
+    lock_briefly(&self->lock);
     for (uint32_t i = 0; i < extents(self); i++)
         floor[i] = (uint32_t)cp_most(floor[i], self->needed[i]);
     pthread_mutex_unlock(&self->lock);
 }
 
 void planner_overflowed(planner *self, const uint32_t *rows) {
-    pthread_mutex_lock(&self->lock);
+    lock_briefly(&self->lock);
     self->overflows++;
     for (uint32_t i = 0; i < extents(self); i++) {
         if (rows[i] > self->needed[i])
@@ -83,7 +85,7 @@ static void review(planner *self) {
 }
 
 void planner_observe(planner *self, const cp_event *events, uint32_t count) {
-    pthread_mutex_lock(&self->lock);
+    lock_briefly(&self->lock);
     for (const cp_event *event = events; event < events + count; event++)
         for (uint32_t i = 0; i < extents(self); i++)
             self->peak[i] = (uint32_t)cp_most(self->peak[i], event->extents[i].rows);

@@ -73,6 +73,7 @@ typedef struct run_queue {
     run_ticket *first, *last;
     uint64_t issued; /* the position after the last ticket */
     struct worker *idle;
+    uint32_t spinning;
     uint32_t usable_slots;       /* fewer than all while the memory limit holds no more */
     uint64_t claimed, committed; /* batches */
     bool claiming, committing;

@@ -50,7 +50,7 @@ static void advance(line_reader *lines) {
     }
 }
 
-/* Tells "key = ..." and "[name]" from the rest of a list, such as "size == 2" or "calopipe:demo.h5". */
+/* Tells "key = ..." and "[name]" from the rest of a list, such as "size == 2" or "calopipe:demo.ini". */
 static bool starts_statement(const char *line) {
     const char *after = line + name_length(line);
     after += strspn(after, BLANKS);

@@ -17,6 +17,7 @@ LIBRARY = next(harness.PREFIX.glob("lib*/**/libcalopipe.so")).parent if harness.
 NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
 # Without a card, the tutorial and the examples do not spend the time on nvcc.
 WITHOUT_NVCC = {} if harness.BACKEND == "cuda" else {"NVCC": ""}
+RELEASED = "tests/abi/v0.2.0/sources"
 DETECTOR = "[job]\ngeometry = geometry.h5\nconditions = conditions.h5\n"
 CELLS = "[input]\nmodule = hdf5_input\nfiles = in.h5\n[cells]\nmodule = unpack\n"
 OUTPUT = "[output]\nmodule = hdf5_output\nfile = out.h5\n"
@@ -143,6 +144,64 @@ def distances(eta, phi, centre_eta, centre_phi):
     return np.hypot(np.float64(eta) - np.float64(centre_eta), dphi)
 
 
+def build_examples(folder="examples/plugins", *targets):
+    flags = f"-DCMAKE_PREFIX_PATH='{harness.PREFIX}' {'-DNVCC=OFF' if WITHOUT_NVCC else ''}"
+    chosen = "".join(f" --target {target}" for target in targets)
+    shell(f"cmake -S '{harness.SOURCE / folder}' -B build {flags} && cmake --build build -j 4{chosen}")
+
+
+TEXT_JOB = """
+[input]
+module = build/text_input.so
+file = hits.txt
+[cells]
+module = unpack
+[clusters]
+module = topo_grow
+[dense]
+module = build/dense.so
+weights = 1 2 3 -4 5 0.5
+[text]
+module = build/text_output.so
+file = clusters.txt
+"""
+
+
+@pytest.mark.slow
+def test_the_examples_of_a_source_a_library_and_an_output(run_job):
+    build_examples("examples/plugins", "text_input", "text_output", "dense", *([] if WITHOUT_NVCC else ["dense_cuda"]))
+    harness.write_geometry("geometry.h5", **harness.barrel())
+    harness.write_conditions("conditions.h5", noise=np.ones((1, 64)))
+    hits = [(event, cell, event + cell / 64) for event in range(5, 45) for cell in (2, 20, 45)[: 1 + event % 3]]
+    Path("hits.txt").write_text("".join(f"{event} {cell} {energy}\n" for event, cell, energy in hits))
+    run_job(DETECTOR + TEXT_JOB + OUTPUT + "collections = clusters", "--batch", 7)
+    assert sorted(map(tuple, np.loadtxt("clusters.txt")[:, :2])) == [(event, 1000 * gev) for event, _, gev in hits]
+    with h5py.File("out.h5") as file:
+        energy, eta, phi, scores = (file["clusters"][name][:] for name in ("energy", "eta", "phi", "scores"))
+    features = np.stack([energy / 1000, eta, np.cos(phi)], axis=1)
+    np.testing.assert_allclose(scores, features @ np.array([[1, 2, 3], [-4, 5, 0.5]]).T, rtol=1e-6)
+    Path("hits.txt").write_text("1 2 3\n1 two 3\n")
+    assert "hits.txt:2: expected EVENT ID ENERGY" in run_job(DETECTOR + TEXT_JOB, status=1).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("template", ["module.c", "clusterer.c"])
+def test_a_released_template_gives_what_today_s_does(calopipe, template):
+    calopipe("new-module", "mine", *(["--clusterer"] if template == "clusterer.c" else []))
+    for name in ("today.h5", "released.h5"):
+        shell("make -B CFLAGS=-O1", "mine", WITHOUT_NVCC)
+        calopipe("run", "mine/job.ini", f"output.file={name}", "--events", 1)
+        Path("mine/mine.c").write_text((harness.SOURCE / RELEASED / template).read_text().replace("@NAME@", "mine"))
+    calopipe("diff", "today.h5", "released.h5")
+
+
+@pytest.mark.parametrize("compiler", ["cc -x c -std=c11", "c++ -x c++ -std=c++17"])
+def test_all_installed_headers_go_together(compiler):
+    headers = sorted((harness.PREFIX / "include/calopipe").glob("*.h"))
+    Path("all.c").write_text("".join(f"#include <calopipe/{h.name}>\n" for h in headers if h.name != "test_teams.h"))
+    assert shell(f"{compiler} -Wall -fsyntax-only $(pkg-config --cflags calopipe) all.c") == ""
+
+
 def cone_jets(clusters):
     jets = []
     for c in np.argsort(-clusters["et"], kind="stable"):
@@ -157,9 +216,9 @@ def cone_jets(clusters):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("cmake") and harness.BACKEND == "cuda", reason="this GPU machine has no CMake")
-def test_the_examples_build_with_cmake_and_agree_with_numpy(run_job, calopipe):
-    flags = "-DNVCC=OFF" if WITHOUT_NVCC else ""
-    shell(f"cmake -S '{harness.SOURCE}/examples/plugins' -B build {flags} && cmake --build build")
+@pytest.mark.parametrize("folder", ["examples/plugins", RELEASED])
+def test_the_examples_build_with_cmake_and_agree_with_numpy(run_job, calopipe, folder):
+    build_examples(folder)
     random = np.random.default_rng(3)
     harness.write_geometry("geometry.h5", **harness.barrel(16, 16, 2))
     harness.write_conditions("conditions.h5", first_run=[0, 5], noise=np.full((2, 512), 100.0))
