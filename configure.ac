@@ -30,7 +30,7 @@ AC_ARG_VAR([PYTHON], [Python with pytest, h5py and NumPy, for "make check"])
 KERNEL_CFLAGS="-ffp-contract=off -fno-math-errno -fno-trapping-math"
 AS_CASE([$host_cpu], [x86_64], [KERNEL_CFLAGS="$KERNEL_CFLAGS -mpopcnt"])
 AC_SUBST([KERNEL_CFLAGS])
-AC_SUBST([KERNEL_NVCCFLAGS], ["-std=c++17 -fmad=false -Xcompiler=-ffp-contract=off"])
+AC_SUBST([KERNEL_NVCCFLAGS], ["-std=c++17 -fmad=false -ftz=false -prec-div=true -prec-sqrt=true -Xcompiler=-ffp-contract=off"])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AM_CONDITIONAL([WERROR], [test "x$enable_werror" = xyes])

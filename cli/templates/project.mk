@@ -17,21 +17,33 @@ WARNINGS = -Wall -Wextra -Werror=double-promotion
 
 all: $(NAME).so $(if $(NVCC),$(NAME).cuda.so)
 
-$(NAME).so: $(NAME).c $(wildcard *.h)
-	$(CC) -std=c11 $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(call pkg_config,--cflags) \
-	    -shared -fPIC -fvisibility=hidden $(LDFLAGS) -o $@ $< -lm $(LDLIBS)
+compile = $(CC) -std=c11 $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(call pkg_config,--cflags) \
+    -shared -fPIC -fvisibility=hidden $(LDFLAGS) -o $@ $< $(call pkg_config,--libs) -lm $(LDLIBS)
 
+$(NAME).so: $(NAME).c $(wildcard *.h)
+	$(compile)
+
+# Four threads for each event, as a stand-in for a GPU's teams.
+check-teams.so: $(NAME).c $(wildcard *.h)
+	$(compile) -DCP_TEST_TEAMS -D_POSIX_C_SOURCE=200809L -pthread
+
+# The second line's -fno flags keep libstdc++ out of a plugin that is written in C.
 $(NAME).cuda.so: $(NAME).c $(wildcard *.h)
 	$(NVCC) -x cu $(CPPFLAGS) $(NVCCFLAGS) $(call pkg_config,--variable=nvccflags) \
-	    -shared -Xcompiler=-fPIC,-fvisibility=hidden -o $@ $< $(LDLIBS)
+	    -shared -Xcompiler=-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics -Xlinker=--as-needed \
+	    -o $@ $< $(call pkg_config,--libs) $(LDLIBS)
 
-# One event at a time on the CPU, in guarded memory, must give the bits of batches on the GPU if there is one.
-check: all
+# One thread in guarded memory must give the same bits as teams of threads, and as the GPU if there is one.
+check: all check-teams.so
 	$(CALOPIPE) run job.ini job.debug=true output.file=check-cpu.h5 --backend cpu --batch 1
-	$(CALOPIPE) run job.ini output.file=check-auto.h5 --backend auto --batch 5
+	$(CALOPIPE) run job.ini $(NAME).module=./check-teams.so output.file=check-teams.h5 --backend cpu --batch 3
+	$(CALOPIPE) diff check-cpu.h5 check-teams.h5
+	$(CALOPIPE) run job.ini output.file=check-auto.h5 --report check-auto.json --backend auto --batch 5
 	$(CALOPIPE) diff check-cpu.h5 check-auto.h5
+	@if grep -q '"backend": *"cuda"' check-auto.json; then echo "The CPU, its test teams and the GPU agree."; \
+	else echo "The CPU and its test teams agree, but no GPU ran. Check again on a machine that has one."; fi
 
 clean:
-	rm -f $(NAME).so $(NAME).cuda.so check-cpu.h5 check-auto.h5
+	rm -f $(NAME).so $(NAME).cuda.so check-teams.so check-cpu.h5 check-teams.h5 check-auto.h5 check-auto.json
 
 .PHONY: all check clean

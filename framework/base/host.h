@@ -15,8 +15,9 @@ uint64_t host_memory(void);
 
 /* The least limit that the file `name` sets along the process's cgroup path, or infinity. `membership` is a file like
  * /proc/self/cgroup, `root` where the hierarchies are mounted, and `controller` "" for version 2. A file of two numbers
- * gives their ratio. */
-double cgroup_limit(const char *membership, const char *root, const char *controller, const char *name);
+ * gives their ratio. Unless it is NULL, `per` names a file beside it whose number divides the limit. */
+double cgroup_limit(const char *membership, const char *root, const char *controller, const char *name,
+                    const char *per);
 
 /* Locks a mutex that is held only briefly. It spins first, as going to sleep can cost a hundred times the wait. */
 void lock_briefly(pthread_mutex_t *mutex);

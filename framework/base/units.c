@@ -16,23 +16,30 @@ typedef struct unit_row {
     double factor;
 } unit_row;
 
-#define DEGREE (M_PI / 180)
-
 static const unit_row units[] = {
-    {"eV", "MeV", -6, 1},      {"keV", "MeV", -3, 1},   {"MeV", "MeV", 0, 1},    {"GeV", "MeV", 3, 1},
-    {"TeV", "MeV", 6, 1},      {"um", "mm", -3, 1},     {"mm", "mm", 0, 1},      {"cm", "mm", 1, 1},
-    {"m", "mm", 3, 1},         {"ps", "ns", -3, 1},     {"ns", "ns", 0, 1},      {"us", "ns", 3, 1},
-    {"ms", "ns", 6, 1},        {"s", "ns", 9, 1},       {"mrad", "rad", -3, 1},  {"rad", "rad", 0, 1},
-    {"deg", "rad", 0, DEGREE}, {"mm^3", "mm^3", 0, 1},  {"cm^3", "mm^3", 3, 1},  {"m^3", "mm^3", 9, 1},
-    {"mm3", "mm^3", 0, 1},     {"cm3", "mm^3", 3, 1},   {"m3", "mm^3", 9, 1},    {"mm³", "mm^3", 0, 1},
-    {"cm³", "mm^3", 3, 1},     {"B", "B", 0, 1},        {"kB", "B", 3, 1},       {"MB", "B", 6, 1},
-    {"GB", "B", 9, 1},         {"TB", "B", 12, 1},      {"KiB", "B", 0, 0x1p10}, {"MiB", "B", 0, 0x1p20},
-    {"GiB", "B", 0, 0x1p30},   {"TiB", "B", 0, 0x1p40},
+#define UNIT(name, base, power, factor) {name, base, power, factor},
+#include "base/units.def"
+#undef UNIT
 };
 
-static const unit_row *find_unit(const char *name, size_t length) {
+static bool is_mixed_case(const char *word, size_t length) {
+    bool lower = false, upper = false;
+    for (size_t i = 0; i < length; i++) {
+        lower |= word[i] >= 'a' && word[i] <= 'z';
+        upper |= word[i] >= 'A' && word[i] <= 'Z';
+    }
+    return lower && upper;
+}
+
+/* Letter case is free, except where it makes another prefix: meV is not MeV. */
+static bool spells(const char *word, size_t length, const char *name) {
+    return strlen(name) == length && strncasecmp(name, word, length) == 0 &&
+           (*word == *name || !strchr("mMpP", *name) || !is_mixed_case(word, length));
+}
+
+static const unit_row *find_unit(const char *word, size_t length) {
     for (size_t i = 0; i < CP_LENGTH(units); i++)
-        if (strlen(units[i].name) == length && strncasecmp(units[i].name, name, length) == 0)
+        if (spells(word, length, units[i].name))
             return &units[i];
     return NULL;
 }
@@ -106,7 +113,7 @@ static const char *read_decimal(const char *at, decimal *number) {
 /* Applies the unit at `at`, and returns what follows it; or `at`, if it is none that converts to `unit`. */
 static const char *read_unit(const char *at, const char *unit, decimal *number, double *factor) {
     const char *name = at + strspn(at, " \t");
-    const size_t length = isalpha((unsigned char)*name) ? strcspn(name, " \t,&|)") : 0;
+    const size_t length = isalpha((unsigned char)*name) || *name & 0x80 ? strcspn(name, " \t,&|)") : 0;
     const unit_row *from = find_unit(name, length), *to = find_unit(unit, strlen(unit));
     if (length && length == strlen(unit) && strncmp(name, unit, length) == 0)
         return name + length;

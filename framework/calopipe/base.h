@@ -2,6 +2,10 @@
 #ifndef CALOPIPE_BASE_H
 #define CALOPIPE_BASE_H
 
+#if defined(CP_TEST_TEAMS) && defined(__STRICT_ANSI__) && !defined(_POSIX_C_SOURCE)
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier): -std=c11 hides the teams' barriers */
+#endif
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -28,6 +32,15 @@
 #else
 #define CP_DEVICE static inline __attribute__((always_inline, unused))
 #define CP_INLINE CP_DEVICE
+#endif
+
+/* Stops the build of a kernel or a module whose compiler may reorder sums, or assume that nothing is NaN or infinite. A
+ * program that only embeds a job may have any flags. */
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    defined(__NO_SIGNED_ZEROS__) || __FINITE_MATH_ONLY__
+#define CP_REQUIRE_EXACT_MATH _Pragma("GCC error \"-Ofast, -ffast-math and their parts give wrong results; use -O3\"")
+#else
+#define CP_REQUIRE_EXACT_MATH
 #endif
 
 /* What callbacks and library calls return, and the exit status of the command. */

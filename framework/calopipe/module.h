@@ -122,6 +122,7 @@ typedef struct cp_module {
  *     CP_MODULE = {CP_MODULE_HEAD, .name = "mine", ...};
  */
 #define CP_MODULE                                        \
+    CP_REQUIRE_EXACT_MATH                                \
     CP_EXTERN_C CP_API const cp_module cp_plugin_module; \
     const cp_module cp_plugin_module
 #define CP_MODULE_HEAD                                                                       \

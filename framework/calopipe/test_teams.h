@@ -1,5 +1,5 @@
 /* Launches of a -DCP_TEST_TEAMS build: four pthreads for each event, so that ThreadSanitizer sees missing barriers.
- * kernel.h includes this. */
+ * detail/launch.h includes this. */
 #ifndef CALOPIPE_TEST_TEAMS_H
 #define CALOPIPE_TEST_TEAMS_H
 

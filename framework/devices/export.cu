@@ -127,7 +127,7 @@ static __global__ __launch_bounds__(PACK_THREADS) void pack_columns(const __grid
 static void launch(void (*kernel)(export_order), uint32_t blocks, uint32_t threads, const export_order *request,
                    cudaStream_t stream) {
     cudaFuncAttributes built;
-    const bool starts_early = request->grid.events == 1 && request->directory && CUDART_VERSION >= 12030 &&
+    const bool starts_early = request->grid.events == 1 && request->directory && cp_driver_starts_early() &&
                               cudaFuncGetAttributes(&built, kernel) == cudaSuccess && built.ptxVersion >= 90;
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;

@@ -11,6 +11,8 @@
 #include <calopipe/series.h>
 #include <string.h>
 
+CP_REQUIRE_EXACT_MATH
+
 #define CP_PI 0x1.921fb54442d18p+1
 #define CP_PI_REST 0x1.1a62633145c07p-53 /* pi - CP_PI */
 #define CP_INFINITY cp_bits_double(0x7FF0000000000000u)

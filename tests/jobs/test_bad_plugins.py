@@ -143,7 +143,8 @@ def test_a_plugin_without_a_cuda_build_is_refused(run_job):
 
 
 def test_a_fast_math_plugin_does_not_flush_tiny_numbers(run_job):
-    build(EMPTY % "", "-Ofast")
+    start_up = subprocess.check_output(["cc", "-print-file-name=crtfastmath.o"], text=True).strip()
+    build(EMPTY % "", start_up)  # what linking with -Ofast adds
     harness.write_events("in.h5", [{"energy": [1e-42]}])
     job = JOB + OUTPUT + "[tiny]\nmodule = histogram\ncollection = hits\nx = energy\nx_edges = 0 1e-43 1"
     run_job(job)

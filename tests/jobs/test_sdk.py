@@ -40,11 +40,36 @@ def test_the_template_builds_and_checks_itself(calopipe):
     log = shell("calopipe new-module mine && cd mine && make && make check")
     assert len(Path("mine/mine.c").read_text().splitlines()) < 100
     assert exported("mine/mine.so") == {"cp_plugin_module"}
-    assert harness.BACKEND == "cpu" or "cuda" in log.split("--backend auto")[1]
+    assert "libcalopipe.so" in shell("readelf -d mine/mine.so")
+    assert "GPU agree" in log if harness.BACKEND == "cuda" else "GPU agree" in log or "no GPU ran" in log
+    assert not NVCC or "libstdc++" not in shell("readelf -d mine/mine.cuda.so")
     calopipe("run", "mine/job.ini", "output.collections=mine cells", "--events", 2)
     for hot, cells in zip(read_events("mine/mine.h5", "mine"), read_events("mine/mine.h5", "cells"), strict=True):
         assert len(hot["cell"]) > 0
         np.testing.assert_equal(hot, {name: cells[name][cells["energy"] > 1000] for name in hot})
+
+
+@pytest.mark.slow
+def test_the_templates_check_finds_what_only_teams_get_wrong():
+    shell("calopipe new-module mine")
+    source = Path("mine/mine.c")
+    source.write_text(source.read_text().replace("first + team.rank;", "first;"))
+    assert "agree" not in shell("! make -C mine check CFLAGS=-O1 2>&1", env={"NVCC": "", "CUDA_VISIBLE_DEVICES": ""})
+    assert Path("mine/check-teams.h5").exists()
+
+
+@pytest.mark.parametrize("flag", ["-Ofast", "-ffast-math", "-ffinite-math-only", "-funsafe-math-optimizations"])
+def test_fast_math_stops_the_build_of_a_plugin_but_not_of_a_host(flag):
+    compile_only = f"cc {flag} $(pkg-config --cflags calopipe) -fsyntax-only '{harness.SOURCE}'/"
+    assert "give wrong results; use -O3" in shell(f"! {compile_only}cli/templates/module.c 2>&1")
+    shell(f"{compile_only}examples/embed.c")
+
+
+def test_nothing_for_cuda_brings_in_the_cxx_library():
+    files = list((LIBRARY / "calopipe").glob("**/*cuda.so"))
+    if not files:
+        pytest.skip("built without CUDA")
+    assert [path.name for path in files if "libstdc++" in shell(f"readelf -d '{path}'")] == []
 
 
 @pytest.mark.slow
@@ -54,7 +79,8 @@ def test_the_template_builds_under_any_prefix():
         (prefix / part.relative_to(harness.PREFIX)).mkdir(parents=True)
     shutil.copy(harness.PROGRAM, prefix / "bin")
     shutil.copytree(LIBRARY / "pkgconfig", prefix / LIBRARY.relative_to(harness.PREFIX) / "pkgconfig")
-    shutil.copy(LIBRARY / "libcalopipe.so.0", prefix / LIBRARY.relative_to(harness.PREFIX))
+    for name in ("libcalopipe.so", "libcalopipe.so.0"):
+        shutil.copy(LIBRARY / name, prefix / LIBRARY.relative_to(harness.PREFIX))
     for part in ("include", "share"):
         (prefix / part).symlink_to(harness.PREFIX / part)
     shell('"$THERE/bin/calopipe" new-module mine && make -C mine CFLAGS=-O0', env={"THERE": str(prefix), "NVCC": ""})
@@ -268,7 +294,7 @@ def test_a_plugin_built_against_frozen_headers_runs(run_job, frozen):
 
 
 def declared(folder):
-    text = "".join(header.read_text() for header in folder.glob("calopipe/*.h"))
+    text = "".join(header.read_text() for header in folder.glob("calopipe/**/*.h"))
     return set(re.findall(r"^CP_API [^(;]*?(\w+)\(", text, re.MULTILINE))
 
 

@@ -42,6 +42,10 @@ static void defaults_reach_the_state_and_the_resolved_job(void) {
 
 static void numbers_convert_exactly(void) {
     CU_ASSERT(fill("cut = 0.5 GeV") && state.cut == 500);
+    CU_ASSERT(fill("cut = 3 mev") && state.cut == 3 && fill("cut = 4 MEV") && state.cut == 4);
+    CU_ASSERT(cp_unit_factor("µm", "mm") == 1e-3 && cp_unit_factor("Mm", "mm") == 0 && cp_unit_factor("Ps", "ns") == 0);
+    cp_quantity angle;
+    CU_ASSERT(!*cp_parse_quantity("180°", "rad", &angle) && angle.value == 3.141592653589793);
     CU_ASSERT(fill("CUT = '.25gev'") && state.cut == 250);
     CU_ASSERT(fill("cut = 2eV") && state.cut == 2e-6f);
     CU_ASSERT(fill("cut = +1E3") && state.cut == 1000);
@@ -61,6 +65,7 @@ static void wrong_numbers_name_the_cause(void) {
     CHECK_REFUSED("cut = 4,5", "job.ini:2: [a] cut is \"4,5\", but must be a finite number; a comma");
     CHECK_REFUSED("steps = 4,5", "a comma is neither");
     CHECK_REFUSED("steps = 1 2 GeV", "all have a unit");
+    CHECK_REFUSED("cut = 5 meV", "with one of the units");
     CHECK_REFUSED("cut = 5 mm", "in MeV or with one of the units eV, keV, MeV, GeV, TeV");
     CHECK_REFUSED("count = 5 GeV", "a whole number without a unit");
     CHECK_REFUSED("count = 2.5", "a whole number");
