@@ -1,6 +1,5 @@
 /* A wired job as plain structures. */
 #include "api/job.h"
-#include "engine/context.h"
 
 #include <string.h>
 
@@ -80,7 +79,7 @@ static cp_scan_info describe_scan(const scan_grid *scan, cp_host_pool *pool, cp_
     return (cp_scan_info){axes, scan->points, keys, values};
 }
 
-static int expect_wired(const cp_job *job, const char *function, cp_error *error) {
+int expect_wired(const cp_job *job, const char *function, cp_error *error) {
     if (job->session.stage == STAGE_OPEN && !cp_error_pass(error, &job->lasting))
         cp_error_set(error, CP_ERROR, "%s was called before cp_job_check or cp_job_start", function);
     return error->status;
@@ -111,61 +110,4 @@ const cp_description *cp_job_describe(cp_job *job) {
                                  chain->detector->geometry};
     const cp_description *kept = cp_pool_copy(&session->pool, &made, sizeof made, &error);
     return session->description = job_answer(job, &error) ? NULL : kept;
-}
-
-int cp_job_plan(cp_job *job, const cp_plan_info **plan) {
-    IN_OWN_MANNERS;
-    job_session *session = &job->session;
-    const job_chain *chain = &session->chain;
-    cp_error error = {0};
-    *plan = NULL;
-    if (expect_wired(job, __func__, &error))
-        return job_answer(job, &error);
-    const plan_terms terms = terms_for(chain, session->device, &session->settings);
-    const uint64_t batch = (uint64_t)session->settings.batch;
-    memory_plan *made = NULL;
-    uint64_t *bytes = cp_pool_alloc(&session->pool, chain->extent_count, sizeof *bytes, &error);
-    if (!bytes || plan_make(&terms, NULL, &made, &error))
-        return job_answer(job, &error);
-    EACH (const chain_table, table, chain->tables)
-        bytes[table->extent - 1] = table_bytes(made, table);
-    const cp_plan_info info = {
-        terms.device->own_memory,
-        cp_pool_copy(&session->pool, made->capacity + 1, (chain->extent_count - 1) * sizeof(uint32_t), &error),
-        bytes,
-        made->bytes,
-        made->unshared_bytes,
-        terms.habits.memory_limit,
-        plan_batch(made, batch)};
-    *plan = error.status ? NULL : cp_pool_copy(&session->pool, &info, sizeof info, &error);
-    if (!plan_check(made, 1, "a typical event", &error) && batch)
-        plan_check(made, batch, "a batch", &error);
-    plan_release(made);
-    return job_answer(job, &error);
-}
-
-static void write_place(char *text, size_t size, const chain_module *module, call_phase phase, const char *kernel,
-                        const batch_slot *slot) {
-    snprintf(text, size, "[%s] (module %s) in `%s`%s%s%s%s", module->name, module->plugin->name, phase_name(phase),
-             kernel ? ", kernel " : "", kernel ? kernel : "", slot ? ", on " : "",
-             slot ? name_events(slot->input).text : "");
-}
-
-bool cp_whereabouts(char *text, size_t size) {
-    const cp_context *context = current_context();
-    if (context)
-        write_place(text, size, context->module, context->phase, context->kernel, context->slot);
-    return context != NULL;
-}
-
-bool cp_job_activity(const cp_job *job, char *text, size_t size) {
-    const job_run *run = &job->session.run;
-    for (const batch_slot *slot = run->slots; slot && slot <= run->spare; slot++) {
-        const chain_module *module = slot->producing;
-        if (module) {
-            write_place(text, size, module, IN_PRODUCE, slot->kernel, slot);
-            return true;
-        }
-    }
-    return false;
 }

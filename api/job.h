@@ -76,6 +76,7 @@ typedef struct job_session {
     double opened, started, first_result, ended;
     FILE *trace;
     const cp_description *description;
+    uint64_t constant_bytes;
     cp_host_pool pool, report_pool;
 } job_session;
 
@@ -119,7 +120,12 @@ int site_prepare(job_site *site, const job_settings *settings, bool wants_gpu, c
 int site_take_geometry(job_site *site, const cp_geometry *geometry, cp_error *error);
 int site_take_conditions(job_site *site, const char *name, uint32_t first_run, const cp_array *table, const char *unit,
                          cp_error *error);
+/* A run for which there are conditions, unless they have gaps. */
+uint32_t site_first_run(const job_site *site);
 void site_close(job_site *site);
+
+/* describe.c: fails unless the job has been checked or started. */
+int expect_wired(const cp_job *job, const char *function, cp_error *error);
 
 /* facts.c */
 

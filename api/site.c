@@ -167,6 +167,13 @@ int site_prepare(job_site *site, const job_settings *settings, bool wants_gpu, c
     return cp_run_tasks(prepare_part, &(preparation){site, settings}, 1 + opens, 2, error);
 }
 
+uint32_t site_first_run(const job_site *site) {
+    uint32_t run = conditions_first_run(site->conditions);
+    EACH (const given_table, table, site->given)
+        run = (uint32_t)cp_most(run, table->first_run);
+    return run;
+}
+
 void site_close(job_site *site) {
     drop_geometry(site);
     cp_pool_free(&site->pool);

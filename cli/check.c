@@ -32,6 +32,8 @@ static void print_plan(const cp_description *job, const cp_plan_info *plan) {
            cp_format_size((double)(plan->unshared_bytes - cp_least(plan->unshared_bytes, plan->event_bytes))).text);
     printf("  %s for a batch of %u; the limit is %s\n", cp_format_size((double)plan->event_bytes * plan->batch).text,
            plan->batch, cp_format_size((double)plan->memory_limit).text);
+    printf("  %s of constants and %s of geometry come on top\n", cp_format_size((double)plan->constant_bytes).text,
+           cp_format_size((double)plan->geometry_bytes).text);
 }
 
 static int check_job(job_line *line) {

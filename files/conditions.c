@@ -97,6 +97,13 @@ static uint64_t find_interval(const conditions_file *self, uint32_t run, run_int
     return after - 1;
 }
 
+uint32_t conditions_first_run(const conditions_files *files) {
+    uint32_t run = 0;
+    for (uint32_t i = 0; i < files->count; i++)
+        run = MAX(run, files->files[i].first_run[0]);
+    return run;
+}
+
 int conditions_interval(const conditions_files *files, uint32_t run, run_interval *interval, cp_error *error) {
     *interval = (run_interval){0, UINT32_MAX};
     for (uint32_t i = 0; i < files->count; i++)

@@ -12,6 +12,7 @@ typedef struct conditions_files conditions_files;
 int geometry_load(const char *path, uint32_t threads, cp_geometry **geometry, cp_error *error);
 /* The same for a copy of one in memory, which is added to `digest`. */
 int geometry_copy(const cp_geometry *given, cp_geometry **geometry, uint64_t *digest, cp_error *error);
+uint64_t geometry_bytes(const cp_geometry *geometry);
 void geometry_free(cp_geometry *geometry);
 
 /* Opens `count` files, which may be none, and checks their intervals and hashes. `geometry` may be NULL; otherwise it
@@ -22,6 +23,9 @@ void conditions_close(conditions_files *files);
 
 /* Whether any file has the table; names are those of cp_has_conditions. */
 bool conditions_has(const conditions_files *files, const char *name);
+
+/* The first run that all files have begun by. */
+uint32_t conditions_first_run(const conditions_files *files);
 
 /* The interval that holds `run`: all runs if there are no files, and an error if some file does not cover the run.
  * It reads no file. */

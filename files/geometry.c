@@ -117,6 +117,15 @@ static int check_values(const loaded *self, const array *column, const float *va
     return CP_OK;
 }
 
+static const void *get_array(const cp_geometry *geometry, const array *column) {
+    return *(const void *const *)((const char *)geometry + column->field);
+}
+
+static uint64_t array_rows(const loaded *self, const array *column) {
+    const size_t offsets = offsetof(cp_geometry, link_offsets);
+    return column->field > offsets ? self->links : self->geometry.cells + (column->field == offsets);
+}
+
 static void set_array(loaded *self, const array *column, const void *values) {
     *(const void **)((char *)self + offsetof(loaded, geometry) + column->field) = values;
 }
@@ -263,10 +272,8 @@ static const char *const *copy_names(loaded *self, const char *const *names, uin
 }
 
 static void copy_array(loaded *self, const cp_geometry *given, const array *column, uint64_t *digest, cp_error *error) {
-    const void *values;
-    memcpy(&values, (const char *)given + column->field, sizeof values);
-    const size_t offsets = offsetof(cp_geometry, link_offsets);
-    const uint64_t rows = column->field > offsets ? self->links : given->cells + (column->field == offsets);
+    const void *values = get_array(given, column);
+    const uint64_t rows = array_rows(self, column);
     if (!values && rows && !column->optional)
         refuse(self, error, "/%s is missing", column->name);
     if (!values || error->status)
@@ -293,6 +300,14 @@ int geometry_copy(const cp_geometry *given, cp_geometry **geometry, uint64_t *di
             copy_array(self, given, &arrays[i], digest, error);
     }
     return complete(self, geometry, error);
+}
+
+uint64_t geometry_bytes(const cp_geometry *geometry) {
+    uint64_t bytes = 0;
+    for (const array *column = arrays; geometry && column < arrays + CP_LENGTH(arrays); column++)
+        bytes +=
+            get_array(geometry, column) ? array_rows((const loaded *)geometry, column) * cp_type_size(column->type) : 0;
+    return bytes;
 }
 
 void geometry_free(cp_geometry *geometry) {

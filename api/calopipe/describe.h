@@ -46,6 +46,8 @@ typedef struct cp_plan_info {
     const uint64_t *bytes;
     uint64_t event_bytes, unshared_bytes, memory_limit;
     uint32_t batch;
+    uint64_t geometry_bytes; /* on the host */
+    uint64_t constant_bytes; /* that kernels read, with one interval of conditions; a GPU has a copy of most */
 } cp_plan_info;
 
 typedef struct cp_catalogue cp_catalogue;

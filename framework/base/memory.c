@@ -45,6 +45,7 @@ static void *carve(cp_host_pool *pool, size_t bytes) {
 
 void *cp_pool_alloc(cp_host_pool *pool, size_t count, size_t size, cp_error *error) {
     const bool possible = size == 0 || count < SIZE_MAX / 2 / size;
+    pool->bytes += possible ? count * size : 0;
     void *carved =
         possible && pool->huge && count * size >= LARGE_ARRAY && !SANITIZED ? carve(pool, count * size) : NULL;
     if (carved)

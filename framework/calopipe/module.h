@@ -77,8 +77,9 @@ typedef struct cp_module {
 
     /* Once, in the order of the chain, without a GPU: checks the parameters and declares further tables. */
     int (*configure)(void *state, cp_context *context);
-    /* Once before the first event, beside other modules' `setup`, and not by `calopipe check`: builds constants from
-     * the geometry, or opens files. */
+    /* Once before the first event, beside other modules' `setup`: builds constants from the geometry, or opens files.
+     * `calopipe check` calls this and `prepare` only for a module that has kernels, no flags, no `consume` and no
+     * `finish`. */
     int (*setup)(void *state, cp_context *context);
     /* For each conditions interval, on a copy of the state as `setup` left it, which `produce` and `fill` then get:
      * builds constants. */

@@ -11,6 +11,7 @@ typedef struct cp_host_pool {
     bool huge; /* puts large arrays side by side on huge pages, for kernels that gather from them */
     char *spare;
     size_t spare_bytes;
+    size_t bytes; /* that it has handed out */
 } cp_host_pool;
 
 /* The nearest valid name, for a message about a name that is not:

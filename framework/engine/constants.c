@@ -34,6 +34,12 @@ static int prepare(void *shared, uint64_t task, cp_error *error) {
     return state ? leave(&context, module->plugin->prepare(state, enter(&context))) : error->status;
 }
 
+static bool takes_part(const constants_order *order, const cp_module *plugin) {
+    if (order->kernels_only)
+        return plugin->produce && !plugin->claim && !plugin->consume && !plugin->finish && !plugin->flags;
+    return !(order->without_consumers && only_consumes(plugin));
+}
+
 static int call_all(const constants_order *order, constant_store *store, call_phase phase, cp_error *error) {
     cp_host_pool pool = {0};
     round_of_calls round = {order, store,
@@ -41,7 +47,7 @@ static int call_all(const constants_order *order, constant_store *store, call_ph
     uint32_t count = 0;
     EACH_MODULE (module, order->chain)
         if (round.modules && (phase == IN_SETUP ? module->plugin->setup : module->plugin->prepare) &&
-            !(order->without_consumers && only_consumes(module->plugin)))
+            takes_part(order, module->plugin))
             round.modules[count++] = module;
     cp_run_tasks(phase == IN_SETUP ? set_up : prepare, &round, count, order->threads, error);
     cp_pool_free(&pool);
@@ -113,6 +119,18 @@ int constants_for(const constants_order *order, run_interval interval, prepared_
     *states = found->prepared;
     found->prepared->users++;
     return CP_OK;
+}
+
+uint64_t constants_bytes(const job_chain *chain) {
+    uint64_t bytes = store_bytes(chain->detector->lasting);
+    EACH_MODULE (module, chain)
+        bytes += module->kept.pool.bytes;
+    EACH (const constant_store, store, chain->detector->intervals) {
+        bytes += store_bytes(store);
+        for (uint32_t i = 0; store->prepared && i < module_count(chain); i++)
+            bytes += store->prepared->kept[i].pool.bytes;
+    }
+    return bytes;
 }
 
 void constants_release(const job_chain *chain) {

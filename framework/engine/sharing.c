@@ -70,6 +70,13 @@ void store_free(constant_store *store) {
     free(store);
 }
 
+uint64_t store_bytes(const constant_store *store) {
+    uint64_t bytes = 0;
+    EACH (const shared_value, one, store ? store->values : NULL)
+        bytes += one->kept.pool.bytes;
+    return bytes;
+}
+
 static void want(shared_value *value) {
     value->wanted = true;
     EACH (need, one, value->needs)

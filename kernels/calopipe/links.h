@@ -68,21 +68,58 @@ CP_DEVICE void cp_prefetch_links(CP_UNUSED cp_links links, CP_UNUSED uint32_t so
 typedef struct cp_link_choice {
     uint32_t kinds;            /* bit k keeps links of kind k */
     const uint16_t *kinds_for; /* NULL, or the same for each cell at which links start, in place of `kinds` */
-    bool reverse;              /* lists, for each cell, the cells that link to it */
+    bool reverse;              /* lists, for each cell, the cells that link to it, in no set order */
 } cp_link_choice;
 
 static inline bool cp_link_chosen(const cp_geometry *geometry, cp_link_choice choice, uint32_t cell, uint32_t link) {
     return (choice.kinds_for ? choice.kinds_for[cell] : choice.kinds) >> geometry->link_kind[link] & 1;
 }
 
-static inline void cp_list_links(const cp_geometry *geometry, cp_link_choice choice, cp_span *span, uint32_t *step) {
-    for (uint32_t cell = 0, size = 0; cell < geometry->cells; cell++) {
-        span[cell].first = size;
+/* Lists that are being put together. A list that equals one seen lately takes no room. */
+enum { CP_SEEN_LIST_BITS = 14 };
+typedef struct cp_link_lists {
+    cp_span *span, *seen;
+    uint32_t *step, size;
+} cp_link_lists;
+
+/* Gives the cell a list, which may lie in `step` from `size` on. */
+static inline void cp_keep_list(cp_link_lists *lists, uint32_t cell, const uint32_t *list, uint32_t count) {
+    uint32_t hash = 0;
+    for (uint32_t k = 0; k < count; k++)
+        hash += list[k] * (2 * k + 1);
+    cp_span *const twin = &lists->seen[hash * 0x9E3779B1u >> (32 - CP_SEEN_LIST_BITS)];
+    if (twin->count != count || memcmp(lists->step + twin->first, list, count * sizeof *list) != 0) {
+        memmove(lists->step + lists->size, list, count * sizeof *list);
+        twin->first = lists->size;
+        twin->count = count;
+        lists->size += count;
+    }
+    lists->span[cell] = *twin;
+}
+
+/* Whether each chosen link has a twin in the other direction: their fingerprints then cancel. */
+static inline bool cp_links_are_mutual(const cp_geometry *geometry, cp_link_choice choice) {
+    uint64_t balance = 0;
+    for (uint32_t cell = 0; cell < geometry->cells; cell++)
         for (uint32_t link = geometry->link_offsets[cell]; link < geometry->link_offsets[cell + 1]; link++) {
-            step[size] = geometry->link_cell[link] - cell;
-            size += cp_link_chosen(geometry, choice, cell, link);
+            const uint64_t other = geometry->link_cell[link];
+            uint64_t print = (cp_least(cell, other) << 32 | cp_most(cell, other)) * 0x9E3779B97F4A7C15u;
+            print = (print ^ print >> 29) * 0xBF58476D1CE4E5B9u;
+            print = (print ^ print >> 32) * 0x94D049BB133111EBu;
+            balance += !cp_link_chosen(geometry, choice, cell, link) ? 0 : cell < other ? print : 0 - print;
         }
-        span[cell].count = size - span[cell].first;
+    return balance == 0;
+}
+
+/* Only the steps that are kept ever take memory. */
+static inline void cp_list_links(const cp_geometry *geometry, cp_link_choice choice, cp_link_lists *lists) {
+    for (uint32_t cell = 0; cell < geometry->cells; cell++) {
+        uint32_t *const list = lists->step + lists->size, count = 0;
+        for (uint32_t link = geometry->link_offsets[cell]; link < geometry->link_offsets[cell + 1]; link++) {
+            list[count] = geometry->link_cell[link] - cell;
+            count += cp_link_chosen(geometry, choice, cell, link);
+        }
+        cp_keep_list(lists, cell, list, count);
     }
 }
 
@@ -104,27 +141,6 @@ static inline void cp_list_reverse_links(const cp_geometry *geometry, cp_link_ch
         }
 }
 
-/* Moves the lists together, leaving out each that equals one seen lately. Returns the steps that remain. */
-static inline uint32_t cp_share_lists(cp_span *span, uint32_t *step, uint32_t cells, cp_span *seen,
-                                      uint32_t seen_bits) {
-    uint32_t size = 0;
-    for (uint32_t cell = 0; cell < cells; cell++) {
-        const uint32_t *const list = step + span[cell].first, count = span[cell].count;
-        uint32_t hash = 0;
-        for (uint32_t k = 0; k < count; k++)
-            hash += list[k] * (2 * k + 1);
-        cp_span *const twin = &seen[hash * 0x9E3779B1u >> (32 - seen_bits)];
-        if (twin->count != count || memcmp(step + twin->first, list, count * sizeof *list) != 0) {
-            memmove(step + size, list, count * sizeof *list);
-            twin->first = size;
-            twin->count = count;
-            size += count;
-        }
-        span[cell] = *twin;
-    }
-    return size;
-}
-
 /* Uploads `span`, which is from cp_alloc, and a copy of the `size` steps. */
 static inline int cp_upload_links(cp_context *context, const cp_span *span, const uint32_t *steps, size_t size,
                                   cp_links *links) {
@@ -137,19 +153,27 @@ static inline int cp_upload_links(cp_context *context, const cp_span *span, cons
     return links->span && links->step ? CP_OK : CP_ERROR;
 }
 
+static inline int cp_make_links(cp_context *context, cp_link_choice choice, cp_links *links);
+
 static inline int cp_build_links(void *value, const void *user, cp_context *context) {
-    enum { SEEN_BITS = 14 };
     const cp_geometry *const geometry = cp_get_geometry(context);
     const cp_link_choice choice = *(const cp_link_choice *)user;
-    cp_links *const links = (cp_links *)value;
-    cp_span *const span = (cp_span *)cp_alloc(context, geometry->cells, sizeof *span);
-    cp_span *const seen = (cp_span *)cp_temporary(context, 1u << SEEN_BITS, sizeof *seen);
-    uint32_t *const all =
-        (uint32_t *)cp_temporary(context, (size_t)geometry->link_offsets[geometry->cells] + 1, sizeof *all);
-    if (!span || !seen || !all)
+    const cp_link_choice forward = {choice.kinds, choice.kinds_for, false};
+    if (choice.reverse && cp_links_are_mutual(geometry, choice))
+        return cp_make_links(context, forward, (cp_links *)value);
+    cp_link_lists lists = {
+        (cp_span *)cp_alloc(context, geometry->cells, sizeof(cp_span)),
+        (cp_span *)cp_temporary(context, 1u << CP_SEEN_LIST_BITS, sizeof(cp_span)),
+        (uint32_t *)cp_temporary(context, (size_t)geometry->link_offsets[geometry->cells] + 1, sizeof(uint32_t)), 0};
+    if (!lists.span || !lists.seen || !lists.step)
         return CP_ERROR;
-    (choice.reverse ? cp_list_reverse_links : cp_list_links)(geometry, choice, span, all);
-    return cp_upload_links(context, span, all, cp_share_lists(span, all, geometry->cells, seen, SEEN_BITS), links);
+    if (choice.reverse)
+        cp_list_reverse_links(geometry, choice, lists.span, lists.step);
+    else
+        cp_list_links(geometry, choice, &lists);
+    for (uint32_t cell = 0; choice.reverse && cell < geometry->cells; cell++)
+        cp_keep_list(&lists, cell, lists.step + lists.span[cell].first, lists.span[cell].count);
+    return cp_upload_links(context, lists.span, lists.step, lists.size, (cp_links *)value);
 }
 
 /* In `setup`: the uploaded lists, which all who make the same choice share. Returns CP_OK, or fails the callback. */

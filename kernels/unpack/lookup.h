@@ -27,10 +27,14 @@ CP_DEVICE uint32_t cp_id_cell(cp_id_table table, uint64_t id) {
     }
 }
 
+/* From this many cells on the table fits no cache, so a fuller one costs little time. */
+enum { LARGE_DETECTOR = 1 << 20 };
+
 static inline int cp_build_id_table(void *value, CP_UNUSED const void *user, cp_context *context) {
     cp_id_table *const table = (cp_id_table *)value;
     const cp_geometry *const geometry = cp_get_geometry(context);
-    for (table->bits = 4; (size_t)1 << table->bits < 4 * (size_t)geometry->cells;)
+    const size_t slots_for_cell = geometry->cells < LARGE_DETECTOR ? 4 : 2;
+    for (table->bits = 4; (size_t)1 << table->bits < slots_for_cell * geometry->cells;)
         table->bits++;
     const size_t size = (size_t)1 << table->bits;
     uint32_t *const slots = (uint32_t *)cp_alloc(context, size, sizeof *slots);

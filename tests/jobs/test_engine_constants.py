@@ -29,3 +29,17 @@ def test_points_with_one_key_share_a_constant(run_job):
     done = run_job(job, "--scan", "sum.key=1,2", "--scan", "more.offset=" + ",".join(map(str, range(30))))
     assert sorted(re.findall(r"built (\d+)", done.stderr)) == ["1", "2"]
     assert len(set(re.findall(r"sum (\d+)", done.stderr))) == 30
+
+
+def test_check_counts_the_constants_once(calopipe):
+    def counted(*options):
+        found = re.search(r"([\d.]+) MB of constants and ([\d.]+) MB of geometry", calopipe("check", *options).stdout)
+        return float(found[1]), float(found[2])
+
+    constants, geometry = counted("calopipe:demo.ini")
+    with h5py.File(harness.PREFIX / "share/calopipe/demo-geometry.h5") as file:
+        stored = sum(data.nbytes for group in ("cells", "neighbours") for data in file[group].values())
+        cells = len(file["cells/id"])
+    assert abs(geometry * 1e6 / stored - 1) < 0.01
+    assert constants * 1e6 > 40 * cells  # the moments' table and the noise alone
+    assert counted("calopipe:demo.ini", "--scan", "grown.seed_threshold=3,4,5,6,7,8")[0] < 1.01 * constants
