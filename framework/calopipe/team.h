@@ -280,6 +280,19 @@ CP_FAST_REDUCTION(cp_team_or, uint32_t, a | b, __reduce_or_sync(0xFFFFFFFFu, a))
 CP_FAST_REDUCTION(cp_team_max, uint32_t, a > b ? a : b, CP_WARP_REDUCE(max, a))
 CP_FAST_REDUCTION(cp_team_max64, uint64_t, a > b ? a : b, cp_warp_max64(a))
 
+/* The minimum, likewise. */
+CP_DEVICE uint32_t cp_team_min(cp_team team, uint32_t value) {
+    return ~cp_team_max(team, ~value);
+}
+CP_DEVICE uint64_t cp_team_min64(cp_team team, uint64_t value) {
+    return ~cp_team_max64(team, ~value);
+}
+
+/* The `index` that came with the least `key`; of equal keys, the least index. cp_order_key makes a key of a float. */
+CP_DEVICE uint32_t cp_team_argmin(cp_team team, uint32_t key, uint32_t index) {
+    return (uint32_t)cp_team_min64(team, (uint64_t)key << 32 | index);
+}
+
 /* Declares `name`, an array that the threads of a kernel's own team share. It starts with any contents. A kernel may
  * have 32 KB of them. After `part = cp_split(team, lanes)`, a part's number in the team is team.rank / part.size. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */

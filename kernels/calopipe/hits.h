@@ -1,0 +1,175 @@
+/* Hits with positions, as a clusterer sees them: rows of a table with x, y, z and energy, or the cells of a geometry.
+ *
+ * Give the state a cp_hit_input. In `configure`, fill in what the module wants and call cp_configure_hits; call
+ * cp_setup_hits in `setup` and cp_prepare_hits in `prepare`. grid.h launches the kernel that checks and completes the
+ * hits, after which cp_view_hits holds. The module's `errors` must start with CP_HIT_ERRORS.
+ */
+#ifndef CALOPIPE_HITS_H
+#define CALOPIPE_HITS_H
+
+#include <calopipe/clusters.h>
+#include <calopipe/gain_table.h>
+#include <calopipe/tools.h>
+
+#define CP_PLACED_COLUMNS(X)            \
+    X(float, x, 1, 0, "mm", "position") \
+    X(float, y, 1, 0, "mm", "position") \
+    X(float, z, 1, 0, "mm", "position") \
+    X(float, energy, 1, 0, "MeV", "may be negative")
+CP_TABLE(cp_placed, CP_PLACED_COLUMNS)
+
+#define CP_SIGNAL_COLUMNS(X)                                                                 \
+    X(uint32_t, cell, 1, CP_CELL_INDEX | CP_NEVER_NONE | CP_ASCENDING, "", "geometry index") \
+    X(float, energy, 1, 0, "MeV", "may be negative")                                         \
+    X(uint8_t, gain, 1, CP_OPTIONAL, "", "0 to 3")
+CP_TABLE(cp_signal, CP_SIGNAL_COLUMNS)
+
+/* What else a module may want. Each comes from the hits themselves, or else from scratch with these columns. */
+#define CP_HIT_EXTRAS_COLUMNS(X)                                        \
+    X(float, axis0, 1, 0, "", "the first coordinate")                   \
+    X(float, axis1, 1, 0, "", "the second, within its period if any")   \
+    X(float, axis2, 1, 0, "", "the third")                              \
+    X(int32_t, layer, 1, 0, "", "any number")                           \
+    X(float, noise, 1, 0, "MeV", "the standard deviation of the noise") \
+    X(uint64_t, id, 1, CP_OPTIONAL, "", "the detector's identifier")
+CP_TABLE(cp_hit_extras, CP_HIT_EXTRAS_COLUMNS)
+
+#define CP_HIT_FAULTS_COLUMNS(X) \
+    X(uint64_t, first, 1, CP_SCALAR, "", "the complement of a row and its error; 0 if none")
+CP_TABLE(cp_hit_faults, CP_HIT_FAULTS_COLUMNS)
+
+enum { CP_BAD_POSITION, CP_BAD_ENERGY, CP_BAD_NOISE, CP_HIT_ERROR_COUNT };
+#define CP_HIT_ERRORS                                                                                            \
+    "the hit in row {} has a position that is not finite", "the hit in row {} has an energy that is not finite", \
+        "the hit in row {} has no noise for its gain, or one that is negative or not finite"
+
+/* Where a coordinate's values come from. */
+enum { CP_AXIS_X, CP_AXIS_Y, CP_AXIS_Z, CP_AXIS_ETA, CP_AXIS_THETA, CP_AXIS_PHI, CP_AXIS_COLUMN };
+
+typedef struct cp_hit_input {
+    /* What the module wants */
+    cp_words coordinates; /* the key `coordinates`: two or three names */
+    bool of_cells, with_layers, with_noise, with_ids;
+    float period; /* of coordinate 1, or 0. The module may set it until cp_declare_hits. */
+
+    /* What cp_configure_hits finds. The coordinates are in the job's order, except that phi comes second. */
+    const char *name[3], *unit[3];
+    uint32_t written_at[3]; /* each one's place in `coordinates` */
+    uint32_t source[3];
+    bool second_is_phi, tells_sides; /* whether the coordinates tell z from -z */
+
+    cp_table table, given, made, positions, faults;
+    const float *cell_x, *cell_y, *cell_z, *cell_eta, *cell_phi;
+    const uint8_t *cell_sampling;
+    cp_gain_table cell_noise;
+} cp_hit_input;
+
+/* A column that was not asked for, or that the hits lack, is NULL. */
+typedef struct cp_hit_view {
+    const float *x, *y, *z, *energy, *axis[3], *noise;
+    const int32_t *layer;
+    const uint64_t *id;
+    const uint32_t *cell;
+    uint32_t rows;
+} cp_hit_view;
+
+CP_DEVICE cp_hit_view cp_view_hits(cp_event event, const cp_hit_input *input) {
+    const cp_placed_const placed = cp_placed_read(event, input->of_cells ? input->positions : input->table);
+    const cp_hit_extras_const given = cp_hit_extras_read(event, input->given),
+                              made = cp_hit_extras_read(event, input->made);
+    const cp_hit_view view = {placed.x,
+                              placed.y,
+                              placed.z,
+                              input->of_cells ? cp_signal_read(event, input->table).energy : placed.energy,
+                              {made.axis0 ? made.axis0 : given.axis0, made.axis1 ? made.axis1 : given.axis1,
+                               made.axis2 ? made.axis2 : given.axis2},
+                              input->of_cells ? made.noise : given.noise,
+                              input->of_cells ? made.layer : given.layer,
+                              given.id,
+                              input->of_cells ? cp_signal_read(event, input->table).cell : NULL,
+                              cp_rows(event, input->table)};
+    return view;
+}
+
+/* The pseudorapidity of a position, which is 0 at the origin and at most CP_MAX_ETA in size. */
+CP_INLINE float cp_eta_of(double x, double y, double z) {
+    return z == 0 ? 0 : cp_finite_eta((float)cp_asinh(z / cp_sqrt(x * x + y * y)));
+}
+
+/* The same value within [0, period). */
+CP_INLINE float cp_within_period(float value, float period) {
+    if (value >= 0 && value < period)
+        return value;
+    const double turns = __builtin_floor((double)value / (double)period);
+    const float wrapped = (float)((double)value - turns * (double)period);
+    return wrapped >= 0 && wrapped < period ? wrapped : 0;
+}
+
+CP_DEVICE float cp_derive_coordinate(const cp_hit_input *input, const cp_hit_view *hits, uint32_t source,
+                                     uint32_t row) {
+    const double x = (double)hits->x[row], y = (double)hits->y[row], z = (double)hits->z[row];
+    if (source == CP_AXIS_ETA)
+        return input->of_cells ? cp_finite_eta(input->cell_eta[hits->cell[row]]) : cp_eta_of(x, y, z);
+    if (source == CP_AXIS_PHI)
+        return input->of_cells ? input->cell_phi[hits->cell[row]] : (float)cp_atan2(y, x);
+    if (source == CP_AXIS_THETA)
+        return (float)cp_atan2(cp_sqrt(x * x + y * y), z);
+    return (float)(source == CP_AXIS_X ? x : source == CP_AXIS_Y ? y : z);
+}
+
+/* A cell's layer is its sampling, but the two end caps must not meet where the coordinates lay them on each other. */
+CP_DEVICE void cp_place_cells(cp_team team, cp_event event, const cp_hit_input *input) {
+    const cp_signal_const cells = cp_signal_read(event, input->table);
+    const cp_placed placed = cp_placed_write(event, input->positions);
+    const cp_hit_extras made = cp_hit_extras_write(event, input->made);
+    CP_FOR (team, row, cells.rows) {
+        const uint32_t cell = cells.cell[row], gain = cells.gain ? cells.gain[row] : 0;
+        const float z = input->cell_z[cell];
+        placed.x[row] = input->cell_x[cell];
+        placed.y[row] = input->cell_y[cell];
+        placed.z[row] = z;
+        if (made.layer)
+            made.layer[row] = input->cell_sampling[cell] + (input->tells_sides || z >= 0 ? 0 : 256);
+        if (made.noise)
+            made.noise[row] = gain < input->cell_noise.gains ? cp_gain_value(input->cell_noise, cell, gain) : CP_NANF;
+    }
+}
+
+/* Fills the scratch of the hits, and notes the first that is unfit. Each thread keeps to its own rows. */
+CP_DEVICE void cp_complete_hits(cp_team team, cp_event event, const cp_hit_input *input) {
+    if (input->of_cells)
+        cp_place_cells(team, event, input);
+    const cp_hit_view hits = cp_view_hits(event, input);
+    const cp_hit_extras_const given = cp_hit_extras_read(event, input->given);
+    const cp_hit_extras scratch = cp_hit_extras_write(event, input->made);
+    const float *const column[3] = {given.axis0, given.axis1, given.axis2};
+    float *const made[3] = {scratch.axis0, scratch.axis1, scratch.axis2};
+    CP_FOR (team, row, hits.rows) {
+        const float x = hits.x[row], y = hits.y[row], z = hits.z[row], energy = hits.energy[row];
+        const float noise = hits.noise ? hits.noise[row] : 0;
+        bool placed = cp_finitef(x) && cp_finitef(y) && cp_finitef(z);
+        CP_UNROLL
+        for (uint32_t k = 0; k < 3; k++) {
+            if (!made[k] && input->source[k] != CP_AXIS_COLUMN)
+                continue;
+            const float value = column[k] ? column[k][row] : cp_derive_coordinate(input, &hits, input->source[k], row);
+            placed = placed && cp_finitef(value);
+            if (made[k])
+                made[k][row] = k == 1 && input->period > 0 ? cp_within_period(value, input->period) : value;
+        }
+        if (!placed || !cp_finitef(energy) || !(noise >= 0 && noise < CP_INFINITYF)) {
+            const uint32_t error = !placed ? CP_BAD_POSITION : !cp_finitef(energy) ? CP_BAD_ENERGY : CP_BAD_NOISE;
+            cp_atomic_max64(cp_hit_faults_write(event, input->faults).first, ~((uint64_t)row << 32 | error));
+        }
+    }
+}
+
+/* In the launch after cp_complete_hits: false if a hit is unfit, which fails the event. */
+CP_DEVICE bool cp_hits_are_fit(cp_team team, cp_event event, const cp_hit_input *input) {
+    const uint64_t fault = *cp_hit_faults_read(event, input->faults).first;
+    if (fault && cp_once(team))
+        cp_raise(event, (uint32_t)~fault, ~fault >> 32);
+    return !fault;
+}
+
+#endif

@@ -1,0 +1,150 @@
+/* clue: clusters hits by their density (M. Rovere et al., Front. Big Data 3:591315, 2020). */
+#include <clue/density.h>
+#include <clue/parents.h>
+
+static const cp_param params[] = {
+    CP_TEXT(clue_state, hits, "",
+            "The table to cluster, with x, y, z and energy: hits, or another module's clusters. By default the job's "
+            "`cells` if it has any, and otherwise its `hits`."),
+    CP_TEXT(clue_state, cells, "", "The cells of a geometry, to cluster in place of hits."),
+    CP_WORDS(clue_state, coordinates, "x y z",
+             "The two or three coordinates in which distances are measured: x, y, z, eta, theta, phi or other columns "
+             "of the hits, all of one unit."),
+    CP_BOOL(clue_state, per_layer, "false",
+            "Whether only hits of the same `layer`, or cells of the same sampling, see each other."),
+    CP_TEXT(clue_state, period, "",
+            "The period of phi, or else of the second coordinate; 0 for none. By default phi has 2 pi, and no other "
+            "coordinate has any."),
+    CP_TEXT(clue_state, density_radius, NULL,
+            "How far a hit's neighbours count in its density, in the coordinates' unit."),
+    CP_TEXT(clue_state, min_density, NULL,
+            "The density from which a hit may be a seed: an energy, or with use_noise a multiple of its noise."),
+    CP_BOOL(clue_state, use_noise, "false",
+            "Whether min_density is in units of each hit's `noise`, which for cells comes from the conditions."),
+    CP_TEXT(clue_state, seeding_distance, "",
+            "A dense hit is a seed if no denser hit lies within this distance. By default it is density_radius."),
+    CP_TEXT(clue_state, outlier_distance, "",
+            "How far a hit that is not dense looks for a denser one to follow. By default it is density_radius."),
+    CP_CHOICE(clue_state, kernel, "flat", "flat gaussian exponential",
+              "How a neighbour's weight in the density falls with its distance."),
+    CP_FLOAT(clue_state, amplitude, "0.5", "", 0, 1e6, "The weight of a neighbour at distance 0."),
+    CP_TEXT(clue_state, sigma, "", "The width of the gaussian kernel, in the coordinates' unit."),
+    CP_TEXT(clue_state, rate, "",
+            "The exponential kernel falls as exp(-rate * distance), with the distance in mm or rad."),
+    CP_PARAMS_END};
+
+static const char *const errors[] = {CP_HIT_ERRORS, NULL};
+
+static bool job_has_cells(cp_context *context) {
+    for (const char *const *name = cp_list_tables(context, NULL); *name; name++)
+        if (strcmp(*name, "cells") == 0)
+            return true;
+    return false;
+}
+
+static int read_distances(clue_state *self, cp_context *context, const char *unit) {
+    const char *const seeding = *self->seeding_distance ? self->seeding_distance : self->density_radius;
+    const char *const outlier = *self->outlier_distance ? self->outlier_distance : self->density_radius;
+    float *const period = &self->space.hits.period;
+    if (cp_read_size(context, "density_radius", self->density_radius, unit, false, &self->radius) ||
+        cp_read_size(context, "seeding_distance", seeding, unit, false, &self->seeding_reach) ||
+        cp_read_size(context, "outlier_distance", outlier, unit, false, &self->outlier_reach) ||
+        (*self->period && cp_read_size(context, "period", self->period, unit, true, period)))
+        return CP_BAD_JOB;
+    if (self->seeding_reach > self->outlier_reach)
+        return cp_fail_key(context, "seeding_distance", "found %s, expected at most the outlier_distance, %s", seeding,
+                           outlier);
+    if (*period > 0 && 2 * cp_maxf(self->radius, self->outlier_reach) >= *period)
+        return cp_fail_key(context, self->radius > self->outlier_reach ? "density_radius" : "outlier_distance",
+                           "expected less than half the period of %s, which is %g", self->space.hits.name[1],
+                           (double)*period);
+    self->square_radius = cp_square_limit(self->radius);
+    return CP_OK;
+}
+
+/* Each curved kernel has a key of its own. */
+static int read_fall(clue_state *self, cp_context *context, uint32_t kernel, const char *key, const char *text,
+                     const char *unit) {
+    const char *const name = kernel == GAUSSIAN ? "gaussian" : "exponential";
+    if (self->kernel != kernel)
+        return *text ? cp_fail_key(context, key, "it has no effect unless kernel = %s", name) : CP_OK;
+    if (!*text)
+        return cp_fail_key(context, "kernel", "the %s kernel needs the key %s", name, key);
+    const int status = cp_read_size(context, key, text, unit, kernel == EXPONENTIAL, &self->fall);
+    if (kernel == GAUSSIAN)
+        self->fall = 2 * self->fall * self->fall;
+    return status;
+}
+
+static int declare_decisions(clue_state *self, cp_context *context, const char *unit) {
+    cp_column columns[CP_LENGTH(decisions_columns)];
+    memcpy(columns, decisions_columns, sizeof columns);
+    columns[CP_COLUMN(decisions, distance)].unit = unit;
+    const cp_schema schema = {columns, decisions_schema.count};
+    const cp_port port = {CP_ROLE_EXTENSION, 0, cp_hits_key(&self->space.hits), "", NULL, &schema, 0, ""};
+    if (cp_declare(context, &port, &self->decisions))
+        return CP_ERROR;
+    cp_set_reference(context, self->decisions, CP_COLUMN(decisions, parent),
+                     cp_table_name(context, self->space.hits.table));
+    return CP_OK;
+}
+
+static int configure(void *state, cp_context *context) {
+    clue_state *const self = (clue_state *)state;
+    cp_hit_input *const hits = &self->space.hits;
+    if (*self->hits && *self->cells)
+        return cp_fail_key(context, "cells", "found both \"hits\" and \"cells\", expected one of them");
+    hits->of_cells = *self->cells || (!*self->hits && job_has_cells(context));
+    hits->coordinates = self->coordinates;
+    hits->with_layers = self->per_layer;
+    hits->with_noise = self->use_noise;
+    hits->with_ids = true;
+    const char *const unit = cp_configure_hits(context, hits) ? NULL : cp_common_unit(context, hits);
+    if (!unit || read_distances(self, context, unit) ||
+        read_fall(self, context, GAUSSIAN, "sigma", self->sigma, unit) ||
+        read_fall(self, context, EXPONENTIAL, "rate", self->rate, "") ||
+        cp_read_size(context, "min_density", self->min_density, self->use_noise ? "" : "MeV", true, &self->threshold))
+        return CP_BAD_JOB;
+    self->space.width[0] = self->space.width[1] = self->space.width[2] = self->radius;
+    return cp_declare_space(context, &self->space) || declare_decisions(self, context, unit) ||
+           cp_declare_scratch(context, "densities", &densities_schema, &self->densities) ||
+           cp_declare_hit_builder(context, &self->builder, hits);
+}
+
+static int setup(void *state, cp_context *context) {
+    return cp_setup_hits(context, &((clue_state *)state)->space.hits);
+}
+
+static int prepare(void *state, cp_context *context) {
+    return cp_prepare_hits(context, &((clue_state *)state)->space.hits);
+}
+
+static int size(const void *state, cp_context *context) {
+    const clue_state *const self = (const clue_state *)state;
+    const uint32_t rows = cp_size_space(context, &self->space);
+    cp_reserve(context, self->densities, rows);
+    cp_size_hit_builder(context, &self->builder, rows);
+    return CP_OK;
+}
+
+static int produce(const void *state, cp_context *context) {
+    const clue_state *const self = (const clue_state *)state;
+    const uint32_t rows = cp_capacity(context, self->space.hits.table);
+    cp_build_grid(context, &self->space);
+    CP_LAUNCH(context, find_densities, self, rows);
+    CP_LAUNCH(context, find_parents, self, rows);
+    cp_build_linked_clusters(context, &self->builder, &self->space.hits);
+    return CP_OK;
+}
+
+CP_MODULE = {CP_MODULE_HEAD,
+             .name = "clue",
+             .help = "Clusters hits from their positions and energies alone, by CLUE",
+             .state_size = sizeof(clue_state),
+             .params = params,
+             .errors = errors,
+             .configure = configure,
+             .setup = setup,
+             .prepare = prepare,
+             .size = size,
+             .produce = produce};
