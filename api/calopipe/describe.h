@@ -8,6 +8,12 @@
 
 #include <calopipe/calopipe.h>
 
+typedef struct cp_section_info {
+    const char *name;
+    const char *const *writes; /* the keys that name files which it writes */
+    bool source;
+} cp_section_info;
+
 typedef struct cp_module_info {
     const char *section;
     const cp_module *module;
@@ -54,6 +60,9 @@ typedef struct cp_catalogue cp_catalogue;
 
 CP_BEGIN_C
 
+/* Before cp_job_start, and without wiring the job or reading its files: loads the plugins, refuses unknown keys, and
+ * lists the enabled sections, up to one without a name. cp_job_value then has their text. NULL on failure. */
+CP_API const cp_section_info *cp_job_outline(cp_job *job);
 /* NULL on failure. */
 CP_API const cp_description *cp_job_describe(cp_job *job);
 /* Sets `plan` even where it fails because such an event, or a batch of job.batch, exceeds job.memory_limit. */

@@ -259,11 +259,18 @@ static int check_key(const job_section *section, job_setting *setting, bool is_m
                        cp_suggestion_text(&nearest));
 }
 
-int params_fill(job_config *config, job_section *section, const cp_param *params, const cp_port *ports,
-                const cp_geometry *geometry, void *state, cp_error *error) {
+int params_check_keys(const job_config *config, job_section *section, const cp_param *params, const cp_port *ports,
+                      cp_error *error) {
     for (job_setting *setting = section->settings; setting; setting = setting->next)
         if (setting->value && check_key(section, setting, section != config->sections, params, ports, error))
             return error->status;
+    return CP_OK;
+}
+
+int params_fill(job_config *config, job_section *section, const cp_param *params, const cp_port *ports,
+                const cp_geometry *geometry, void *state, cp_error *error) {
+    if (params_check_keys(config, section, params, ports, error))
+        return error->status;
     for (const cp_param *param = params; param && param->name; param++) {
         filling f = {config, section, geometry, error, param, .field = (char *)state + param->offset};
         job_setting *entry = config_entry(config, section, param->name, error);

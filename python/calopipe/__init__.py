@@ -1,18 +1,32 @@
-"""Read, write and convert the files of calopipe, and run its jobs. Units are MeV, mm, ns and rad."""
+"""Cluster calorimeter hits, and read, write and convert the files of calopipe. Units are MeV, mm, ns and rad."""
 
-from calopipe.detector import Geometry, read_geometry, write_conditions, write_geometry
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from calopipe.errors import Error, JobError
-from calopipe.events import write_events
-from calopipe.job import run
-from calopipe.reading import read
-from calopipe.results import Histogram, Point, read_histograms, read_points
+
+if TYPE_CHECKING:
+    from calopipe.convert.geometry import derive_links
+    from calopipe.detector import Geometry, make_geometry, read_geometry, write_conditions, write_geometry
+    from calopipe.engine.resident import Job
+    from calopipe.engine.result import Result
+    from calopipe.events import write_events
+    from calopipe.job import run
+    from calopipe.reading import read
+    from calopipe.results import Histogram, Point, read_histograms, read_points
+    from calopipe.vectors import four_vectors
 
 __all__ = [
     "Error",
     "Geometry",
     "Histogram",
+    "Job",
     "JobError",
     "Point",
+    "Result",
+    "derive_links",
+    "four_vectors",
+    "make_geometry",
     "read",
     "read_geometry",
     "read_histograms",
@@ -22,3 +36,27 @@ __all__ = [
     "write_events",
     "write_geometry",
 ]
+
+# A module is loaded, with the libraries that it needs, when one of its names is first used.
+_HOMES = {
+    "convert.geometry": "derive_links",
+    "detector": "Geometry make_geometry read_geometry write_conditions write_geometry",
+    "engine.resident": "Job",
+    "engine.result": "Result",
+    "events": "write_events",
+    "job": "run",
+    "reading": "read",
+    "results": "Histogram Point read_histograms read_points",
+    "vectors": "four_vectors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names.split():
+            return globals().setdefault(name, getattr(importlib.import_module(f"calopipe.{module}"), name))
+    raise AttributeError(f'calopipe has no "{name}"')
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -41,6 +41,12 @@ class Geometry:
         """The root attributes of a file that is made with this geometry."""
         return {"geometry_hash": self.hash, "positions_hash": self.positions_hash or files.positions_hash(self.cells)}
 
+    def checked(self) -> "Geometry":
+        """The geometry with the columns and types of the file format. Fails if it is no valid one."""
+        samplings = _checked_samplings(self.samplings)
+        cells = _checked_cells(self.cells, len(samplings["name"]))
+        return Geometry(cells, samplings, _checked_links(self.neighbours, len(cells["id"])), self.positions_hash)
+
     def check(self, file: Any) -> None:
         """Fails if an open file says that it was made with other cells, or has clusters of cells at other places."""
         self.check_ids(file)
@@ -152,6 +158,42 @@ def _checked_links(given: Mapping[str, ArrayLike], cells: int) -> dict[str, Arra
     return links
 
 
+def _checked_samplings(samplings: Mapping[str, Sequence[str]] | Sequence[str]) -> dict[str, list[str]]:
+    named = samplings if isinstance(samplings, Mapping) else {"name": samplings}
+    if "name" not in named or any(isinstance(listed, str) for listed in named.values()):
+        raise Error('the samplings must be a list of names, or have the lists "name" and "calorimeter"')
+    names = [files.text(name) for name in named["name"]]
+    calorimeters = [files.text(name) for name in named.get("calorimeter", ["CALO"] * len(names))]
+    if len(set(names)) != len(names) or len(calorimeters) != len(names):
+        raise Error("every sampling needs a name of its own, and one calorimeter")
+    return {"name": names, "calorimeter": calorimeters}
+
+
+def make_geometry(
+    cells: Mapping[str, ArrayLike],
+    samplings: Mapping[str, Sequence[str]] | Sequence[str] | None = None,
+    neighbours: Mapping[str, ArrayLike] | None = None,
+    *,
+    distance: float | None = None,
+) -> Geometry:
+    """A geometry in memory, for `Job`. The arguments are those of `write_geometry`, but only `cells` is needed.
+
+    Ids count from 0 unless they are given. Without `neighbours`, the links are those of `derive_links`.
+    """
+    cells = {"id": np.arange(np.size(cells.get("x", [])))} | dict(cells)
+    if samplings is None:
+        last = units.cast(cells.get("sampling", 0), np.uint8, "cells/sampling").max(initial=0)
+        samplings = [f"L{number}" for number in range(int(last) + 1)]
+    names = _checked_samplings(samplings)
+    made = Geometry(_checked_cells(cells, len(names["name"])), names, {})
+    if neighbours is None:
+        from calopipe.convert.geometry import derive_links
+
+        neighbours = derive_links(made, distance=distance)
+    made.neighbours = _checked_links(neighbours, len(made.cells["id"]))
+    return made
+
+
 def _output(path: PathLike | Output, kind: str, force: bool) -> Output:
     return path if isinstance(path, Output) else Output(Path(path), kind, f"calopipe.write_{kind}", force)
 
@@ -181,24 +223,18 @@ def store_geometry(
     origin: Geometry | None = None,
 ) -> None:
     """As write_geometry. With `origin`, the file also says whether its cells are only those that events hit."""
-    named = samplings if isinstance(samplings, Mapping) else {"name": samplings}
-    if "name" not in named or any(isinstance(listed, str) for listed in named.values()):
-        raise Error('the samplings must be a list of names, or have the lists "name" and "calorimeter"')
-    names = [files.text(name) for name in named["name"]]
-    calorimeters = [files.text(name) for name in named.get("calorimeter", ["CALO"] * len(names))]
-    if len(set(names)) != len(names) or len(calorimeters) != len(names):
-        raise Error("every sampling needs a name of its own, and one calorimeter")
-    groups = {"cells": _checked_cells(cells, len(names))}
+    names = _checked_samplings(samplings)
+    groups = {"cells": _checked_cells(cells, len(names["name"]))}
     groups["neighbours"] = _checked_links(neighbours, len(groups["cells"]["id"]))
     with writing.create(output) as file:
         for group, columns in groups.items():
             for name, values in columns.items():
                 files.store(file.require_group(group), name, values)
-        for name, strings in (("name", names), ("calorimeter", calorimeters)):
+        for name, strings in names.items():
             file.create_dataset(f"samplings/{name}", data=strings, dtype=h5py.string_dtype())
         if origin and origin.from_hits:
             file.attrs["from_hits"] = origin.from_hits
-            encodings = [origin.encodings.get(name, "") for name in calorimeters]
+            encodings = [origin.encodings.get(name, "") for name in names["calorimeter"]]
             file["samplings"].attrs.create("encodings", encodings, dtype=h5py.string_dtype())
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calopipe import files, units, writing
+from calopipe import files, foreign, given, units, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error, missing
 from calopipe.files import PathLike
@@ -176,59 +176,36 @@ def attributes_of(file: Any, name: str) -> dict[str, str]:
     return {key: files.text(file[name].attrs[key]) for key in ATTRIBUTES if key in file[name].attrs}
 
 
-def _collection(name: str, given: Mapping[str, Any]) -> Collection:
-    if not isinstance(given, Mapping):
-        raise Error(f"{name}= is a collection, so it must map the names of columns to arrays")
-    columns = {k: units.cast(v, units.TYPES.get(k), f"{name}/{k}") for k, v in given.items() if k != "scalars"}
-    scalars = {k: units.cast(v, None, f"{name}/scalars/{k}") for k, v in given.get("scalars", {}).items()}
-    if "offsets" in columns:
-        offsets = units.cast(columns.pop("offsets"), np.int64, f"{name}/offsets")
-        if offsets.ndim != 1 or not offsets.size or offsets[0] != 0 or (np.diff(offsets) < 0).any():
-            raise Error(f"{name}/offsets must start at 0 and never fall")
-        return Collection(np.diff(offsets), columns, scalars)
-    shapes = {values.shape[:2] for values in columns.values()}
-    if len(shapes) != 1 or len(shape := shapes.pop()) != 2:
-        raise Error(f'{name} needs "offsets", or columns that all have the shape [events, rows]')
-    flat = {key: values.reshape(shape[0] * shape[1], *values.shape[2:]) for key, values in columns.items()}
-    return Collection(np.full(shape[0], shape[1]), flat, scalars)
-
-
 def write_events(
     path: PathLike,
+    events: Any = None,
     *,
-    run: ArrayLike = 0,
+    run: ArrayLike | None = None,
     event: ArrayLike | None = None,
     per_event: Mapping[str, ArrayLike] | None = None,
     geometry: PathLike | None = None,
     simulated: bool = False,
     force: bool = False,
-    **collections: Mapping[str, Any],
+    **collections: Any,
 ) -> None:
     """Writes an event file, as in `write_events("a.h5", hits={"offsets": o, "id": i, "energy": e})`.
 
-    A collection maps names to columns. It has "offsets" [events + 1], or else every column has the shape
-    [events, rows], as in full readout. Under "scalars" it may map names to values of which each event has one.
-    `event` counts from 0 unless it is given. `per_event` holds weights and the like. With `geometry`, the file
+    A collection maps names to columns. It has "offsets" [events + 1]; or its columns have the shape [events, rows], as
+    in full readout, or [rows] for one event. Under "scalars" it may map names to values of which each event has one.
+    It may also be an awkward array or an Arrow table, and `events` may be all that `read` returns. `run` is 0 and
+    `event` counts from 0 unless they are given. `per_event` holds weights and the like. With `geometry`, the file
     carries that geometry's hashes. `simulated` marks the hits as simulated deposits, which need a sampling fraction.
     `force` replaces a file that this function did not write.
     """
-    tables = {name: _collection(name, given) for name, given in collections.items()}
-    for name, table in tables.items():
-        table.references = _usual_references(name, table.columns)
-        table.attributes = {"deposits": "simulated"} if simulated and name == "hits" else {}
-    if event is None:
-        event = np.arange(len(next(iter(tables.values())).counts) if tables else 0)
-    numbers = np.atleast_1d(units.cast(event, np.uint64, "event"))
-    runs = units.cast(run, np.uint32, "run")
-    events = {"run": runs if runs.ndim else np.full(len(numbers), runs), "event": numbers}
-    for name, values in (per_event or {}).items():
-        if name in events or name in tables:
-            raise Error(f'per_event has "{name}", which is an argument of its own')
-        events[name] = units.cast(values, None, f"events/{name}")
+    found = given.gather(events, collections, run, event, per_event)
+    batch = Batch({"run": np.zeros(found.count, np.uint32), "event": np.arange(found.count), **found.values}, {})
+    for name, table in found.tables.items():
+        columns, scalars = ({k: foreign.to_host(v) for k, v in part.items()} for part in (table.columns, table.scalars))
+        own = batch.collections[name] = Collection(np.diff(table.offsets), columns, scalars)
+        own.references = _usual_references(name, columns)
+        own.attributes = {"deposits": "simulated"} if simulated and name == "hits" else {}
     output = Output(Path(path), "events", "calopipe.write_events", force)
-    write_batches(
-        output, [typed(Batch(events, tables), path)], read_geometry(geometry).attributes() if geometry else {}
-    )
+    write_batches(output, [typed(batch, path)], read_geometry(geometry).attributes() if geometry else {})
 
 
 def is_collection(file: Any, name: str) -> bool:

@@ -4,7 +4,6 @@ import errno
 import importlib
 import math
 import os
-import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calopipe import units
+from calopipe import installed, units
 from calopipe.errors import Error
 from calopipe.units import Array
 
@@ -48,10 +47,7 @@ def locate(path: PathLike) -> Path:
     name = os.fspath(path)
     if not name.startswith("calopipe:"):
         return Path(name)
-    program = shutil.which("calopipe")
-    if program is None:
-        raise Error(f"{name} needs the program calopipe on the PATH")
-    return Path(program).resolve().parents[1] / "share" / "calopipe" / name.removeprefix("calopipe:")
+    return installed.prefix(name) / "share" / "calopipe" / name.removeprefix("calopipe:")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Running a job with the calopipe program."""
+"""How a job's settings are spelled, and running a job with the calopipe program."""
 
 import json
 import os
@@ -10,8 +10,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from calopipe import installed
 from calopipe.errors import Error, JobError
-from calopipe.files import PathLike
+
+PathLike = str | os.PathLike[str]
 
 
 def _value(key: str, value: object) -> str:
@@ -29,6 +31,27 @@ def _word(word: str) -> str:
     if word and not any(letter.isspace() or letter in "\"',;#" for letter in word):
         return word
     return '"{}"'.format(word.replace('"', '""'))
+
+
+def assignments(overrides: Iterable[str | Mapping[str, object]]) -> list[str]:
+    """Overrides as KEY=VALUE."""
+    listed = ([one] if isinstance(one, str) else [f"{k}={_value(k, v)}" for k, v in one.items()] for one in overrides)
+    return [text for texts in listed for text in texts]
+
+
+def scan_axes(scan: Mapping[str, Iterable[object]] | None) -> list[str]:
+    """A scan as KEY=VALUE,VALUE,... for each key."""
+    return [
+        f"{key}={values if isinstance(values, str) else ','.join(_value(key, value) for value in values)}"
+        for key, values in (scan or {}).items()
+    ]
+
+
+def without_point(name: str) -> tuple[str, int | None]:
+    """Splits a name such as clusters@3_members into clusters_members and 3."""
+    stem, _, rest = name.partition("@")
+    suffix = rest.lstrip("0123456789")
+    return (name, None) if suffix == rest else (stem + suffix, int(rest.removesuffix(suffix)))
 
 
 def _call(command: list[str]) -> tuple[int, str]:
@@ -62,21 +85,18 @@ def run(
     An override is "section.key=value" or a mapping from "section.key" to a value. The keywords are the options of
     `calopipe run`; `only` is (run, event) and `shard` is (i, n). The job's warnings go to stderr.
     """
-    found = shutil.which(program)
+    found = installed.program() if program == "calopipe" else shutil.which(program)
     if found is None:
         raise Error(f'the program "{program}" was not found; put it on the PATH, or give its path as program=')
-    command = [found, "run", os.fspath(job)]
-    for given in overrides:
-        command += [given] if isinstance(given, str) else [f"{k}={_value(k, value)}" for k, value in given.items()]
+    command = [os.fspath(found), "run", os.fspath(job), *assignments(overrides)]
     options = {"backend": backend, "threads": threads, "batch": batch, "events": events, "skip": skip}
     options["only"] = "{}:{}".format(*only) if only else None
     options["shard"] = "{}/{}".format(*shard) if shard else None
     for name, value in options.items():
         command += [] if value is None else [f"--{name}", str(value)]
     command += ["--force"] * force
-    for key, values in (scan or {}).items():
-        points = values if isinstance(values, str) else ",".join(_value(key, value) for value in values)
-        command += ["--scan", f"{key}={points}"]
+    for axis in scan_axes(scan):
+        command += ["--scan", axis]
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         status, errors = _call([*command, "--report", str(report)])

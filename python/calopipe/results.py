@@ -12,6 +12,7 @@ import numpy as np
 from calopipe import files, units
 from calopipe.errors import Error
 from calopipe.files import PathLike
+from calopipe.job import without_point as without_point
 from calopipe.units import Array
 
 # A scan point's number, or some of its settings.
@@ -29,6 +30,19 @@ class Histogram:
     units: list[str]
     weight: str  # the column that weights the entries; empty if they count 1
     squares: Array | None = None  # the sums of the squared weights, like `with_flow`, if the file has them
+
+    @classmethod
+    def described(cls, values: Array, attributes: Mapping[str, str], squares: Array | None) -> "Histogram":
+        """From a job's result and its attributes."""
+        axes = "xy"[: values.ndim]
+        return cls(
+            values,
+            [np.array(attributes.get(f"{axis}_edges", "").split(), float) for axis in axes],
+            [attributes.get(f"{axis}_label", "") for axis in axes],
+            [attributes.get(f"{axis}_unit", "") for axis in axes],
+            attributes.get("weight", ""),
+            None if squares is None else squares.astype(float),
+        )
 
     @property
     def counts(self) -> Array:
@@ -51,6 +65,26 @@ class Histogram:
     def to_numpy(self) -> tuple[Array, ...]:
         """Counts and edges, as numpy.histogram and numpy.histogram2d give them."""
         return (self.counts, *self.edges)
+
+    def _to_boost_histogram_(self) -> Any:
+        """What `hist.Hist(histogram)` calls. NaN entries count as overflow, as in that library."""
+        import boost_histogram as bh
+
+        axes = [bh.axis.Variable(edges) for edges in self.edges]
+        for axis, label, unit in zip(axes, self.labels, self.units, strict=True):
+            axis.label = f"{label} [{unit}]" if unit else label
+        sums = np.stack([self.with_flow, self.variances_with_flow], axis=-1)
+        for along, edges in enumerate(self.edges):
+            sums = np.add.reduceat(sums, np.arange(len(edges) + 1), axis=along)
+        made = bh.Histogram(*axes, storage=bh.storage.Weight())
+        made[...] = sums
+        return made
+
+    def to_hist(self) -> Any:
+        """As a `hist.Hist`, which mplhep draws with its errors and labels. It needs the package hist."""
+        import hist
+
+        return hist.Hist(self)
 
 
 @dataclass
@@ -96,13 +130,6 @@ def _points(file: Any) -> list[Point]:
     return [point for number in numbers if (point := _point(file, number))]
 
 
-def without_point(name: str) -> tuple[str, int | None]:
-    """Splits a name such as clusters@3_members into clusters_members and 3."""
-    stem, _, rest = name.partition("@")
-    suffix = rest.lstrip("0123456789")
-    return (name, None) if suffix == rest else (stem + suffix, int(rest.removesuffix(suffix)))
-
-
 @lru_cache(maxsize=1 << 16)
 def _meaning(typed: str) -> float | str:
     try:
@@ -116,7 +143,8 @@ def _same(typed: str, wanted: object) -> bool:
     return a == b if isinstance(a, str) or isinstance(b, str) else math.isclose(a, b, rel_tol=1e-12)
 
 
-def _fits(settings: Mapping[str, str], choice: Mapping[str, object]) -> bool:
+def fits(settings: Mapping[str, str], choice: Mapping[str, object]) -> bool:
+    """Whether a scan point has the chosen values, in any spelling."""
     return all(key in settings and _same(settings[key], value) for key, value in choice.items())
 
 
@@ -131,8 +159,8 @@ def point_number(file: Any, choice: PointChoice) -> int | None:
     if choice is None:
         return None
     if isinstance(choice, Mapping):
-        fitting = [int(number) for number, label in _labels_in_job(file) if _fits(_settings(label), choice)]
-        fitting = fitting or [point.number for point in _points(file) if _fits(point.settings, choice)]
+        fitting = [int(number) for number, label in _labels_in_job(file) if fits(_settings(label), choice)]
+        fitting = fitting or [point.number for point in _points(file) if fits(point.settings, choice)]
     else:
         fitting = [int(choice)] if _point(file, choice) else []
     if len(fitting) != 1:
@@ -166,17 +194,11 @@ def _values(dataset: Any) -> Array:
 def _histogram(file: Any, section: str) -> Histogram | None:
     if (dataset := _result(file, section, "histogram")) is None:
         return None
-    axes, squares = "xy"[: dataset.ndim], files.columns(dataset.parent).get("squares")
+    squares = files.columns(dataset.parent).get("squares")
     if squares is not None and squares.shape != dataset.shape:
         raise Error(f"{file.filename}: {squares.name} has the shape {squares.shape}; expected {dataset.shape}")
-    return Histogram(
-        _values(dataset),
-        [np.array(_attribute(dataset, f"{axis}_edges").split(), float) for axis in axes],
-        [_attribute(dataset, f"{axis}_label") for axis in axes],
-        [_attribute(dataset, f"{axis}_unit") for axis in axes],
-        _attribute(dataset, "weight"),
-        None if squares is None else _values(squares).astype(float),
-    )
+    attributes = {name: _attribute(dataset, name) for name in dataset.attrs}
+    return Histogram.described(_values(dataset), attributes, None if squares is None else _values(squares))
 
 
 def find_histogram(file: Any, section: str, number: int | None) -> Histogram | None:

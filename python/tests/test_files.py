@@ -5,7 +5,6 @@ import subprocess
 import sys
 import zlib
 
-import awkward as ak
 import h5py
 import hdf5plugin
 import numpy as np
@@ -156,12 +155,12 @@ def test_a_newer_version_is_refused(clusters):
         ({"offsets": [0, 1], "gain": [300]}, "0 to 255"),
         ({"offsets": [0, 1], "energy": [1e60]}, "too large"),
         ({"offsets": [0, 2], "energy": [1]}, "expected 2 rows"),
-        ({"energy": [1]}, "offsets"),
-        ({"energy": [[1, 2], [3]]}, "hits/energy has lists of different lengths"),
-        ({"energy": ak.Array([[1, 2], [3]])}, "hits/energy has lists of different lengths"),
+        ({"energy": 1}, "offsets"),
+        ({"offsets": [0, 2], "energy": [[1, 2], [3]]}, "hits/energy has the type .* expected numbers"),
         ({"energy": np.ma.masked_less([[1.0, -999]], 0)}, "masked values"),
-        ({"energy": np.ones((1, 1, 0))}, "has the shape"),
-        (np.ones((2, 3)), "must map the names of columns"),
+        ({"energy": np.ones((1, 1)), "axis": np.ones((1, 1, 0))}, "has the shape"),
+        ({"energy": np.ones((2, 3)), "time": np.ones(2)}, r"expected \(2, 3\) or \(3,\)"),
+        ("hits.csv", "must hold numbers"),
     ],
 )
 def test_a_failed_write_keeps_the_older_file(clusters, hits, message):

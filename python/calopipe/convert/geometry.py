@@ -23,7 +23,7 @@ from calopipe.convert import (
 from calopipe.convert.cells import Cells
 from calopipe.convert.ids import decode
 from calopipe.convert.links import Links
-from calopipe.convert.options import Options
+from calopipe.convert.options import Options, Reporter
 from calopipe.detector import Geometry
 from calopipe.errors import Error, UsageError
 from calopipe.units import Array
@@ -172,3 +172,14 @@ def build(paths: Sequence[Path], neighbours: Path | None, options: Options) -> G
         seen = "; an event file shows only the cells with a hit" if given.hits else ""
         options.report.note(f"{alone} of {count} cells have no neighbour{seen}")
     return geometry
+
+
+def derive_links(geometry: Geometry, *, distance: float | None = None) -> dict[str, Array]:
+    """The `neighbours` of a geometry's cells, as calopipe-convert derives them from the cells' widths or spacing.
+
+    With `distance`, in mm, all cells whose centres are at most that far apart are linked.
+    """
+    if distance is not None and not 0 <= distance < np.inf:
+        raise Error(f"distance is {distance}; expected a length of at least 0")
+    linked = _derived(geometry, _Input("table"), Options(distance=distance, report=Reporter(quiet=True)))
+    return links.to_datasets(linked, len(geometry.cells["id"]))

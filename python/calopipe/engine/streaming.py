@@ -1,0 +1,77 @@
+"""Files of any format, as steps of events for a job."""
+
+import dataclasses
+import glob
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from calopipe import given
+from calopipe.convert import batches, sources
+from calopipe.convert.options import Reporter
+from calopipe.errors import Error
+from calopipe.events import Batch
+from calopipe.job import PathLike
+
+_Step = TypeVar("_Step", bound=Sized)
+
+
+def counting(results: Iterable[_Step], total: str, progress: bool) -> Iterator[_Step]:
+    """Passes the results on, with a bar that counts their events."""
+    with tqdm(total=int(total) if total else None, unit=" events", leave=False, disable=not progress or None) as bar:
+        for result in results:
+            yield result
+            bar.update(len(result))
+
+
+def _sliced(batch: Batch, start: int, stop: int) -> Batch:
+    """Events `start` to `stop` - 1."""
+    part = Batch({name: column[start:stop] for name, column in batch.events.items()}, {})
+    for name, table in batch.collections.items():
+        rows = slice(int(table.counts[:start].sum()), int(table.counts[:stop].sum()))
+        part.collections[name] = dataclasses.replace(
+            table,
+            counts=table.counts[start:stop],
+            columns={key: values[rows] for key, values in table.columns.items()},
+            scalars={key: values[start:stop] for key, values in table.scalars.items()},
+        )
+    return part
+
+
+def _as_events(batch: Batch) -> given.Events:
+    tables = {name: {**batches.arrays(table), "scalars": table.scalars} for name, table in batch.collections.items()}
+    values = dict(batch.events)
+    return given.gather(None, tables, values.pop("run"), values.pop("event"), values)
+
+
+def _paths(files: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    """As in a job file, a name that no file has may be a pattern."""
+    names = [files] if isinstance(files, str | os.PathLike) else files
+    matches = ((name, [] if os.path.exists(name) else glob.glob(os.fspath(name))) for name in names)
+    return [path for name, found in matches for path in sorted(found) or [os.fspath(name)]]
+
+
+def steps(
+    files: PathLike | Iterable[PathLike], step: int | None, progress: bool, source: dict[str, str], **options: Any
+) -> Iterator[given.Events]:
+    """The files' events, `step` at a time or else all at once. `source` has the overrides of the job's own source."""
+    if "collections" in source:
+        options.setdefault("collections", shlex.split(source["collections"].replace(",", " ")))
+    if idle := source.keys() - {"collections", "files"}:
+        raise Error(f'the source\'s key "{min(idle)}" has no effect on files that Python reads; leave it out')
+    if isinstance(options.get("collections"), str):
+        options["collections"] = options["collections"].split()
+    waiting: list[Batch] = []
+    for batch in sources.iterate(_paths(files), report=Reporter(quiet=not progress), **options):
+        waiting.append(batch)
+        if step and sum(map(len, waiting)) >= step:
+            whole = batches.joined(waiting)
+            end = len(whole) - len(whole) % step
+            for start in range(0, end, step):
+                yield _as_events(_sliced(whole, start, start + step))
+            waiting = [_sliced(whole, end, len(whole))]
+    if not step or any(len(batch) for batch in waiting):
+        yield _as_events(batches.joined(waiting))

@@ -1,0 +1,161 @@
+"""Starting a job for the tables that the caller brings, and what is known about it then."""
+
+import os
+import re
+from dataclasses import dataclass
+from itertools import count, takewhile
+from typing import Any
+
+import numpy as np
+
+from calopipe import foreign, given
+from calopipe.engine import library
+from calopipe.engine.handle import Columns, Handle, view
+from calopipe.engine.labels import Labeller
+from calopipe.engine.recipe import Recipe
+from calopipe.errors import JobError, missing
+from calopipe.job import without_point
+
+# Each fed table with its columns and scalars, as name, type and shape of a row. It is empty for the job's own source.
+Layout = tuple[tuple[str, tuple[Any, ...], tuple[Any, ...]], ...]
+
+
+def layout_of(tables: dict[str, given.Table]) -> Layout:
+    """What two calls must share to need no new wiring."""
+    return tuple(
+        (
+            name,
+            tuple([(key, column.dtype, column.shape[1:]) for key, column in table.columns.items()]),
+            tuple([(key, column.dtype, column.shape[1:]) for key, column in table.scalars.items()]),
+        )
+        for name, table in tables.items()
+    )
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a job's text says, before it is wired."""
+
+    sections: frozenset[str]  # that are enabled, but for the source
+    source: str | None
+    outputs: frozenset[str]  # the sections that can write files, in lower case
+    writes: bool  # whether the caller asked one of them to
+    collections: list[str]  # that they name
+
+
+def outline(handle: Handle, recipe: Recipe) -> Outline:
+    """Checks the job's keys, and leaves out each output whose file no override names."""
+    listed = handle.ask("outline")
+    sections = [listed[i] for i in takewhile(lambda i: listed[i].name, count())]
+    source = next((os.fsdecode(section.name) for section in sections if section.source), None)
+    keys = {os.fsdecode(section.name): library.from_names(section.writes) for section in sections if not section.source}
+    outputs = [name for name in keys if keys[name]]
+    named = re.findall(r"[\w@-]+", " ".join(handle.text("value", name, "collections") for name in outputs))
+    idle = [name for name in outputs if not any(f"{name}.{key}".lower() in recipe.overrides for key in keys[name])]
+    handle.call("set", library.to_names(f"{name}.enabled=false" for name in idle))
+    return Outline(frozenset(keys), source, frozenset(map(str.lower, outputs)), idle != outputs, named)
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A table that the results have."""
+
+    index: int
+    columns: Columns
+    references: dict[str, str]  # by column, the table whose rows it holds
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """A started job."""
+
+    layout: Layout
+    kept: dict[str, Kept]
+    made: list[str]  # all its collections
+    points: list[dict[str, str]]  # the settings of each point of a scan
+    gpu: int | None
+    labeller: Labeller
+
+
+def _feed(handle: Handle, layout: Layout) -> None:
+    for name, columns, scalars in layout:
+        flagged = [(column, 0) for column in columns] + [(scalar, library.SCALAR) for scalar in scalars]
+        handle.feed(
+            name, [(key, foreign.numpy_type(dtype), (*row, 1)[0], flags) for (key, dtype, row), flags in flagged]
+        )
+
+
+def _tables(description: library.Description) -> dict[str, library.TableInfo]:
+    return {
+        os.fsdecode(table.name): table for table in description.tables[: description.table_count] if not table.hidden
+    }
+
+
+def _collections(tables: dict[str, library.TableInfo]) -> list[str]:
+    names = (without_point(os.fsdecode(table.collection))[0] for table in tables.values())
+    return [name for name in dict.fromkeys(names) if name != "events"]
+
+
+def _wanted(description: library.Description, recipe: Recipe, known: Outline, fed: set[str]) -> list[str]:
+    """The collections to keep: the caller's, or those that the outputs name, or else those that no module uses up."""
+    tables = _tables(description)
+    present = _collections(tables)
+    if recipe.keep is not None:
+        if absent := [name for name in recipe.keep if name not in present]:
+            raise JobError(str(missing("the job", "collection", absent[0], present)), library.BAD_JOB)
+        return recipe.keep
+    if named := [name for name in known.collections if name in present]:
+        return named
+    clusters = [without_point(name)[0] for name in tables if f"{name}_members" in tables]
+    modules = description.modules[1 : description.module_count]
+    used = {name for module in modules if module.makes[0] for name in library.from_names(module.reads)}
+    made = [name for module in modules for name in library.from_names(module.makes) if name not in used]
+    ends = {without_point(name)[0] for name in made} | set(clusters[-1:])
+    return [name for name in present if name in ends - fed]
+
+
+def _kept(index: int, table: library.TableInfo) -> Kept:
+    columns = table.schema.columns[: table.schema.count]
+    described = tuple((os.fsdecode(c.name), library.DTYPES[c.type], c.width, c.flags & library.SCALAR) for c in columns)
+    targets = table.references[: len(columns)]
+    return Kept(index, described, {c[0]: os.fsdecode(t) for c, t in zip(described, targets, strict=True) if t})
+
+
+def _labeller(handle: Handle, description: library.Description, earlier: Labeller | None) -> Labeller:
+    geometry = description.geometry.contents if description.geometry else None
+    ids = None if geometry is None else view(handle, geometry.id, (geometry.cells,), np.dtype(np.uint64))
+    if earlier is not None and np.array_equal(ids, earlier.cell_ids):  # type: ignore[arg-type]
+        return earlier
+    return Labeller(None if ids is None else ids.copy(), handle.text("fact", "threads"))
+
+
+def describe(handle: Handle, layout: Layout, names: list[str], labeller: Labeller | None) -> Wiring:
+    """A started job that keeps the tables `names`."""
+    description = handle.ask("describe").contents
+    tables, axes = _tables(description), description.axes
+    keys = [os.fsdecode(key) for key in description.keys[:axes]]
+    values = [os.fsdecode(value) for value in description.values[: axes * description.points]]
+    return Wiring(
+        layout,
+        {name: _kept(index, tables[name]) for index, name in enumerate(names)},
+        _collections(tables),
+        [dict(zip(keys, values[first : first + axes], strict=True)) for first in range(0, len(values), axes or 1)],
+        int(handle.text("value", "job", "device")) if handle.text("fact", "backend") == "cuda" else None,
+        _labeller(handle, description, labeller),
+    )
+
+
+def start(handle: Handle, recipe: Recipe, known: Outline, layout: Layout, labeller: Labeller | None) -> Wiring:
+    """Wires the job afresh. Its geometry stays loaded."""
+    handle.call("reset")
+    handle.call("forget_tables")
+    _feed(handle, layout)
+    handle.call("check")
+    description = handle.ask("describe").contents
+    wanted = {"events", *_wanted(description, recipe, known, {name for name, *_ in layout})}
+    tables = _tables(description)
+    names = [name for name, table in tables.items() if without_point(os.fsdecode(table.collection))[0] in wanted]
+    for name in names:
+        handle.call("keep", name)
+    handle.call("start")
+    return describe(handle, layout, names, labeller)
