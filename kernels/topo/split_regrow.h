@@ -7,7 +7,7 @@
 #ifndef CP_TOPO_SPLIT_REGROW_H
 #define CP_TOPO_SPLIT_REGROW_H
 
-#include "topo/split_state.h"
+#include "topo/split_ridge.h"
 
 /* The lengths of the two lists. */
 enum { LENGTH_QUEUE, LENGTH_BORDER, LENGTHS };
@@ -66,6 +66,31 @@ CP_DEVICE uint32_t split_start(cp_team team, const split_parent *at, const uint3
         }
         at->state[i] = state;
     }
+    return split_length(team, at, LENGTH_QUEUE);
+}
+
+/* One thread for each maximum adds its ridge to the first front, and all get that front's length. A ridge counts as
+ * far as each step back would return the same way. So two ridges never meet: between two maxima on one such path, the
+ * energy falls below the floors of both. */
+CP_DEVICE uint32_t split_add_ridges(const topo_split *self, cp_team team, const split_parent *at, uint32_t maxima) {
+    const ridge_walker walker = {cp_split(team, 1), at->finder, at->marks, at->energy, {at->first, at->size}};
+    CP_FOR_RANKS (team, number, maxima)
+        for (uint32_t side = 0; side < 2; side++) {
+            uint32_t cell = at->cell[at->queue[number]];
+            const uint64_t floor = ridge_floor(self, &walker, cell);
+            for (uint32_t steps = 0; steps < RIDGE_LONGEST / 2; steps++) {
+                const uint64_t next = ridge_step(self, &walker, cell, side);
+                const uint64_t back = next < floor ? 0 : ridge_step(self, &walker, (uint32_t)next, !side);
+                if (!back || (uint32_t)back != cell)
+                    break;
+                cell = (uint32_t)next;
+                const uint32_t place = split_place(at->marks[cp_cell_row(at->finder, cell)], at->first);
+                if (cp_atomic_cas(&at->state[place], STATE_FREE, STATE_JOINED | number) != STATE_FREE)
+                    break;
+                at->queue[cp_atomic_add(&at->length[LENGTH_QUEUE], 1)] = place;
+                at->note[2 * (size_t)place + 1] = 0;
+            }
+        }
     return split_length(team, at, LENGTH_QUEUE);
 }
 
@@ -260,6 +285,8 @@ CP_DEVICE split_outcome split_rounds(const topo_split *self, cp_team team, const
                                      const uint32_t *given) {
     const uint32_t maxima = split_start(team, at, given);
     uint32_t begin = 0, end = maxima, border = 0;
+    if (maxima > 1 && self->ridge_fraction > 0)
+        end = split_add_ridges(self, team, at, maxima);
     if (maxima)
         split_prefetch(self, team, at);
     while (begin < end && end < at->size) {

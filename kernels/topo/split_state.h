@@ -63,7 +63,7 @@ typedef struct __attribute__((aligned(16))) split_position {
 typedef struct topo_split {
     CP_TOPO_FIELDS;
     cp_samplings primary_samplings, secondary_samplings;
-    float energy_cut;
+    float energy_cut, ridge_fraction;
     int64_t min_neighbours;
     double shower_scale;
     bool share_border_cells, absolute_energy;
@@ -73,7 +73,8 @@ typedef struct topo_split {
     cp_table marks, work, parents, high, candidates, parts, pool;
 
     cp_links all_links, links, reverse_links, columns;
-    cp_links inward_links, outward_links; /* only if some cell's column is not listed */
+    cp_links inward_links, outward_links;      /* only if some cell's column is not listed */
+    cp_links ridge_in, ridge_out, ridge_sides; /* only with a ridge_fraction */
     const uint8_t *sampling;
     const split_position *position;
 } topo_split;

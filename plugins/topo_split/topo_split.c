@@ -1,6 +1,7 @@
 /* The module topo_split: splits clusters around their local maxima, as ATLAS does. */
 #include "topo/split_groups.h"
 #include "topo/split_maxima.h"
+#include "topo/split_ridge.h"
 #include "topo/split_weights.h"
 
 static const cp_param params[] = {
@@ -9,6 +10,9 @@ static const cp_param params[] = {
                  "where it counts unless a better one lies before or behind it"),
     CP_FLOAT(topo_split, energy_cut, "500 MeV", "MeV", 1e-30, CP_HUGE, "least energy of a maximum"),
     CP_INT(topo_split, min_neighbours, "4", "", 0, 1e9, "least number of its links within the cluster"),
+    CP_FLOAT(topo_split, ridge_fraction, "0", "", 0, 1,
+             "Unless this is 0, a maximum is dropped if the shower's hottest cells lead from it, layer by layer, to a "
+             "higher cell without falling below this share of its energy. That keeps a shower whole along its depth."),
     CP_BOOL(topo_split, share_border_cells, "true", "cells between two clusters go to both, with weights"),
     CP_DOUBLE(topo_split, shower_scale, "50 mm", "mm", 1e-30, CP_HUGE, "distance over which such a weight falls by e"),
     CP_BOOL(topo_split, absolute_energy, "false", "negative cells count as positive"),
@@ -42,7 +46,12 @@ static int setup_links(topo_split *self, cp_context *context) {
     const cp_link_choice all = {kinds, NULL, false};
     const cp_link_choice inward = {kinds & (1u << CP_LINK_LAYER_IN | 1u << CP_LINK_CALO_IN), NULL, false};
     const cp_link_choice outward = {kinds & (1u << CP_LINK_LAYER_OUT | 1u << CP_LINK_CALO_OUT), NULL, false};
+    const cp_link_choice sides = {CP_2D_LINKS, NULL, false};
     cp_link_choice choice;
+    if (self->ridge_fraction > 0 &&
+        (cp_make_links(context, inward, &self->ridge_in) || cp_make_links(context, outward, &self->ridge_out) ||
+         cp_make_links(context, sides, &self->ridge_sides)))
+        return CP_ERROR;
     if (cp_topo_link_choice(context, self->neighbours, &self->restricted_samplings, &self->restricted_forward_samplings,
                             self->forward_eta, &choice) ||
         cp_make_links(context, choice, &self->links))
@@ -105,6 +114,8 @@ static int produce(const void *state, cp_context *context) {
         CP_LAUNCH(context, split_test_columns, self, 32 * (uint64_t)cp_capacity(context, self->candidates));
     if (self->inward_links.span)
         CP_LAUNCH(context, split_walk_columns, self, 64 * (uint64_t)cp_capacity(context, self->candidates));
+    if (self->ridge_fraction > 0)
+        CP_LAUNCH(context, split_follow_ridges, self, cp_capacity(context, self->high));
     CP_LAUNCH(context, split_regrow, self, 32 * (uint64_t)cp_capacity(context, self->clusters));
     CP_LAUNCH(context, split_centre_groups, self, cp_group_threads(context, &self->build));
     CP_LAUNCH(context, split_measure_groups, self, cp_group_threads(context, &self->build));

@@ -8,17 +8,17 @@ GENERIC = SOURCE / "configs" / "generic.ini"
 SIDE, LAYERS = 9, 4
 
 
-def planar():
+def planar(layers=LAYERS):
     """A test-beam stack of 20 mm pads. The middle pad of each layer is on the beam axis."""
-    layer, row, column = np.indices((LAYERS, SIDE, SIDE)).reshape(3, -1)
+    layer, row, column = np.indices((layers, SIDE, SIDE)).reshape(3, -1)
     cells = {"x": 20.0 * (column - 4), "y": 20.0 * (row - 4), "z": 1000.0 + 30 * layer, "sampling": layer}
     links = []
     for out, up, right, kind in [(0, 0, -1, 0), (0, 0, 1, 1), (0, -1, 0, 2), (0, 1, 0, 3), (-1, 0, 0, 5), (1, 0, 0, 6)]:
         to = np.stack([layer + out, row + up, column + right])
-        inside = np.all((to >= 0) & (to < [[LAYERS], [SIDE], [SIDE]]), axis=0)
+        inside = np.all((to >= 0) & (to < [[layers], [SIDE], [SIDE]]), axis=0)
         targets = np.array([SIDE**2, SIDE, 1]) @ to[:, inside]
         links += [(a, b, kind) for a, b in zip(np.flatnonzero(inside), targets, strict=True)]
-    return {"cells": cells, "links": links, "samplings": [(f"L{i}", "ECAL") for i in range(LAYERS)]}
+    return {"cells": cells, "links": links, "samplings": [(f"L{i}", "ECAL") for i in range(layers)]}
 
 
 def shower(cells, x, y, peak):
@@ -45,6 +45,20 @@ def test_a_shower_on_the_beam_axis_is_finite_and_comes_first_by_energy(cluster):
     assert np.allclose(np.stack([found["x"], found["y"]], axis=1), [[0, 0], [60, 60]], atol=1)
     assert found["energy"][0] > found["energy"][1] and found["et"][0] < found["et"][1]
     assert "significance" not in found
+
+
+@pytest.mark.parametrize("slope", [0, 2])
+def test_showers_are_split_sideways_but_not_along_their_depth(cluster, slope):
+    detector = planar(30)
+    cells, depth = detector["cells"], detector["cells"]["sampling"]
+    chance = np.random.default_rng(1).lognormal(0, 0.4, (2, 30))[:, depth]
+    showers = [
+        peak * luck * np.exp(-np.hypot(cells["x"] + 37 - slope * depth, cells["y"] - y) / 12 - ((depth - top) / 9) ** 2)
+        for peak, y, top, luck in zip((9000, 3000), (-40, 40), (12, 16), chance, strict=True)
+    ]
+    assert len(cluster(detector, sum(showers), "clusters.ridge_fraction=0")["energy"]) > 5
+    halves = [(sum(showers) * (1 + side * np.sign(cells["y"])) / 2).sum() for side in (-1, 1)]
+    assert cluster(detector, sum(showers))["energy"].tolist() == pytest.approx(halves, rel=0.03)
 
 
 def test_the_energy_cut_is_strict(cluster):
