@@ -205,6 +205,8 @@ int cp_job_set(cp_job *job, const char *const *overrides) {
     cp_error error = {0};
     job_config *config = check_nothing_is_lost(job, __func__, &error) ? NULL : config_copy(job->order.config, &error);
     const job_stage stage = job->session.stage;
+    if (config)
+        config->layer++;
     if (config && !apply(config, overrides, &error)) {
         job_config *old = job->order.config;
         job->order.config = config;

@@ -241,7 +241,8 @@ static job_section *copy_section(const rewriting *job, const node *at, job_secti
             config_set(job->config, copy, setting->key, setting->value, setting, job->error);
     for (uint32_t a = 0; copy && a < job->scan->axis_count; a++)
         if (job->scan->axes[a].section == section)
-            config_set(job->config, copy, job->scan->axes[a].key, scan_value(job->scan, a, point), NULL, job->error);
+            config_set(job->config, copy, job->scan->axes[a].key, scan_value(job->scan, a, point),
+                       config_get(section, job->scan->axes[a].key), job->error);
     return copy && !rename_links(job, at, copy, point, point) ? copy : NULL;
 }
 

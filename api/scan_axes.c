@@ -33,7 +33,9 @@ int scan_add(job_config *config, scan_grid *scan, const char *assignment, cp_err
                             MAX_SCAN_AXES);
     scan->points = (uint32_t)points;
     scan->axes[scan->axis_count++] = axis;
-    return config_set(config, axis.section, axis.key, axis.values.word[0], NULL, error);
+    const job_setting like = {
+        .place = "command line", .folder = config->folder, .layer = config->layer, .scanned = axis.values.count > 1};
+    return config_set(config, axis.section, axis.key, axis.values.word[0], &like, error);
 }
 
 const char *scan_value(const scan_grid *scan, uint32_t axis, uint32_t point) {

@@ -77,6 +77,23 @@ static bool is_named_by_key(const cp_module *module, const cp_port *port) {
     return port->key && !*port->suffix && (port->role == CP_ROLE_INPUT || port->role == CP_ROLE_PRODUCT);
 }
 
+/* A key's help, and the modes in which the key counts. */
+static void describe_meaning(const cp_module *module, const cp_param *param, char *text, size_t size) {
+    char word[256], keys[1024];
+    size_t used = (size_t)snprintf(text, size, "%s", param->help);
+    const char *joint = used && param->help[used - 1] == '.' ? " Only if" : "; only if";
+    snprintf(word, sizeof word, " %s ", param->name);
+    for (const cp_mode *mode = module->modes; mode && mode->keys && used < size; mode++) {
+        snprintf(keys, sizeof keys, " %s ", mode->keys);
+        if (strstr(keys, word)) {
+            used += (size_t)snprintf(text + used, size - used, "%s %s", joint, mode->when);
+            joint = ", and if";
+        }
+    }
+    if (*joint == ',' && used < size && strstr(text, ". Only if"))
+        snprintf(text + used, size - used, ".");
+}
+
 static void print_keys(const page *out, const cp_module *module) {
     static const char *const head[] = {"Key", "Value", "Default", "Meaning"};
     int rows = 0;
@@ -94,12 +111,13 @@ static void print_keys(const page *out, const cp_module *module) {
                   port->fallback ? 5 : 1);
     }
     for (const cp_param *param = module->params; param->name; param++) {
-        char type[512];
+        char type[512], meaning[4096];
         describe_type(param, type, sizeof type);
+        describe_meaning(module, param, meaning, sizeof meaning);
         if (!rows++)
             print_head(out, head);
         print_row(out,
-                  (const char *const[]){param->name, type, param->fallback ? param->fallback : "required", param->help},
+                  (const char *const[]){param->name, type, param->fallback ? param->fallback : "required", meaning},
                   param->fallback ? 5 : 1);
     }
 }

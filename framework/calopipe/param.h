@@ -92,6 +92,24 @@ typedef struct cp_param {
 #define CP_PARAMS_END \
     { NULL, CP_PARAM_END, 0, NULL, NULL, 0, 0, NULL }
 
+/* Keys that have an effect only in some mode. A job that gives one in vain is refused: see docs/plugins.md.
+ *
+ * `when` is tests on the section's keys, joined by "or": "KEY is WORD", "KEY is not WORD" or, for a list, "KEY has
+ * WORD". The word "set" stands for any value but an empty one, "none", "false" and zeros. A key in several rows needs
+ * them all.
+ */
+typedef struct cp_mode {
+    const char *keys; /* with spaces between them */
+    const char *when;
+    uint32_t flags;
+} cp_mode;
+
+/* The keys describe the detector, so a job file may hold them ready. Only an override or a scan is refused. */
+enum { CP_MODE_READY = 1 };
+
+#define CP_MODES_END \
+    { NULL, NULL, 0 }
+
 /* A number that a user wrote, in the unit that was asked for. */
 typedef struct cp_quantity {
     double value;

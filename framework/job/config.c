@@ -22,6 +22,7 @@ job_config *config_new(const char *name, cp_error *error) {
     }
     config->name = cp_pool_print(&config->pool, error, "%s", name);
     config->files = "";
+    config->layer = 1;
     config->folder = cp_pool_print(&config->pool, error, "%s", folder);
     if (config->name && config->folder && config_add(config, NULL, "job", config->name, error))
         return config;
@@ -117,7 +118,9 @@ static void copy_settings(job_config *config, job_section *section, const job_se
                                   .unset = copy_text(config, setting->unset, error),
                                   .place = copy_text(config, setting->place, error),
                                   .folder = copy_text(config, setting->folder, error),
-                                  .file = setting->file};
+                                  .file = setting->file,
+                                  .layer = setting->layer,
+                                  .scanned = setting->scanned};
         if ((*end = cp_pool_copy(&config->pool, &copy, sizeof copy, error)))
             end = &(*end)->next;
     }
@@ -128,6 +131,7 @@ job_config *config_copy(const job_config *original, cp_error *error) {
     if (!config)
         return NULL;
     config->folder = copy_text(config, original->folder, error);
+    config->layer = original->layer;
     config->files = copy_text(config, original->files, error);
     config->sections->place = copy_text(config, original->sections->place, error);
     copy_settings(config, config->sections, original->sections->settings, error);

@@ -31,6 +31,8 @@ typedef struct job_setting {
     const char *folder;   /* absolute; where its relative paths start */
     const char *resolved; /* the value as the resolved job writes it, if that differs */
     uint32_t file;        /* counts the files read, from 1; 0 for the command line */
+    uint32_t layer;       /* ascends in the order in which files and sets of overrides take effect */
+    bool scanned;         /* a scan gives it several values */
     key_use use;
     struct job_setting *next;
 } job_setting;
@@ -54,6 +56,7 @@ typedef struct job_config {
     const char *files;     /* the job files that were read, one to a line */
     job_section *last;
     uint32_t count;
+    uint32_t layer;                /* of the next override */
     void *by_name;                 /* a tree of the sections */
     struct loaded_plugin *plugins; /* see plugin.c */
     cp_host_pool pool;
@@ -76,7 +79,7 @@ int config_override(job_config *config, const char *assignment, cp_error *error)
 job_section *config_target(job_config *config, const char *assignment, const char **key, const char **value,
                            cp_error *error);
 /* Adds or replaces a setting, from copies of `key` and `value`. A NULL `like` places it on the command line; otherwise
- * it gets that setting's place, folder and file. */
+ * it gets that setting's place, folder, file and layer. */
 int config_set(job_config *config, job_section *section, const char *key, const char *value, const job_setting *like,
                cp_error *error);
 /* The key's entry, which is added without a value if there is none. NULL on failure. */

@@ -1,5 +1,7 @@
 #include "job/descriptor.h"
 
+#include "job/modes.h"
+
 #include <dlfcn.h>
 #include <string.h>
 #include <strings.h>
@@ -130,5 +132,5 @@ int descriptor_copy(const cp_module *exported, bool cuda, cp_module *module, cp_
     if (check_params(module, error) || check_key_list(module, module->reads, error) ||
         check_key_list(module, module->writes, error) || check_key_list(module, module->neutral, error))
         return error->status;
-    return check_ports(module, error);
+    return check_ports(module, error) ? error->status : modes_check_table(module, error);
 }

@@ -34,6 +34,8 @@ int config_set(job_config *config, job_section *section, const char *key, const 
                              .place = like ? like->place : "command line",
                              .folder = like ? like->folder : config->folder,
                              .file = like ? like->file : 0,
+                             .layer = like ? like->layer : config->layer,
+                             .scanned = like && like->scanned,
                              .next = setting->next};
     if (section != config->sections && strcasecmp(key, "enabled") == 0)
         return read_bool(config, section, setting, &section->enabled, error);

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "job/descriptor.h"
+#include "job/modes.h"
 #include "job/paths.h"
 #include "job/text.h"
 #include <calopipe/tools.h>
@@ -278,5 +279,5 @@ int params_fill(job_config *config, job_section *section, const cp_param *params
             return error->status;
         entry->use = section->module ? descriptor_key_use(section->module, param) : KEY_COUNTS;
     }
-    return CP_OK;
+    return section->module ? modes_check_section(config, section, state, error) : CP_OK;
 }

@@ -113,6 +113,7 @@ static int accept_setting(job_file *file, const char *key) {
         return cp_error_set(error, CP_BAD_JOB, "%s: [%s] repeats the key \"%s\" of %s", file->here.place,
                             file->section->name, key, earlier->place);
     file->section->file = file->here.file;
+    file->here.layer = config->layer;
     return config_set(config, file->section, key, value, &file->here, error);
 }
 
@@ -184,6 +185,7 @@ static int parse_text(job_file *file, const char *text, size_t length) {
     file->here.file = ++file->all->files;
     file->lines = lines_start(copy);
     ini_parse_stream(feed_inih, file, on_key, file);
+    file->all->config->layer++;
     if (file->statement)
         cp_error_set(error, CP_BAD_JOB, "%s: expected KEY = VALUE, [SECTION] or a comment, but found \"%.200s\"",
                      file->here.place, file->statement);

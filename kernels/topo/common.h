@@ -13,6 +13,10 @@
         CP_FLOAT(state, forward_eta, "2.5", "", 0, CP_HUGE, "the |eta| beyond which those cells are restricted"), \
         CP_BOOL(state, recovered_is_good, "true", "bad cells that were recovered are not masked"),                \
         CP_CHOICE(state, order_by, "et", "et energy", "the quantity in which the clusters descend")
+#define CP_TOPO_MODES                                                                               \
+    {"restricted_samplings restricted_forward_samplings forward_eta", "neighbours is not all2D"}, { \
+        "forward_eta", "restricted_forward_samplings is set"                                        \
+    }
 #define CP_TOPO_FIELDS                                               \
     uint32_t neighbours, order_by;                                   \
     cp_samplings restricted_samplings, restricted_forward_samplings; \

@@ -49,6 +49,12 @@ static const cp_param params[] = {
     CP_PARAMS_END,
 };
 
+static const cp_mode modes[] = {
+    {"seed", "noise is true"},
+    {"absolute", "noise is false or threshold is not 0 or noise_threshold is not 0"},
+    CP_MODES_END,
+};
+
 static const cp_port ports[] = {
     CP_PORT(digitize, deposits, CP_ROLE_INPUT, 0, "deposits", "", "hits", cp_readout, "any number for each cell"),
     CP_PRODUCT(digitize, hits, "", cp_readout, "in geometry order; full readout if there is noise and no threshold"),
@@ -220,4 +226,5 @@ CP_MODULE = {
     .prepare = prepare,
     .size = size,
     .produce = produce,
+    .modes = modes,
 };

@@ -14,6 +14,11 @@ static const cp_param params[] = {
               "clusters with their members, or only the columns `cell` and `label`; `edges` always give labels"),
     CP_PARAMS_END};
 
+static const cp_mode modes[] = {
+    {"samplings threshold noise_threshold both_signs topo_neighbours", "edges is not set"},
+    CP_MODES_END,
+};
+
 static const cp_port ports[] = {CP_PORT(eclcc_state, edges, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "edges", "", NULL,
                                         cp_edges, "a graph to label in place of cells"),
                                 CP_SCRATCH(eclcc_state, nodes, nodes), CP_PORTS_END};
@@ -118,4 +123,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .setup = setup,
              .prepare = prepare,
              .size = size,
-             .produce = produce};
+             .produce = produce,
+             .modes = modes};

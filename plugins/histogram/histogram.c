@@ -234,6 +234,14 @@ static const cp_param params[] = {
     CP_PARAMS_END,
 };
 
+static const cp_mode modes[] = {
+    {"x_bins x_log x_range", "x_edges is not set"},
+    {"y_bins y_log y_range y_edges", "y is set"},
+    {"y_bins y_log y_range", "y_edges is not set"},
+    {"weight_step", "weight is set"},
+    CP_MODES_END,
+};
+
 static const cp_port ports[] = {
     CP_PORT(histogram, filter, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "filter", "", NULL, cp_filter,
             "count only the events that pass"),
@@ -256,4 +264,5 @@ CP_MODULE = {
     .size = size,
     .produce = produce,
     .consume = consume,
+    .modes = modes,
 };

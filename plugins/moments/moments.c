@@ -35,6 +35,14 @@ static const cp_param params[] = {
               "a logarithmic weight is this plus ln(the cell's share), or 0"),
     CP_PARAMS_END};
 
+static const cp_mode modes[] = {
+    {"min_lateral", "moments has all or moments has lateral or extra has lateral"},
+    {"min_longitudinal", "moments has all or moments has longitudinal or extra has longitudinal"},
+    {"bad_quality", "moments has all or moments has badlarq_frac or extra has badlarq_frac"},
+    {"log_weight_offset", "extra is set or moments is not all"},
+    CP_MODES_END,
+};
+
 static const cp_port ports[] = {CP_CLUSTERS_INPUT(moments_state),
                                 CP_CELLS_INPUT(moments_state),
                                 CP_EXTENSION(moments_state, columns, "clusters", moment_columns, "the moments"),
@@ -227,4 +235,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .setup = setup,
              .prepare = prepare,
              .size = size,
-             .produce = produce};
+             .produce = produce,
+             .modes = modes};

@@ -26,6 +26,13 @@ static const cp_param params[] = {
              "hits with under exp(-this) of the energy have no weight in the depth-corrected position"),
     CP_PARAMS_END};
 
+static const cp_mode modes[] = {
+    {"radiation_length shower_t0 preshower_t0 preshower_eta_min preshower_eta_max log_weight_offset",
+     "depth_correction is true"},
+    {"preshower_t0", "preshower_eta_max is not 0"},
+    CP_MODES_END,
+};
+
 #define SCRATCH(name, view) CP_PORT(cluster_state, scratch.name, CP_ROLE_SCRATCH, 0, NULL, #name, NULL, view, "")
 
 static const cp_port ports[] = {CP_INPUT(cluster_state, labels, cp_components, "the topological clusters, from eclcc"),
@@ -149,4 +156,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .configure = configure,
              .setup = setup,
              .size = size,
-             .produce = produce};
+             .produce = produce,
+             .modes = modes};

@@ -65,6 +65,18 @@ static const cp_param params[] = {
     CP_PARAMS_END,
 };
 
+static const cp_mode modes[] = {
+    {"noise", "readout is not deposits or noise is false"},
+    {"noise_threshold", "readout is zero_suppressed"},
+    {"noise_threshold", "noise is true"},
+    {"jet_energy", "jets is not 0"},
+    {"pileup_energy keep_pileup", "pileup is not 0"},
+    {"gun_particles gun_energy gun_direction", "gun is not none"},
+    {"eta phi", "gun is not none or jets is not 0"},
+    {"eta phi", "gun_direction is not set or jets is not 0"},
+    CP_MODES_END,
+};
+
 static const cp_port ports[] = {
     CP_PORT(simulate, hits, CP_ROLE_PRODUCT, 0, "hits", "", "hits", cp_readout, "the readout"),
     CP_PORT(simulate, particles, CP_ROLE_PRODUCT, 0, "particles", "", "particles", true_particles, "the truth"),
@@ -300,4 +312,5 @@ CP_MODULE = {
     .count = count,
     .claim = claim,
     .fill = fill,
+    .modes = modes,
 };

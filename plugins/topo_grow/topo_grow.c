@@ -20,9 +20,8 @@ static const cp_param params[] = {
     CP_BOOL(topo_grow, cell_absolute, "true", "the cell test uses the magnitude"),
     CP_SAMPLINGS(topo_grow, samplings, "all", "cells that take part"),
     CP_SAMPLINGS(topo_grow, seed_samplings, "all", "cells that may be seeds"),
-    CP_FLOAT(topo_grow, et_cut, "0 MeV", "MeV", -CP_HUGE, CP_HUGE, "et that a cluster must exceed, if order_by is et"),
-    CP_FLOAT(topo_grow, energy_cut, "0 MeV", "MeV", -CP_HUGE, CP_HUGE,
-             "energy that a cluster must exceed, if order_by is energy"),
+    CP_FLOAT(topo_grow, et_cut, "0 MeV", "MeV", -CP_HUGE, CP_HUGE, "et that a cluster must exceed"),
+    CP_FLOAT(topo_grow, energy_cut, "0 MeV", "MeV", -CP_HUGE, CP_HUGE, "energy that a cluster must exceed"),
     CP_BOOL(topo_grow, time_cut, "false", "cells that are out of time are no seeds"),
     CP_BOOL(topo_grow, time_cut_excludes, "true", "nor do they join any cluster"),
     CP_FLOAT(topo_grow, time_window, "12.5 ns", "ns", 0, CP_HUGE, "|time| from which a cell is out of time"),
@@ -36,6 +35,20 @@ static const cp_param params[] = {
     CP_SAMPLINGS(topo_grow, two_gaussian_samplings, "none", "cells whose noise is the sum of two Gaussians"),
     CP_TOPO_PARAMS(topo_grow),
     CP_PARAMS_END};
+
+static const cp_mode modes[] = {
+    {"fixed_noise seed_threshold grow_threshold cell_threshold two_gaussian_samplings", "thresholds is noise"},
+    {"seed_energy grow_energy cell_energy", "thresholds is energy"},
+    {"two_gaussian_samplings", "fixed_noise is 0"},
+    {"et_cut", "order_by is et"},
+    {"energy_cut", "order_by is energy"},
+    {"time_cut_excludes time_window time_cut_max_significance", "time_cut is true"},
+    {"untimed_samplings crosstalk_samplings", "time_cut is true", CP_MODE_READY},
+    {"crosstalk_max_eta crosstalk_ratio crosstalk_delay", "time_cut is true"},
+    {"crosstalk_max_eta crosstalk_ratio crosstalk_delay", "crosstalk_samplings is set"},
+    CP_TOPO_MODES,
+    CP_MODES_END,
+};
 
 static const cp_port ports[] = {CP_CLUSTER_STAGES_PORTS(topo_grow), CP_SCRATCH(topo_grow, tags, grow_tags),
                                 CP_SCRATCH(topo_grow, core, grow_core), CP_SCRATCH(topo_grow, joins, grow_joins),
@@ -144,4 +157,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .setup = setup,
              .prepare = prepare,
              .size = size,
-             .produce = produce};
+             .produce = produce,
+             .modes = modes};

@@ -19,6 +19,12 @@ static const cp_param params[] = {
     CP_TOPO_PARAMS(topo_split),
     CP_PARAMS_END};
 
+static const cp_mode modes[] = {
+    {"shower_scale", "share_border_cells is true"},
+    CP_TOPO_MODES,
+    CP_MODES_END,
+};
+
 static const cp_port ports[] = {CP_CLUSTERS_INPUT(topo_split),
                                 CP_CLUSTER_STAGES_PORTS(topo_split),
                                 CP_SCRATCH(topo_split, marks, split_marks),
@@ -133,4 +139,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .configure = configure,
              .setup = setup,
              .size = size,
-             .produce = produce};
+             .produce = produce,
+             .modes = modes};

@@ -88,7 +88,7 @@ def test_counts_do_not_depend_on_batches_or_shards(run_job, calopipe):
         ("x = energy; x_range = 1 10 GeV", 2, "give every number a unit, or none"),
         ("x = energy; x_edges = 0 2 2", 2, "must ascend"),
         ("x = energy; x_range = 0 1; x_log = yes", 2, "must start above 0"),
-        ("x = energy; x_range = 0 1; y_range = 0 1", 2, "has y_range, but no y"),
+        ("x = energy; x_range = 0 1; y_range = 0 1", 2, "y_range has no effect, as it counts only if y is set"),
         ("x = eta; x_range = 0 1; x_bins = 1e4; y = eta; y_range = 0 1; y_bins = 1e4", 2, "more than the 16777216"),
         ("x = eta; x_range = 0 1; weight = shape", 1, "a weight is not finite"),
     ],
