@@ -18,6 +18,14 @@ static inline int cp_check_by_sampling(cp_context *context, const char *key, cp_
                        numbers.count, samplings->entries);
 }
 
+/* Whether the samplings differ in their values. */
+static inline bool cp_varies_by_sampling(cp_numbers numbers) {
+    bool varies = false;
+    for (uint32_t i = 1; i < numbers.count; i++)
+        varies |= numbers.value[i] != numbers.value[0];
+    return varies;
+}
+
 /* The value for one sampling, or NaN if that is not in the set. */
 static inline float cp_by_sampling(cp_numbers numbers, const cp_samplings *samplings, uint32_t sampling) {
     if (!cp_has_sampling(samplings, sampling))

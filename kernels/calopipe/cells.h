@@ -8,6 +8,11 @@
 /* Bits of `flags`, and the number of gains. */
 enum { CP_HIT_TIMED = 1, CP_HIT_BAD = 2, CP_HIT_RECOVERED = 4, CP_GAINS = 4 };
 
+/* Whether a hit's energy cannot be trusted: it is bad, and was not recovered. */
+CP_INLINE bool cp_is_bad(uint32_t flags) {
+    return (flags & (CP_HIT_BAD | CP_HIT_RECOVERED)) == CP_HIT_BAD;
+}
+
 #define CP_HITS_COLUMNS(X)                                                                   \
     X(uint64_t, id, 1, CP_OPTIONAL, "", "the detector's identifier; absent in full readout") \
     X(float, energy, 1, CP_OPTIONAL, "MeV", "may be negative")                               \

@@ -3,6 +3,7 @@
 #define CALOPIPE_GAIN_TABLE_H
 
 #include <calopipe/cells.h>
+#include <float.h>
 #include <string.h>
 
 /* One interval of a conditions table, as [gains][cells], since nearly all hits have the same gain. */
@@ -43,6 +44,23 @@ static inline int cp_build_gain_table(void *made, const void *user, cp_context *
 static inline int cp_prepare_gain_table(cp_context *context, const char *name, cp_gain_table *table) {
     return cp_share(context, "calopipe/gain_table", name, strlen(name), cp_build_gain_table, name, table,
                     sizeof *table);
+}
+
+/* In `prepare` of a module that cuts on energy over noise: refuses a noise that masks every cell of those samplings, or
+ * of all for NULL. */
+static inline int cp_check_some_noise(cp_context *context, const cp_samplings *samplings) {
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    cp_conditions noise;
+    if (cp_get_conditions(context, "noise", CP_F32, &noise) != CP_OK)
+        return CP_ERROR;
+    for (size_t i = 0; noise.rows == geometry->cells && i < (size_t)noise.rows * noise.width; i++) {
+        const float sigma = ((const float *)noise.data)[i];
+        if (sigma > 0 && sigma <= FLT_MAX &&
+            (!samplings || cp_has_sampling(samplings, geometry->sampling[i / noise.width])))
+            return CP_OK;
+    }
+    return cp_fail(context, "every cell that it could use is masked, since its noise in job.conditions is 0, negative "
+                            "or not finite; give the cells a positive noise");
 }
 
 #endif

@@ -1,5 +1,6 @@
 /* Turns simulated deposits into readout. Deposits are summed in fixed point and the noise is counter-based, so the
  * result depends neither on the order of the rows nor on the threads. */
+#include "unpack/full_readout.h"
 #include "unpack/lookup.h"
 #include <calopipe/random.h>
 #include <calopipe/response.h>
@@ -15,6 +16,7 @@
     X(float, energy, 1, 0, "MeV", "with noise")                        \
     X(uint8_t, keep, 1, 0, "", "passes the thresholds")                \
     X(uint32_t, kept, 1, 0, "", "the cells that pass, ascending")      \
+    X(uint64_t, digest, 1, CP_SCALAR, "", "of the cells' sums")        \
     X(uint64_t, total, 1, CP_SCALAR, "MeV", "of the deposits' magnitudes, each rounded down")
 CP_TABLE(channels, CHANNEL_COLUMNS)
 
@@ -102,6 +104,21 @@ CP_KERNEL(sum_deposits, digitize) {
         cp_atomic_add64(all.total, total);
 }
 
+/* Tells apart events that have the same numbers, as those of several files often do. A cell without a deposit adds
+ * nothing, and integers add up alike in any order. */
+CP_KERNEL(digest_sums, digitize) {
+    const channels all = channels_write(event, self->channels);
+    uint64_t digest = 0;
+    CP_FOR (team, cell, self->cells)
+        if (all.sum[cell]) {
+            const cp_random of_sum = {0, NOISE_STREAM, 0, all.sum[cell]};
+            const cp_random_block block = cp_random_at(of_sum, cell);
+            digest += (uint64_t)block.word[0] << 32 | block.word[1];
+        }
+    if (digest)
+        cp_atomic_add64(all.digest, digest);
+}
+
 CP_DEVICE bool passes(const digitize *self, float energy, float sigma) {
     return (self->absolute ? cp_absf(energy) : energy) > cp_maxf(self->threshold, self->noise_threshold * sigma);
 }
@@ -109,7 +126,8 @@ CP_DEVICE bool passes(const digitize *self, float energy, float sigma) {
 /* One thread for each chunk of cells. Full readout is complete afterwards. */
 CP_KERNEL(read_out, digitize) {
     const channels all = channels_write(event, self->channels);
-    const cp_random random = {(uint32_t)self->seed, NOISE_STREAM, cp_event_run(event), cp_event_number(event)};
+    const cp_random random = {(uint32_t)self->seed, NOISE_STREAM, cp_event_run(event),
+                              cp_event_number(event) + *all.digest};
     if (cp_once(team) && *all.total > MOST_TOTAL)
         cp_raise(event, TOO_MUCH, *all.total);
     if (self->full && !cp_set_rows(event, self->hits, self->cells))
@@ -157,6 +175,9 @@ static int configure(void *state, cp_context *context) {
         return CP_BAD_JOB;
     if (!self->noise && self->noise_threshold > 0)
         return cp_fail_key(context, "noise_threshold", "noise_threshold needs noise = true; threshold is in MeV");
+    if (!cp_has_column(context, self->deposits, CP_COLUMN(cp_readout, id)) &&
+        check_full_readout(context, "deposits", self->deposits))
+        return CP_BAD_JOB;
     const char *scaled = cp_get_attribute(context, self->deposits, "sampling_fraction");
     for (uint32_t i = 0; scaled && i < self->sampling_fraction.count; i++)
         if (self->sampling_fraction.value[i] != 1)
@@ -207,6 +228,8 @@ static int produce(const void *state, cp_context *context) {
     const digitize *self = (const digitize *)state;
     CP_LAUNCH(context, clear, self, self->cells);
     CP_LAUNCH(context, sum_deposits, self, cp_capacity(context, self->deposits));
+    if (self->noise)
+        CP_LAUNCH(context, digest_sums, self, self->cells / 4);
     CP_LAUNCH(context, read_out, self, self->cells / CHUNK + 1);
     if (!self->full)
         CP_LAUNCH(context, suppress, self, self->cells);

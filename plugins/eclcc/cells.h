@@ -11,7 +11,7 @@ CP_DEVICE bool passes(const eclcc_state *self, signals_const cells, uint32_t row
     const uint32_t cell = cells.rows == self->detector_cells ? row : cells.cell[row];
     const uint32_t sampling = self->sampling[cell];
     const float energy = self->both_signs ? cp_absf(cells.energy[row]) : cells.energy[row];
-    const int above = energy >= self->least[sampling];
+    const int above = (energy >= self->least[sampling]) & !(cells.flags && cp_is_bad(cells.flags[row]));
     if (self->noise_threshold == 0)
         return above;
     const uint32_t gain = cells.gain ? cells.gain[row] : 0;

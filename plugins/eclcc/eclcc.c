@@ -50,6 +50,8 @@ static int configure_cells(eclcc_state *self, cp_context *context) {
     if (cp_check_by_sampling(context, "threshold", self->threshold, &self->samplings) || choose_kinds(self, context) ||
         !cp_get_geometry(context))
         return CP_BAD_JOB;
+    if (!self->samplings.entries)
+        return cp_fail_key(context, "samplings", "samplings is none, which masks every cell");
     if (self->noise_threshold > 0 && !cp_has_conditions(context, "noise"))
         return cp_fail_key(context, "noise_threshold", "it needs /cells/noise, which the job's conditions lack");
     int status = declare(self, context, self->product == CLUSTERS ? cluster_ports : label_ports);
@@ -84,7 +86,7 @@ static int prepare(void *state, cp_context *context) {
     eclcc_state *self = (eclcc_state *)state;
     if (cp_present(self->edges) || self->noise_threshold == 0)
         return CP_OK;
-    return cp_prepare_gain_table(context, "noise", &self->noise);
+    return cp_prepare_gain_table(context, "noise", &self->noise) || cp_check_some_noise(context, &self->samplings);
 }
 
 static int size(const void *state, cp_context *context) {

@@ -11,7 +11,8 @@
 #define SIGNALS_COLUMNS(X)                                    \
     X(uint32_t, cell, 1, CP_CELL_INDEX, "", "geometry index") \
     X(float, energy, 1, 0, "MeV", "may be negative")          \
-    X(uint8_t, gain, 1, CP_OPTIONAL, "", "0 to 3")
+    X(uint8_t, gain, 1, CP_OPTIONAL, "", "0 to 3")            \
+    X(uint8_t, flags, 1, CP_OPTIONAL, "", "bit 1 bad, bit 2 recovered")
 CP_TABLE(signals, SIGNALS_COLUMNS)
 
 /* A row for each 32 cells. */

@@ -11,7 +11,8 @@ enum { FIRST_EXTRA = MOMENT(energy_sampling), MOMENT_COUNT = MOMENT(log_phi) + 1
 
 static const cp_param params[] = {
     CP_WORDS(moments_state, moments, "all",
-             "the columns to add; all leaves out the extra ones, and without noise the significances"),
+             "The columns to add. \"all\" leaves out the extra ones, and those that need a key, the noise or a column "
+             "of the geometry that the job lacks."),
     CP_WORDS(moments_state, extra, "none", "further columns: those marked as extra, or all"),
     CP_BOOL(moments_state, absolute_energy, "false", "negative cells count as positive"),
     CP_DOUBLE(moments_state, max_axis_angle, "20 deg", "rad", 0, CP_PI,
@@ -39,6 +40,9 @@ static const cp_mode modes[] = {
     {"min_lateral", "moments has all or moments has lateral or extra has lateral"},
     {"min_longitudinal", "moments has all or moments has longitudinal or extra has longitudinal"},
     {"bad_quality", "moments has all or moments has badlarq_frac or extra has badlarq_frac"},
+    {"em_samplings", "moments has all or moments has eng_frac_em or extra has eng_frac_em", CP_MODE_READY},
+    {"barrel_front_samplings endcap_front_samplings",
+     "moments has all or moments has center_lambda or extra has center_lambda", CP_MODE_READY},
     {"log_weight_offset", "extra is set or moments is not all"},
     CP_MODES_END,
 };
@@ -55,19 +59,45 @@ static const cp_port ports[] = {CP_CLUSTERS_INPUT(moments_state),
 
 static const char *const errors[] = {CP_NOISE_ERROR, "cell {} is in a cluster but has no hit", NULL};
 
+/* What a moment needs and the job lacks, or NULL. Such a moment would be 0 in every cluster. */
+static const char *what_is_missing(const moments_state *self, cp_context *context, uint32_t column) {
+    if (column >= MOMENT(significance) && column <= MOMENT(cell_sig_sampling) && !cp_has_conditions(context, "noise"))
+        return "/cells/noise in a file that job.conditions names";
+    if ((column == MOMENT(first_eng_dens) || column == MOMENT(second_eng_dens)) && !cp_get_geometry(context)->volume)
+        return "/cells/volume in the geometry";
+    if (column == MOMENT(eng_frac_em) && !self->em_samplings.entries)
+        return "the key em_samplings";
+    if (column == MOMENT(avg_tile_q) && !self->tile_samplings.entries)
+        return "the key tile_samplings";
+    if (column == MOMENT(center_lambda) && !self->barrel_front_samplings.entries &&
+        !self->endcap_front_samplings.entries)
+        return "the key barrel_front_samplings or endcap_front_samplings";
+    return NULL;
+}
+
+/* A front is a cell's face, which lies half its depth before its centre. */
+static int check_fronts(const moments_state *self, cp_context *context, const cp_geometry *geometry) {
+    if (self->barrel_front_samplings.entries && !geometry->dr)
+        return cp_fail_key(context, "barrel_front_samplings",
+                           "center_lambda needs /cells/dr in the geometry to find the barrel's front");
+    if (self->endcap_front_samplings.entries && !geometry->dz)
+        return cp_fail_key(context, "endcap_front_samplings",
+                           "center_lambda needs /cells/dz in the geometry to find the end-cap's front");
+    return CP_OK;
+}
+
 /* Marks the columns that a key names. For it, "all" means those from `first` to before `end` that can be had. */
-static int choose(cp_context *context, const char *key, cp_words words, uint32_t first, uint32_t end, bool *chosen) {
-    const bool has_noise = cp_has_conditions(context, "noise");
+static int choose(const moments_state *self, cp_context *context, const char *key, cp_words words, uint32_t first,
+                  uint32_t end, bool *chosen) {
     for (uint32_t i = 0; i < words.count; i++) {
         const bool all = strcasecmp(words.word[i], "all") == 0;
         bool known = all || strcasecmp(words.word[i], "none") == 0;
         for (uint32_t column = 0; column < MOMENT_COUNT; column++) {
             const bool named = strcasecmp(words.word[i], moment_columns_columns[column].name) == 0;
-            const bool possible = has_noise || column < MOMENT(significance) || column > MOMENT(cell_sig_sampling);
-            if (named && !possible)
-                return cp_fail_key(context, key, "\"%s\" needs /cells/noise in a file that job.conditions names",
-                                   words.word[i]);
-            chosen[column] |= named || (all && possible && column >= first && column < end);
+            const char *const missing = what_is_missing(self, context, column);
+            if (named && missing)
+                return cp_fail_key(context, key, "\"%s\" needs %s", words.word[i], missing);
+            chosen[column] |= named || (all && !missing && column >= first && column < end);
             known |= named;
         }
         if (!known) {
@@ -90,8 +120,9 @@ static int configure(void *state, cp_context *context) {
     moments_state *const self = (moments_state *)state;
     const cp_geometry *const geometry = cp_get_geometry(context);
     bool chosen[MOMENT_COUNT] = {false};
-    if (!geometry || choose(context, "moments", self->moments, 0, FIRST_EXTRA, chosen) ||
-        choose(context, "extra", self->extra, FIRST_EXTRA, MOMENT_COUNT, chosen) ||
+    if (!geometry || choose(self, context, "moments", self->moments, 0, FIRST_EXTRA, chosen) ||
+        choose(self, context, "extra", self->extra, FIRST_EXTRA, MOMENT_COUNT, chosen) ||
+        (chosen[MOMENT(center_lambda)] && check_fronts(self, context, geometry)) ||
         read_vector(context, "shower_origin", self->shower_origin, self->origin) ||
         read_vector(context, "shower_direction", self->shower_direction, self->direction))
         return CP_BAD_JOB;
@@ -176,7 +207,8 @@ static int setup(void *state, cp_context *context) {
 
 static int prepare(void *state, cp_context *context) {
     moments_state *const self = (moments_state *)state;
-    return self->wants_noise ? cp_prepare_noise(context, &self->two_gaussian_samplings, &self->noise) : (int)CP_OK;
+    return self->wants_noise && (cp_prepare_noise(context, &self->two_gaussian_samplings, &self->noise) ||
+                                 (!self->two_gaussian_samplings.entries && cp_check_some_noise(context, NULL)));
 }
 
 static int size(const void *state, cp_context *context) {

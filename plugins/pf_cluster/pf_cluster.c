@@ -57,6 +57,8 @@ static int configure(void *state, cp_context *context) {
         cp_check_by_sampling(context, "energy_scale", self->energy_scale, &self->samplings) ||
         cp_check_by_sampling(context, "shower_t0", self->shower_t0, &self->samplings))
         return CP_BAD_JOB;
+    if (!cp_varies_by_sampling(self->depth))
+        cp_set_attribute(context, self->clusters, "one_depth", cp_section(context));
     if (self->preshower_eta_min > self->preshower_eta_max)
         return cp_fail_key(context, "preshower_eta_min", "found %g, expected at most preshower_eta_max, which is %g",
                            (double)self->preshower_eta_min, (double)self->preshower_eta_max);

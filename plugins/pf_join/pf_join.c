@@ -33,6 +33,11 @@ static int configure(void *state, cp_context *context) {
     if (cp_check_by_sampling(context, "depth", self->depth, &self->samplings) ||
         cp_check_by_sampling(context, "position_threshold", self->position_threshold, &self->samplings))
         return CP_BAD_JOB;
+    const char *const flat = cp_get_attribute(context, self->clusters, "one_depth");
+    if (flat && cp_varies_by_sampling(self->depth))
+        return cp_fail_key(
+            context, "depth",
+            "can join nothing, since all clusters of [%s] have one depth; give that section the same key depth", flat);
     return cp_get_geometry(context) ? CP_OK : CP_BAD_JOB;
 }
 

@@ -73,7 +73,7 @@ CP_KERNEL_AS(find_seeds, seeds_state, CP_SHAPE_TEAM, 512, 2) {
                               cp_split(team, 1), marks_write(event, self->marks)};
     CP_FOR_RANKS (team, row, view.cells.rows) {
         const uint32_t sampling = self->detector.sampling[view.cells.cell[row]];
-        view.marks.kept[row] = view.cells.energy[row] >= self->least_hit[sampling];
+        view.marks.kept[row] = view.cells.energy[row] >= self->least_hit[sampling] && !cp_is_bad(view.cells.flags[row]);
     }
     const uint32_t kept = cp_compact(team, view.marks.kept, view.marks.row, view.cells.rows);
     if (!cp_set_rows(event, self->hits, kept) ||
@@ -108,6 +108,8 @@ static int configure(void *state, cp_context *context) {
     const cp_geometry *geometry = cp_get_geometry(context);
     if (!geometry)
         return CP_BAD_JOB;
+    if (!self->samplings.entries)
+        return cp_fail_key(context, "samplings", "samplings is none, which masks every cell");
     self->detector_cells = geometry->cells;
     for (uint32_t cell = 0; cell < geometry->cells; cell++)
         self->most_hits += cp_has_sampling(&self->samplings, geometry->sampling[cell]);

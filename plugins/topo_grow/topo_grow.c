@@ -60,6 +60,19 @@ static bool has_fixed_noise(const topo_grow *self) {
     return self->fixed_noise.count != 1 || self->fixed_noise.value[0] != 0;
 }
 
+/* The samplings in which a cluster can start, as far as the keys tell. */
+static cp_samplings find_seed_samplings(const topo_grow *self, const cp_geometry *geometry) {
+    const bool fixed = self->thresholds == THRESHOLDS_IN_NOISE && has_fixed_noise(self);
+    cp_samplings found = {{0}, NULL, 0};
+    for (uint32_t s = 0; s < geometry->samplings; s++)
+        if (cp_has_sampling(&self->samplings, s) && cp_has_sampling(&self->seed_samplings, s) &&
+            (!fixed || cp_by_sampling(self->fixed_noise, &self->samplings, s) > 0)) {
+            found.bits[s / 32] |= 1u << s % 32;
+            found.entries++;
+        }
+    return found;
+}
+
 static int configure(void *state, cp_context *context) {
     topo_grow *const self = (topo_grow *)state;
     const cp_geometry *const geometry = cp_get_geometry(context);
@@ -77,8 +90,16 @@ static int configure(void *state, cp_context *context) {
     self->build.cuts = true;
     self->build.cuts_magnitude = self->seed_absolute;
     self->build.cut = self->order_by == CP_ORDER_BY_ET ? self->et_cut : self->energy_cut;
+    if (has_fixed_noise(self) && cp_check_by_sampling(context, "fixed_noise", self->fixed_noise, &self->samplings))
+        return CP_BAD_JOB;
+    if (!find_seed_samplings(self, geometry).entries)
+        return cp_fail_key(
+            context, "seed_samplings",
+            "every cell is masked: a seed must be in samplings and in seed_samplings, and its noise above 0");
+    if (self->time_cut && cp_get_attribute(context, self->build.cells.table, "time"))
+        return cp_fail_key(context, "time_cut", "time_cut needs the hits' column \"time\", which the input lacks");
     if (has_fixed_noise(self))
-        return cp_check_by_sampling(context, "fixed_noise", self->fixed_noise, &self->samplings);
+        return CP_OK;
     if (noise && !cp_has_conditions(context, "noise"))
         return cp_fail_key(
             context, "thresholds",
@@ -115,8 +136,11 @@ static int prepare(void *state, cp_context *context) {
     topo_grow *const self = (topo_grow *)state;
     if (self->thresholds == THRESHOLDS_IN_ENERGY)
         return CP_OK;
-    if (!has_fixed_noise(self))
-        return cp_prepare_noise(context, &self->two_gaussian_samplings, &self->noise);
+    if (!has_fixed_noise(self)) {
+        const cp_samplings seeds = find_seed_samplings(self, cp_get_geometry(context));
+        return cp_prepare_noise(context, &self->two_gaussian_samplings, &self->noise) ||
+               (!self->two_gaussian_samplings.entries && cp_check_some_noise(context, &seeds));
+    }
     const uint64_t key = cp_digest_by_sampling(self->fixed_noise, &self->samplings);
     self->noise.plain = true;
     return CP_SHARE(context, NULL, key, build_fixed_noise, self, self->noise.sigma.value);

@@ -5,6 +5,8 @@
 #include "raw/layout.h"
 #include "unpack/state.h"
 
+#include <stdio.h>
+
 /* The field for a column of cp_hits. */
 static inline raw_field *hit_field(unpack_layout *layout, uint32_t column) {
     raw_field *const fields[] = {&layout->id,   &layout->energy,  &layout->adc,  &layout->time,
@@ -16,13 +18,8 @@ static inline int take_field(unpack_layout *layout, cp_context *context, const r
     uint32_t column = 0;
     while (column < cp_hits_schema.count && strcasecmp(cp_hits_columns[column].name, entry->name) != 0)
         column++;
-    if (column == cp_hits_schema.count) {
-        cp_warn(context,
-                "the record's field \"%s\" is not used: hits have id, energy, adc, time, gain, quality and flags, and "
-                "padding is called _",
-                entry->name);
+    if (column == cp_hits_schema.count)
         return CP_OK;
-    }
     const cp_type type = cp_hits_columns[column].type;
     const raw_field field = *hit_field(layout, column) = entry->field;
     if (entry->components != 1 || (field.kind == RAW_REAL && type != CP_F32))
@@ -33,6 +30,26 @@ static inline int take_field(unpack_layout *layout, cp_context *context, const r
         layout->id_words = plain && (field.aligned || field.in_words) ? field.bytes / 4 : 0;
     else if (column != CP_COLUMN(cp_hits, adc))
         layout->native &= plain && field.aligned && field.bytes == cp_type_size(type);
+    return CP_OK;
+}
+
+/* A field of another name is passed over, unless it may be the id or a misspelt column that the record lacks. */
+static inline int check_unused_field(unpack_layout *layout, cp_context *context, const char *name) {
+    char hint[256], missing[64];
+    bool suspect = !layout->id.bits;
+    cp_suggest_column(&cp_hits_schema, name, hint, sizeof hint);
+    for (uint32_t column = 0; column < cp_hits_schema.count; column++) {
+        if (strcasecmp(cp_hits_columns[column].name, name) == 0)
+            return CP_OK;
+        snprintf(missing, sizeof missing, "mean \"%s\"", cp_hits_columns[column].name);
+        suspect |= !hit_field(layout, column)->bits && strstr(hint, missing);
+    }
+    if (suspect)
+        return cp_fail_key(context, "hits",
+                           "the record's field \"%s\" is no column of hits; call it id, energy, adc, time, gain, "
+                           "quality or flags, or _ to ignore it",
+                           name);
+    cp_warn(context, "the record's field \"%s\" is not used; padding is called _", name);
     return CP_OK;
 }
 
@@ -53,6 +70,9 @@ static inline int open_records(unpack *self, cp_context *context) {
     layout->native = layout->energy_unit == 1 && layout->time_unit == 1;
     for (uint32_t i = 0; i < parsed.count; i += parsed.entries[i].components)
         if (take_field(layout, context, &parsed.entries[i]))
+            return CP_BAD_JOB;
+    for (uint32_t i = 0; i < parsed.count; i += parsed.entries[i].components)
+        if (check_unused_field(layout, context, parsed.entries[i].name))
             return CP_BAD_JOB;
     return cp_open_table(context, "hits", cp_table_name(context, self->hits), 0, &self->records);
 }

@@ -1,6 +1,7 @@
 /* The module unpack: turns a source's hits into the cells that the algorithms read. */
 #include "layout.h"
 #include "unpack/fill.h"
+#include "unpack/full_readout.h"
 #include "unpack/sort.h"
 #include <calopipe/deposits.h>
 
@@ -49,6 +50,10 @@ static int configure(void *state, cp_context *context) {
     const bool has_adc = hits_have(self, context, adc);
     self->detector_cells = geometry->cells;
     self->has_ids = hits_have(self, context, CP_COLUMN(cp_hits, id));
+    if (!self->has_ids && check_full_readout(context, "hits", self->hits))
+        return CP_BAD_JOB;
+    if (!hits_have(self, context, CP_COLUMN(cp_hits, time)))
+        cp_set_attribute(context, self->cells, "time", "absent");
     self->uses_adc =
         self->signal == SIGNAL_ADC || (self->signal == SIGNAL_AUTO && has_adc && (*self->pedestal || *self->scale));
     if (!hits_have(self, context, self->uses_adc ? adc : energy))
@@ -70,8 +75,21 @@ static int setup(void *state, cp_context *context) {
     return CP_OK;
 }
 
+static int check_some_cell_is_good(const unpack *self, cp_context *context) {
+    cp_conditions bad;
+    if (cp_get_conditions(context, self->bad_cells, CP_F32, &bad))
+        return CP_ERROR;
+    for (size_t i = 0; i < (size_t)bad.rows * bad.width; i++)
+        if (((const float *)bad.data)[i] == 0)
+            return CP_OK;
+    return cp_fail_key(context, "bad_cells", "the table \"%s\" masks every cell; it must be 0 for the good ones",
+                       self->bad_cells);
+}
+
 static int prepare(void *state, cp_context *context) {
     unpack *const self = (unpack *)state;
+    if (*self->bad_cells && check_some_cell_is_good(self, context))
+        return CP_BAD_JOB;
     return (*self->pedestal && cp_prepare_gain_table(context, self->pedestal, &self->pedestals)) ||
            (*self->scale && cp_prepare_gain_table(context, self->scale, &self->scales)) ||
            (*self->bad_cells && cp_prepare_gain_table(context, self->bad_cells, &self->bad));

@@ -125,3 +125,12 @@ def test_bad_deposits_stop_the_job(run_job, tmp_path, deposits, message):
 def test_wrong_settings_are_named(run_job, overrides, message):
     harness.write_events("in.h5", [EMPTY])
     assert message in run_job(JOB, *(f"readout.{text}" for text in overrides), status=2).stderr
+
+
+def test_other_deposits_get_other_noise_whatever_their_numbers_or_place(digitize):
+    events = [{"id": IDS[[cell]], "energy": [energy]} for cell, energy in ((0, 1), (0, 2), (1, 1))]
+    split = {"id": IDS[[0, 1, 0]], "energy": [0.75, 0, 0.25]}
+    hits = np.array([event["energy"] for event in digitize([*events, split], event=[0] * 4)])
+    assert np.abs(np.corrcoef(hits[:3, 2:]) - np.eye(3)).max() < 0.1
+    assert np.array_equal(hits[3], hits[0])
+    assert np.array_equal(digitize(events[2:], event=[0])[0]["energy"], hits[2])

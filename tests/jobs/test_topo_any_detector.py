@@ -79,12 +79,13 @@ def test_noise_from_the_job_goes_by_sampling(cluster):
 def test_the_axis_follows_the_beam(cluster, key):
     detector = planar()
     cells = detector["cells"]
+    cells["dz"] = np.full(len(cells["z"]), 10)
     energy = np.where((cells["x"] == 60) & (cells["y"] == 60), 100.0, 0)
     assert cluster(detector, energy)["second_r"][0] > 5
     found = cluster(detector, energy, key, "moments.endcap_front_samplings=L0")
     assert found["second_r"][0] == pytest.approx(0, abs=1e-6)
     assert found["second_lambda"][0] == pytest.approx(np.var([0, 30, 60, 90]))
-    assert found["center_lambda"][0] == pytest.approx(45)
+    assert found["center_lambda"][0] == pytest.approx(50)
 
 
 def test_extra_columns(cluster):
