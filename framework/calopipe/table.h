@@ -70,7 +70,7 @@ typedef struct cp_event_header {
     uint32_t run;
     uint32_t failed_launch; /* CP_NONE, or the launch that flagged the event; later launches skip it */
     uint32_t error;         /* CP_NONE for an overflow, else a row of the module's `errors` */
-    uint32_t reserved;
+    uint32_t emptied;       /* for job.debug: bit `extent` % 32 of each table that cp_set_rows gave no rows */
     uint64_t error_value;
 } cp_event_header;
 
@@ -140,6 +140,8 @@ CP_INLINE void cp_raise(cp_event event, uint32_t error, uint64_t value) {
  * do not fit: write none of them. The event then runs again with more room. */
 CP_INLINE bool cp_set_rows(cp_event event, cp_table table, uint32_t rows) {
     cp_store(&event.extents[table.extent].rows, rows);
+    if (!rows && !(cp_peek(&event.header->emptied) >> table.extent % 32 & 1))
+        cp_atomic_or(&event.header->emptied, 1u << table.extent % 32);
     if (rows <= cp_row_capacity(event, table))
         return true;
     cp_raise(event, CP_NONE, 0);
