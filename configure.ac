@@ -12,9 +12,21 @@ AC_PROG_CC
 AC_PROG_LN_S
 LT_INIT([disable-static])
 
-PKG_CHECK_MODULES([HDF5], [hdf5 >= 1.10.5], [],
-    [AC_CHECK_LIB([hdf5], [H5Dget_num_chunks], [HDF5_LIBS=-lhdf5],
-        [AC_MSG_ERROR([HDF5 1.10.5 or later was not found; see docs/install.md])])])
+# An HDF5 that was built with Autotools has no hdf5.pc. It is on the compiler's paths, or beside its h5cc.
+PKG_CHECK_MODULES([HDF5], [hdf5 >= 1.10.5], [], [
+    AC_PATH_PROG([H5CC], [h5cc])
+    HDF5_LIBS=${HDF5_LIBS:--lhdf5}
+    AS_IF([test -n "$H5CC"], [
+        for flag in `"$H5CC" -show conftest.c`; do
+            AS_CASE([$flag],
+                [-I*], [HDF5_CFLAGS="$HDF5_CFLAGS $flag"],
+                [-L*], [HDF5_LIBS="$flag -Wl,-rpath,${flag@%:@-L} $HDF5_LIBS"])
+        done])
+    saved_CPPFLAGS=$CPPFLAGS saved_LIBS=$LIBS
+    CPPFLAGS="$CPPFLAGS $HDF5_CFLAGS" LIBS="$HDF5_LIBS $LIBS"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([@%:@include <hdf5.h>], [return H5Dget_num_chunks(0, 0, 0);])], [],
+        [AC_MSG_ERROR([HDF5 1.10.5 or later was not found; see docs/install.md])])
+    CPPFLAGS=$saved_CPPFLAGS LIBS=$saved_LIBS])
 PKG_CHECK_MODULES([INIH], [inih])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([DEFLATE], [libdeflate], [],

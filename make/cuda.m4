@@ -8,6 +8,8 @@ AC_ARG_WITH([cuda-arch], [AS_HELP_STRING([--with-cuda-arch=LIST],
 AC_ARG_VAR([NVCC], [CUDA compiler])
 AC_ARG_VAR([NVCCFLAGS], [CUDA compiler flags])
 : "${NVCCFLAGS=-O3 -lineinfo}"
+AC_ARG_VAR([CUDAHOSTCXX], [C++ compiler for nvcc, if the system's does not suit it; plugins get it too])
+KERNEL_NVCCFLAGS="$KERNEL_NVCCFLAGS${CUDAHOSTCXX:+ -ccbin=$CUDAHOSTCXX}"
 
 cuda_problem=
 AS_CASE([$with_cuda],
@@ -30,13 +32,13 @@ cuda_version=`$NVCC --version | sed -n 's/.*release \(@<:@0-9.@:>@*\),.*/\1/p'`
 AS_VERSION_COMPARE([$cuda_version], [12], [cuda_problem="$NVCC is version $cuda_version, and 12 or later is needed"])
 ])
 
-# The newest architecture also gets PTX, which the driver compiles for later cards.
+# Kernels need sm_70, for __grid_constant__. The newest architecture also gets PTX, which the driver compiles for later cards.
 AC_DEFUN([_CP_CUDA_ARCHITECTURES], [
-cuda_known=`$NVCC --list-gpu-arch | sed 's/compute_//'`
+cuda_known=`$NVCC --list-gpu-arch | sed 's/compute_//' | grep -vx '@<:@1-6@:>@.'`
 cuda_archs=`echo "$with_cuda_arch" | sed 's/sm_//g; s/\.//g; s/@<:@,;@:>@/ /g'`
 for arch in $cuda_archs; do
     echo "$cuda_known" | grep -qx "$arch" ||
-        AC_MSG_ERROR([--with-cuda-arch: $NVCC does not build for $arch; it knows `echo $cuda_known`])
+        AC_MSG_ERROR([--with-cuda-arch: $NVCC cannot build calopipe for $arch, only for `echo $cuda_known`])
 done
 test -n "$cuda_archs" ||
     cuda_archs=`nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d . | grep -Fx "$cuda_known"`

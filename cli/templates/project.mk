@@ -9,7 +9,9 @@ LIBDIR = @LIBDIR@
 pkg_config = $(subst LIBDIR,$(LIBDIR),$(shell cd $(LIBDIR) && \
     PKG_CONFIG_PATH=pkgconfig pkg-config --define-variable=libdir=LIBDIR $(1) calopipe))
 
-NVCC ?= $(shell PATH="$${CUDA_HOME:+$$CUDA_HOME/bin:}$$PATH:/usr/local/cuda/bin" command -v nvcc)
+# The nvcc that built calopipe, or else any.
+NVCC ?= $(or $(wildcard $(call pkg_config,--variable=nvcc)),$(shell \
+    PATH="$${CUDA_HOME:+$$CUDA_HOME/bin:}$$PATH:/usr/local/cuda/bin" command -v nvcc))
 CFLAGS ?= -O3 -g
 NVCCFLAGS ?= -O3 -lineinfo
 # In C a float silently becomes a double where nvcc keeps it a float, and the two builds would then differ.
