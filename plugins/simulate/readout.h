@@ -74,9 +74,10 @@ static inline void write_noise_hits(const electronics *self, cp_random random, c
     }
 }
 
-/* Writes the hits that pass the threshold, and returns their number. */
+/* Writes the hits that pass the threshold, and returns their number. If `row_of` is not NULL, it gets
+ * the row of each slot's hit, or CP_NONE. */
 static inline uint32_t write_suppressed(const electronics *self, cp_random random, const tally *deposits,
-                                        cp_readout hits) {
+                                        cp_readout hits, uint32_t *row_of) {
     uint32_t rows = 0;
     random.stream = STREAM_NOISE;
     for (uint32_t slot = 0; slot < deposits->slots; slot++) {
@@ -88,7 +89,10 @@ static inline uint32_t write_suppressed(const electronics *self, cp_random rando
         if (sigma > 0)
             cp_four_normals(random, cell / 4, normal);
         const float energy = deposits->energy[slot] + sigma * normal[cell % 4];
-        if (cp_absf(energy) > (float)self->threshold * sigma)
+        const bool passes = cp_absf(energy) > (float)self->threshold * sigma;
+        if (row_of)
+            row_of[slot] = passes ? rows : CP_NONE;
+        if (passes)
             write_hit(self, hits, &rows, cell, energy);
     }
     if (self->noise)

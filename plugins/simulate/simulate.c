@@ -1,6 +1,6 @@
 /* A source of toy events in any geometry. An event depends only on the settings, the seed and its number. */
 #include "readout.h"
-#include "shower.h"
+#include "truth.h"
 
 #define PARTICLES_COLUMNS(X)                              \
     X(int32_t, pdg, 1, 0, "", "the particle's PDG code")  \
@@ -18,13 +18,13 @@ enum { TOO_MUCH_NOISE };
 typedef struct simulate {
     int64_t events, seed, run, first_event, jets, pileup, gun_particles;
     uint32_t readout, gun;
-    bool noise, keep_pileup;
+    bool noise, keep_pileup, true_showers;
     cp_numbers jet_energy, gun_energy, gun_direction, eta, phi, origin, sampling_fraction, hadron_response;
     cp_samplings samplings;
     double noise_threshold;
     double pileup_energy, radiation_length, interaction_length, moliere_radius, spot_energy;
     double em_stochastic, hadron_stochastic, constant;
-    cp_table hits, particles;
+    cp_table hits, particles, showers, shower_members;
     sky view;
     generator source;
     material matter;
@@ -45,6 +45,8 @@ static const cp_param params[] = {
     CP_INT(simulate, pileup, "0", "", 0, 1e7, "soft particles in each event, all over the detector"),
     CP_DOUBLE(simulate, pileup_energy, "1000", "MeV", 1, 1e6, "their mean energy"),
     CP_BOOL(simulate, keep_pileup, "false", "list them among the particles"),
+    CP_BOOL(simulate, true_showers, "false",
+            "Also make the collection showers, with each listed particle's share of the hits that it reached."),
     CP_CHOICE(simulate, gun, "none", "none photon electron pion muon", "what the particle gun shoots"),
     CP_INT(simulate, gun_particles, "1", "", 0, 1e6, "its shots in each event"),
     CP_NUMBERS(simulate, gun_energy, "50000", "MeV", 1, 1e9, "one energy, or a range flat in its logarithm"),
@@ -149,6 +151,17 @@ static int configure_material(simulate *self, cp_context *context) {
     return CP_OK;
 }
 
+static int declare_showers(simulate *self, cp_context *context) {
+    const cp_port showers = {CP_ROLE_PRODUCT, 0, NULL, "", "showers", &true_showers_schema, 0, ""};
+    const cp_port members = {CP_ROLE_PRODUCT, 0, NULL, "_members", "showers", &shower_members_schema, 0, ""};
+    if (cp_declare(context, &showers, &self->showers) || cp_declare(context, &members, &self->shower_members))
+        return CP_ERROR;
+    cp_set_reference(context, self->showers, CP_COLUMN(true_showers, particle),
+                     cp_table_name(context, self->particles));
+    cp_set_reference(context, self->shower_members, CP_COLUMN(shower_members, hit), cp_table_name(context, self->hits));
+    return CP_OK;
+}
+
 static int configure(void *state, cp_context *context) {
     simulate *self = (simulate *)state;
     self->view.geometry = self->channels.geometry = cp_get_geometry(context);
@@ -163,6 +176,8 @@ static int configure(void *state, cp_context *context) {
         return CP_BAD_JOB;
     if (self->readout == READOUT_FULL)
         cp_drop_column(context, self->hits, CP_COLUMN(cp_readout, id));
+    if (self->true_showers && declare_showers(self, context))
+        return CP_BAD_JOB;
     const int status = configure_generator(self, context);
     return status ? status : configure_material(self, context);
 }
@@ -209,10 +224,24 @@ static uint32_t most_hits(const simulate *self, uint64_t number) {
     return hits < cells ? (uint32_t)hits : cells;
 }
 
+/* No fewer than the members of the event's showers. */
+static uint32_t most_members(const simulate *self, uint64_t number) {
+    uint64_t members = 0;
+    for (uint32_t i = 0; self->true_showers && i < listed_particles(self) && members < CP_MAX_ROWS; i++) {
+        const particle incoming = draw_particle(&self->source, event_random(self, number), i);
+        members += shower_cells(&self->view, &self->matter, &incoming);
+    }
+    return members < CP_MAX_ROWS ? (uint32_t)members : CP_MAX_ROWS;
+}
+
 static int size(const void *state, cp_context *context) {
     const simulate *self = (const simulate *)state;
     cp_reserve(context, self->hits, most_hits(self, (uint64_t)self->first_event));
     cp_reserve(context, self->particles, listed_particles(self));
+    if (self->true_showers) {
+        cp_reserve(context, self->showers, listed_particles(self));
+        cp_reserve(context, self->shower_members, most_members(self, (uint64_t)self->first_event));
+    }
     return CP_OK;
 }
 
@@ -225,7 +254,8 @@ static int claim(void *state, cp_context *context, uint64_t position) {
     const simulate *self = (const simulate *)state;
     for (; position < (uint64_t)self->events; position++) {
         const uint64_t number = (uint64_t)self->first_event + position;
-        const uint32_t rows[] = {most_hits(self, number), listed_particles(self)};
+        const uint32_t rows[] = {most_hits(self, number), listed_particles(self), listed_particles(self),
+                                 most_members(self, number)};
         if (!cp_claim_event(context, (uint32_t)self->run, number, rows))
             break;
     }
@@ -253,47 +283,86 @@ static void fly_particles(const simulate *self, cp_event event, cp_random random
     }
 }
 
-static void fill_full(const simulate *self, cp_event event) {
+/* Memory that the events of one `fill` use in turn. The last two are for true showers alone. */
+typedef struct workspace {
+    tally deposits, own;
+    uint32_t *hit; /* for each slot of the deposits */
+} workspace;
+
+/* Showers the listed particles once more, each by itself, to learn their shares of the hits. */
+static void write_showers(const simulate *self, cp_event event, workspace room) {
     const cp_random random = event_random(self, cp_event_number(event));
-    tally deposits = {cp_readout_write(event, self->hits).energy, NULL, self->view.geometry->cells};
-    memset(deposits.energy, 0, deposits.slots * sizeof(float));
-    fly_particles(self, event, random, &deposits);
-    if (self->noise)
-        add_noise(&self->channels, random, deposits.energy);
+    shower_list list = {true_showers_write(event, self->showers),
+                        shower_members_write(event, self->shower_members),
+                        0,
+                        0,
+                        room.deposits,
+                        room.hit,
+                        cp_readout_read(event, self->hits).energy};
+    for (uint32_t i = 0; i < listed_particles(self); i++) {
+        const particle incoming = draw_particle(&self->source, random, i);
+        room.own.slots = tally_slots(shower_cells(&self->view, &self->matter, &incoming));
+        tally_clear(&room.own);
+        shower(&self->view, &self->matter, &incoming, with_stream(random, STREAM_SHOWERS + i), &room.own);
+        list_shower(&list, i, &incoming, &room.own);
+    }
+    cp_set_rows(event, self->showers, list.count);
+    cp_set_rows(event, self->shower_members, list.member_count);
 }
 
-static void fill_sparse(const simulate *self, cp_event event, tally deposits) {
+static void fill_full(const simulate *self, cp_event event, workspace room) {
+    const cp_random random = event_random(self, cp_event_number(event));
+    tally deposits = {cp_readout_write(event, self->hits).energy, NULL, self->view.geometry->cells};
+    tally_clear(&deposits);
+    fly_particles(self, event, random, &deposits);
+    if (self->true_showers)
+        memcpy(room.deposits.energy, deposits.energy, deposits.slots * sizeof(float));
+    if (self->noise)
+        add_noise(&self->channels, random, deposits.energy);
+    if (self->true_showers)
+        write_showers(self, event, room);
+}
+
+static void fill_sparse(const simulate *self, cp_event event, workspace room) {
     const cp_random random = event_random(self, cp_event_number(event));
     const cp_readout hits = cp_readout_write(event, self->hits);
-    deposits.slots = tally_slots(hits.rows);
-    memset(deposits.energy, 0, deposits.slots * sizeof *deposits.energy);
-    memset(deposits.key, 0, deposits.slots * sizeof *deposits.key);
-    fly_particles(self, event, random, &deposits);
-    const uint32_t rows = write_suppressed(&self->channels, random, &deposits, hits);
-    if (rows > hits.rows)
+    room.deposits.slots = tally_slots(hits.rows);
+    tally_clear(&room.deposits);
+    fly_particles(self, event, random, &room.deposits);
+    const uint32_t rows = write_suppressed(&self->channels, random, &room.deposits, hits, room.hit);
+    if (rows > hits.rows) {
         cp_raise(event, TOO_MUCH_NOISE, rows);
-    else
-        cp_set_rows(event, self->hits, rows);
+        return;
+    }
+    cp_set_rows(event, self->hits, rows);
+    if (self->true_showers)
+        write_showers(self, event, room);
+}
+
+static bool make_tally(cp_context *context, uint32_t slots, bool hashed, tally *made) {
+    made->energy = (float *)cp_temporary(context, slots, sizeof(float));
+    made->key = hashed ? (uint32_t *)cp_temporary(context, slots, sizeof(uint32_t)) : NULL;
+    made->slots = slots;
+    return made->energy && (made->key || !hashed);
 }
 
 static int fill(const void *state, cp_context *context, uint32_t first, uint32_t events) {
     const simulate *self = (const simulate *)state;
-    if (self->readout == READOUT_FULL) {
-        for (uint32_t i = first; i < first + events; i++)
-            fill_full(self, cp_host_event(context, i));
-        return CP_OK;
-    }
-    uint32_t slots = 1;
-    for (uint32_t i = first; i < first + events; i++) {
+    const bool full = self->readout == READOUT_FULL;
+    uint32_t slots = full ? self->view.geometry->cells : 1;
+    for (uint32_t i = first; !full && i < first + events; i++) {
         const uint32_t needed = tally_slots(cp_rows(cp_host_event(context, i), self->hits));
         slots = needed > slots ? needed : slots;
     }
-    const tally deposits = {(float *)cp_temporary(context, slots, sizeof(float)),
-                            (uint32_t *)cp_temporary(context, slots, sizeof(uint32_t)), slots};
-    if (!deposits.energy || !deposits.key)
+    workspace room = {{NULL, NULL, 0}, {NULL, NULL, 0}, NULL};
+    if ((!full || self->true_showers) && !make_tally(context, slots, !full, &room.deposits))
+        return CP_ERROR;
+    if (self->true_showers && !make_tally(context, tally_slots(MOST_SPOTS + CP_MAX_SAMPLINGS), true, &room.own))
+        return CP_ERROR;
+    if (self->true_showers && !full && !(room.hit = (uint32_t *)cp_temporary(context, slots, sizeof(uint32_t))))
         return CP_ERROR;
     for (uint32_t i = first; i < first + events; i++)
-        fill_sparse(self, cp_host_event(context, i), deposits);
+        (full ? fill_full : fill_sparse)(self, cp_host_event(context, i), room);
     return CP_OK;
 }
 

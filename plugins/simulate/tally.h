@@ -3,6 +3,7 @@
 #define SIMULATE_TALLY_H
 
 #include <calopipe/base.h>
+#include <string.h>
 
 typedef struct tally {
     float *energy;
@@ -13,6 +14,12 @@ typedef struct tally {
 /* The slots of a hash table for so many cells. */
 static inline uint32_t tally_slots(uint32_t cells) {
     return cells + cells / 2 + 1;
+}
+
+static inline void tally_clear(const tally *self) {
+    memset(self->energy, 0, self->slots * sizeof *self->energy);
+    if (self->key)
+        memset(self->key, 0, self->slots * sizeof *self->key);
 }
 
 /* In a hash table: the cell's slot, or the empty one that it would take. */

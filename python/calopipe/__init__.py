@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from calopipe.job import run
     from calopipe.reading import read
     from calopipe.results import Histogram, Point, read_histograms, read_points
+    from calopipe.study.scores import Score, score, total_score
     from calopipe.vectors import four_vectors
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "JobError",
     "Point",
     "Result",
+    "Score",
     "derive_links",
     "four_vectors",
     "make_geometry",
@@ -32,6 +34,8 @@ __all__ = [
     "read_histograms",
     "read_points",
     "run",
+    "score",
+    "total_score",
     "write_conditions",
     "write_events",
     "write_geometry",
@@ -47,6 +51,7 @@ _HOMES = {
     "job": "run",
     "reading": "read",
     "results": "Histogram Point read_histograms read_points",
+    "study.scores": "Score score total_score",
     "vectors": "four_vectors",
 }
 

@@ -119,6 +119,30 @@ def test_a_planar_detector_without_links_or_widths(simulate):
     assert centre == pytest.approx([20, 0, 45], abs=3)
 
 
+@pytest.mark.parametrize("readout", ["full", "zero_suppressed", "deposits"])
+def test_true_showers_share_out_the_hits(simulate, readout):
+    keys = {"readout": readout, "events": 3, "jets": 1, "pileup": 5, "gun": "muon", "keep_pileup": True}
+    plain = simulate(**keys)
+    deposits = simulate(**keys | {"readout": "deposits"})[0]
+    alone = simulate(**keys | {"readout": "deposits", "jets": 0, "pileup": 0})[0]
+    np.testing.assert_equal(simulate("output.collections=hits particles showers", true_showers=True, **keys), plain)
+    tables = (harness.read_events("out.h5", name) for name in ("showers", "showers_members"))
+    for hits, particles, total, muon, showers, members in zip(*plain, deposits, alone, *tables, strict=True):
+        cells = hits.get("id", np.arange(CELLS))
+        assert (cells[members["hit"]] == members["cell"]).all()
+        assert (np.diff(members["cluster"].astype(int) << 32 | members["cell"]) > 0).all()
+        shares = np.bincount(members["hit"], members["weight"], len(cells))
+        np.testing.assert_allclose(shares, np.isin(cells, total["id"]), atol=1e-5)
+        energies = np.bincount(members["cluster"], members["weight"] * hits["energy"][members["hit"]])
+        np.testing.assert_allclose(showers["energy"], energies, rtol=1e-5, atol=1e-3)
+        assert (showers["pdg"] == particles["pdg"][showers["particle"]]).all() and showers["pdg"][0] == 13
+        own = members["cluster"] == 0
+        left = [dict(zip(table["id"], table["energy"], strict=True)) for table in (muon, total)]
+        np.testing.assert_allclose(
+            members["weight"][own], [left[0][c] / left[1][c] for c in members["cell"][own]], 1e-6
+        )
+
+
 def test_pileup_is_listed_on_request(simulate):
     keys = {"events": 1, "jets": 1, "jet_energy": "80 GeV", "pileup": 500, "pileup_energy": 300}
     [jet], [everything] = simulate(**keys)[1], simulate(keep_pileup=True, **keys)[1]

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from calopipe import commands, events, files, results, units, writing
+from calopipe import commands, units, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error, UsageError
-from calopipe.study import comparison, tables, truth
-from calopipe.study.comparison import COUNTS, Comparison, Residual, Settings
+from calopipe.study import comparison, sharing, tables, truth
+from calopipe.study.comparison import Comparison, Residual, Settings
+from calopipe.study.sharing import COUNTS
 from calopipe.study.tables import Table
 from calopipe.writing import Output
 
@@ -27,6 +26,11 @@ _MEANINGS = {
     "extra": "of B have no partner",
     "split": "of A are several in B",
     "merged": "of B are several in A",
+}
+_SCORES = {
+    "efficiency": "of A is in each row's best match",
+    "purity": "of B comes from each row's best match",
+    "score": "is their harmonic mean",
 }
 
 
@@ -47,45 +51,6 @@ def _tolerance(text: str) -> Tolerance:
     if value < 0 or name == "matched" or (unit and (limit.endswith("%") or name in COUNTS)):
         raise ValueError(text)
     return Tolerance(name, value / 100, relative=True) if limit.endswith("%") else Tolerance(name, value, unit=unit)
-
-
-def _open(stack: ExitStack, text: str, default: Sequence[str]) -> Table:
-    """FILE:NAME, or FILE for the first of the default names that it has."""
-    path, _, name = (text, "", "") if Path(text).exists() or ":" not in text else text.rpartition(":")
-    file = stack.enter_context(files.open_file(path, "events"))
-    return tables.open_table(
-        file, name or next((known for known in default if events.is_collection(file, known)), default[0])
-    )
-
-
-def _cells(stack: ExitStack, options: argparse.Namespace, sides: Sequence[Table]) -> Table | None:
-    """The cells' energies: those that the command line names, or else any that the two files offer."""
-    if options.cells:
-        return _open(stack, options.cells, ["cells", "hits"])
-    offered = [
-        Table(side.file, name) for name in ("cells", "hits") for side in sides if events.is_collection(side.file, name)
-    ]
-    return next((t for t in offered if "energy" in t.columns and (options.geometry or "id" not in t.columns)), None)
-
-
-def _hits(stack: ExitStack, options: argparse.Namespace, sides: Sequence[Table]) -> Table | None:
-    """The hits that both sides' members are rows of, if a file holds them. Fails if they are not the same hits."""
-    names = [tables.original_hits(side) for side in sides]
-    held = [
-        Table(side.file, name) for side, name in zip(sides, names, strict=True) if events.is_collection(side.file, name)
-    ]
-    held = [_open(stack, options.cells, ["hits"]), *held] if options.cells else held
-    joined = [events.attributes_of(table.file, table.name).get("collections") for table in (*sides, *held)]
-    counts = [table.file[table.name]["offsets"][:] for table in held]
-    if len(kinds := dict.fromkeys(filter(None, joined))) > 1:
-        cause = "those of " + " and of ".join(f'"{kind}"' for kind in kinds)
-    elif results.without_point(names[0])[0] != results.without_point(names[1])[0] and len(held) < 2:
-        cause = f'"{names[0]}" and "{names[1]}"'
-    elif any(not np.array_equal(counts[0], other) for other in counts):
-        cause = " and ".join(dict.fromkeys(map(str, held))) + " differ in their numbers of rows"
-    else:
-        return next((table for table in held if "energy" in table.columns), None)
-    raise Error(f"{sides[0]} and {sides[1]} are rows of different hits: {cause}; match them with --by distance")
 
 
 def _settings(stack: ExitStack, options: argparse.Namespace, a: Table, b: Table) -> Settings:
@@ -109,14 +74,10 @@ def _settings(stack: ExitStack, options: argparse.Namespace, a: Table, b: Table)
     elif bare:
         raise Error(f"{bare[0]} has no members, so it can only be matched with --by distance")
     else:
-        parts = [side.members for side in (a, b) if side.members]
-        if bool(parts[0].hits) != bool(parts[1].hits):
-            raise Error(f"only one of {a} and {b} consists of a geometry's cells; match them with --by distance")
-        settings.by_rows = bool(parts[0].hits)
-        hits = _hits(stack, options, parts) if settings.by_rows else None
+        energies = sharing.find_energies(stack, (a, b), options.cells, settings.geometry)
         if options.by == "cells":
             return settings
-        settings.cells = hits if settings.by_rows else _cells(stack, options, (a, b))
+        settings.cells = energies
         if settings.cells:
             settings.cells.require(["energy"])
         elif options.by:
@@ -156,7 +117,9 @@ def _print(report: dict[str, Any]) -> None:
     ways = {"distance": "distance", "energy": "shared energy", "cells": "shared cells (--cells weighs them by energy)"}
     print(f"Matched by {ways[report['by']]}\n")
     for name in COUNTS:
-        print(f"{name:<8}{report[name]:>10}  {_MEANINGS[name]}")
+        print(f"{name:<10}{report[name]:>10}  {_MEANINGS[name]}")
+    for name in (name for name in _SCORES if name in report):
+        print(f"{name:<10}{report[name]:>10.4f}  {_SCORES[name]}")
     print(f"\n{'B - A':<20}{'mean':>12}{'rms':>12}{'largest':>12}{'relative':>12}{'not finite':>12}")
     for name, figures in report["residuals"].items():
         print(f"{name:<20}" + "".join(f"{value:>12.4g}" for value in figures.values()))
@@ -173,7 +136,7 @@ def _run(options: argparse.Namespace) -> int:
 
         picture = canvas.picture(options.output, PROGRAM, options.force)
     with ExitStack() as stack:
-        a, b = _open(stack, options.a, ["clusters"]), _open(stack, options.b, ["clusters"])
+        a, b = (tables.open_named(stack, side, ["clusters"]) for side in (options.a, options.b))
         settings = _settings(stack, options, a, b)
         inputs = [table.file.filename for table in (a, b, settings.cells) if table]
         commands.check_outputs([figures, picture], [*inputs, options.geometry])
@@ -183,6 +146,8 @@ def _run(options: argparse.Namespace) -> int:
     report: dict[str, Any] = {side: {"name": names[i], "rows": result.rows[i]} for i, side in enumerate("ab")}
     report |= {"events": result.events, "by": "distance" if settings.cone else "energy" if settings.cells else "cells"}
     report |= result.counts | {"residuals": {name: _figures(residual) for name, residual in result.residuals.items()}}
+    if not settings.cone:
+        report |= {name: getattr(result.score, name) for name in _SCORES}
     if options.tolerance:
         report["failures"] = _failures(result, options.tolerance)
     _print(report)

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from calopipe import events, files, reading
+from calopipe import events
 from calopipe.detector import Geometry
 from calopipe.errors import Error
-from calopipe.events import Collection
-from calopipe.study import tables, truth
+from calopipe.study import scores, sharing, tables, truth
+from calopipe.study.scores import Score
+from calopipe.study.sharing import COUNTS
 from calopipe.study.tables import Table
 from calopipe.units import Array
 
-COUNTS = ("matched", "lost", "extra", "split", "merged")
 _PLOTTED_ROWS = 1_000_000
 
 
@@ -25,7 +25,6 @@ class Settings:
     cone: truth.Cone | None = None
     cells: Table | None = None
     geometry: Geometry | None = None
-    by_rows: bool = False  # whether the members are rows of hits, and no cells of a geometry
     min_shared: float = 0.5
     min_energy: float | None = None
 
@@ -61,91 +60,10 @@ class Comparison:
     events: int = 0
     rows: list[int] = field(default_factory=lambda: [0, 0])
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(COUNTS, 0))
+    score: Score = field(default_factory=Score)  # unless rows match by distance
     residuals: dict[str, Residual] = field(default_factory=dict)
     values: dict[str, list[tuple[Array, Array]]] = field(default_factory=dict)
     differences: dict[str, list[Array]] = field(default_factory=dict)
-
-
-def check_same_events(a: Table, b: Table) -> None:
-    """Fails unless the two files have the same events in the same order, and the same geometry."""
-    one, other = a.file.filename, b.file.filename
-    hashes = [files.text(table.file.attrs.get("geometry_hash", "")) for table in (a, b)]
-    if all(hashes) and hashes[0] != hashes[1]:
-        raise Error(f"the geometries differ: {one} has the hash {hashes[0]}, and {other} {hashes[1]}")
-    counts = [events.event_count(table.file) for table in (a, b)]
-    if counts[0] != counts[1]:
-        raise Error(f"the events differ: {one} has {counts[0]}, and {other} has {counts[1]}")
-    names = [np.stack([t.file["events"][key][:].astype(np.uint64) for key in ("run", "event")], 1) for t in (a, b)]
-    for place in np.flatnonzero((names[0] != names[1]).any(axis=1))[:1]:
-        first, second = ("{}:{}".format(*side[place]) for side in names)
-        raise Error(f"the events differ at position {place}: {one} has {first}, and {other} has {second}")
-
-
-def _cell_keys(table: Table, rows: Collection, geometry: Geometry | None) -> Array:
-    keys: Array = rows.events() << 32 | tables.cell_indices(table, rows, geometry)
-    return keys
-
-
-def _cell_sizes(settings: Settings, span: tuple[int, int], keys: Array) -> Array:
-    """What each of these cells counts for: the magnitude of its energy, and a little even if that is 0."""
-    if settings.cells is None:
-        return np.ones(len(keys))
-    rows = settings.cells.read(*span)
-    own = (
-        rows.events() << 32 | rows.places() if settings.by_rows else _cell_keys(settings.cells, rows, settings.geometry)
-    )
-    known, places = np.unique(own, return_inverse=True)
-    if (absent := keys[~np.isin(keys, known)]).size:
-        position, cell = span[0] + (absent[0] >> 32), absent[0] & 0xFFFFFFFF
-        raise Error(f"{settings.cells} lacks cell {cell} at position {position}, which is in a cluster; see --cells")
-    energy = np.nan_to_num(np.bincount(places, rows.columns["energy"], len(known)), posinf=0, neginf=0)
-    sizes: Array = np.abs(energy[np.searchsorted(known, keys)]) + 1e-6
-    return sizes
-
-
-def _equal_pairs(a: Array, b: Array) -> tuple[Array, Array]:
-    """All (i, j) with a[i] == b[j]."""
-    order = np.argsort(b, kind="stable")
-    start = np.searchsorted(b[order], a, "left")
-    counts = np.searchsorted(b[order], a, "right") - start
-    first = np.repeat(np.arange(len(a)), counts)
-    return first, order[np.arange(len(first)) + np.repeat(start - np.cumsum(counts) + counts, counts)]
-
-
-def _best(rows: Array, *ranks: Array) -> Array:
-    """Flags, for each of the rows, the one of its pairs that has the least ranks."""
-    order = np.lexsort((*ranks[::-1], rows))
-    best = np.zeros(len(rows), bool)
-    best[order[np.diff(rows[order], prepend=-1) != 0]] = True
-    return best
-
-
-def _links_by_sharing(
-    sides: Sequence[Table], rows: Sequence[Collection], span: tuple[int, int], settings: Settings
-) -> tuple[Array, Array]:
-    """Links each cluster to the one of the other side that holds the most of it, if that is enough."""
-    keys, owners, weights = [], [], []
-    for side, clusters in zip(sides, rows, strict=True):
-        table = Table(side.file, side.name + reading.MEMBERS)
-        table.require(["cluster", "hit" if settings.by_rows else "cell", "weight"])
-        members = table.read(*span)
-        if settings.by_rows:
-            keys.append(members.events() << 32 | tables.hit_rows(table, members, span))
-        else:
-            keys.append(_cell_keys(table, members, settings.geometry))
-        owners.append(reading.owners(side.name, clusters, members))
-        weights.append(members.columns["weight"])
-    sizes = np.split(_cell_sizes(settings, span, np.concatenate(keys)), [len(keys[0])])
-    held = [weight * size for weight, size in zip(weights, sizes, strict=True)]
-    i, j = _equal_pairs(*keys)
-    pairs, places = np.unique(owners[0][i] << 32 | owners[1][j], return_inverse=True)
-    shared = np.bincount(places, np.minimum(held[0][i], held[1][j]), len(pairs))
-    first, second = pairs >> 32, pairs & 0xFFFFFFFF
-    whole = np.bincount(owners[0], held[0])[first], np.bincount(owners[1], held[1])[second]
-    ranks = -shared, np.abs(whole[0] - whole[1]), np.abs(first - second)
-    linked = _best(first, *ranks) & (shared > settings.min_shared * whole[0])
-    linked |= _best(second, *ranks) & (shared > settings.min_shared * whole[1])
-    return first[linked], second[linked]
 
 
 def _links_by_distance(sides: Sequence[truth.Directions], counted: Sequence[Array]) -> tuple[Array, Array]:
@@ -170,21 +88,17 @@ def _difference(name: str, a: Array, b: Array) -> Array:
 
 def _add_batch(result: Comparison, a: Table, b: Table, span: tuple[int, int], settings: Settings) -> None:
     rows = a.read(*span), b.read(*span)
-    counted = [np.ones(side.counts.sum(), bool) for side in rows]
-    if settings.min_energy is not None:
-        counted = [side.columns["energy"] >= settings.min_energy for side in rows]
+    counted = sharing.counted_rows(rows, settings.min_energy)
     if settings.cone:
         sides = truth.directions(a, rows[0], settings.cone), truth.directions(b, rows[1], settings.cone)
         first, second = _links_by_distance(sides, counted)
     else:
-        first, second = _links_by_sharing((a, b), rows, span, settings)
-    # A row below the least energy keeps its partner from being lost or extra, and otherwise does not count
-    whole = counted[0][first] & counted[1][second]
-    links = [np.bincount(side, minlength=len(kept)) for side, kept in zip((first, second), counted, strict=True)]
-    parts = [np.bincount(side[whole], minlength=len(kept)) for side, kept in zip((first, second), counted, strict=True)]
-    single = whole & (parts[0][first] == 1) & (parts[1][second] == 1)
-    flags = single, counted[0] & (links[0] == 0), counted[1] & (links[1] == 0), parts[0] > 1, parts[1] > 1
-    for name, flag in zip(COUNTS, flags, strict=True):
+        found = sharing.accounts((a, b), rows, span, settings.cells, settings.geometry)
+        first, second = sharing.links(found, settings.min_shared)
+        result.score.add(scores.score_tables(rows, found, counted, settings.min_shared)["score"].scalars)
+    flags = sharing.verdicts(first, second, counted)
+    single = flags["matched"]
+    for name, flag in flags.items():
         result.counts[name] += int(flag.sum())
     for name in settings.columns:
         one, other = rows[0].columns[name], rows[1].columns[name]
@@ -201,7 +115,7 @@ def _add_batch(result: Comparison, a: Table, b: Table, span: tuple[int, int], se
 def compare(a: Table, b: Table, settings: Settings) -> Comparison:
     """How `b` differs from `a`."""
     for other in (b, settings.cells or b):
-        check_same_events(a, other)
+        tables.check_same_events(a, other)
     for side in (a, b):
         side.require([*settings.columns, *([] if settings.min_energy is None else ["energy"])])
     for name in settings.columns:

@@ -1,7 +1,9 @@
 """Collections as the commands name them, and what the commands need of their rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from calopipe import detector, events, files, reading, units
 from calopipe.detector import Geometry
 from calopipe.errors import Error, UsageError, missing
 from calopipe.events import Collection
+from calopipe.files import PathLike
 from calopipe.results import PointChoice
 from calopipe.units import Array
 
@@ -68,6 +71,29 @@ def open_table(file: Any, name: str, point: PointChoice = None) -> Table:
     return Table(file, reading.chosen(file, [name], point)[name])
 
 
+def open_named(stack: ExitStack, place: PathLike, default: Sequence[str]) -> Table:
+    """FILE:NAME, or FILE for the first of the default names that it has."""
+    text = str(place)
+    path, _, name = (text, "", "") if Path(text).exists() or ":" not in text else text.rpartition(":")
+    file = stack.enter_context(files.open_file(path, "events"))
+    return open_table(file, name or next((known for known in default if events.is_collection(file, known)), default[0]))
+
+
+def check_same_events(a: Table, b: Table) -> None:
+    """Fails unless the two files have the same events in the same order, and the same geometry."""
+    one, other = a.file.filename, b.file.filename
+    hashes = [files.text(table.file.attrs.get("geometry_hash", "")) for table in (a, b)]
+    if all(hashes) and hashes[0] != hashes[1]:
+        raise Error(f"the geometries differ: {one} has the hash {hashes[0]}, and {other} {hashes[1]}")
+    counts = [events.event_count(table.file) for table in (a, b)]
+    if counts[0] != counts[1]:
+        raise Error(f"the events differ: {one} has {counts[0]}, and {other} has {counts[1]}")
+    names = [np.stack([t.file["events"][key][:].astype(np.uint64) for key in ("run", "event")], 1) for t in (a, b)]
+    for place in np.flatnonzero((names[0] != names[1]).any(axis=1))[:1]:
+        first, second = ("{}:{}".format(*side[place]) for side in names)
+        raise Error(f"the events differ at position {place}: {one} has {first}, and {other} has {second}")
+
+
 def spans(*tables: Table | None) -> Iterator[tuple[int, int]]:
     """Ranges of events that cover tables of the same events, each short enough to hold in memory."""
     present = [table for table in tables if table]
@@ -95,7 +121,7 @@ def cell_indices(table: Table, rows: Collection, geometry: Geometry | None) -> A
 
 def original_hits(members: Table) -> str:
     """The stored name of the hits that members consist of, as they were before any selection."""
-    name = members.hits or "hits"
+    name = events.references(members.file, members.name).get("hit", "hits")
     return (
         events.references(members.file, name).get(SOURCE_ROW, name)
         if events.is_collection(members.file, name)
@@ -105,7 +131,7 @@ def original_hits(members: Table) -> str:
 
 def hit_rows(members: Table, rows: Collection, span: tuple[int, int]) -> Array:
     """For each member, its row in its event's `original_hits`."""
-    if original_hits(members) == members.hits:
+    if members.hits in (None, original_hits(members)):
         return rows.columns["hit"].astype(np.int64)
     selection = Table(members.file, str(members.hits)).read(*span)
     places = reading.referred_rows(rows, "hit", selection, str(members))
@@ -113,12 +139,13 @@ def hit_rows(members: Table, rows: Collection, span: tuple[int, int]) -> Array:
 
 
 def eta_phi(table: Table, rows: Collection) -> tuple[Array, Array]:
-    """The rows' eta and phi, from their momenta or positions if they have no such columns."""
+    """The rows' eta and phi, from their momenta or positions if they have no such columns. Jets give their rapidity."""
     for vector in ("px", "py", "pz"), ("x", "y", "z"):
         if not {"eta", "phi"} <= set(rows.columns) and set(vector) <= set(rows.columns):
             return detector.direction(*(rows.columns[name] for name in vector))
-    table.require(["eta", "phi"])
-    return rows.columns["eta"].astype(float), rows.columns["phi"].astype(float)
+    along = "rapidity" if "rapidity" in rows.columns and "eta" not in rows.columns else "eta"
+    table.require([along, "phi"])
+    return rows.columns[along].astype(float), rows.columns["phi"].astype(float)
 
 
 def wrap(phi: Array) -> Array:
