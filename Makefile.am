@@ -14,7 +14,8 @@ lib_to_data := $(call relative,$(libdir),$(datadir))
 lib_to_include := $(call relative,$(libdir),$(includedir))
 
 AM_CPPFLAGS = $(includes) -D_GNU_SOURCE -DCP_VERSION='"$(PACKAGE_VERSION)"' \
-    -DCP_DATA_FROM_LIB='"$(lib_to_data)"' $(HDF5_CFLAGS) $(INIH_CFLAGS) $(DEFLATE_CFLAGS) $(JANSSON_CFLAGS) $(CUNIT_CFLAGS)
+    -DCP_DATA_FROM_LIB='"$(lib_to_data)"' $(HDF5_CFLAGS) $(INIH_CFLAGS) $(DEFLATE_CFLAGS) $(CODECS_CFLAGS) \
+    $(JANSSON_CFLAGS) $(CUNIT_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(KERNEL_CFLAGS) $(warnings) $(CHECK_CFLAGS)
 
 # Programs and plugins link the library as a stranger's do. Libtool is not told, as it would write the prefix into them.
@@ -28,7 +29,7 @@ plugindir = $(pkglibdir)
 
 lib_LTLIBRARIES = libcalopipe.la
 libcalopipe_la_SOURCES =
-libcalopipe_la_LIBADD = $(HDF5_LIBS) $(INIH_LIBS) $(DEFLATE_LIBS) $(JANSSON_LIBS)
+libcalopipe_la_LIBADD = $(HDF5_LIBS) $(INIH_LIBS) $(DEFLATE_LIBS) $(CODECS_LIBS) $(JANSSON_LIBS)
 libcalopipe_la_LDFLAGS = -version-info 0:0:0
 
 sources = $(wildcard $(addprefix $(srcdir)/,$(1)))

@@ -32,6 +32,7 @@ PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
 PKG_CHECK_MODULES([DEFLATE], [libdeflate], [],
     [AC_CHECK_LIB([deflate], [libdeflate_alloc_decompressor], [DEFLATE_LIBS=-ldeflate],
         [AC_MSG_ERROR([libdeflate was not found; see docs/install.md])])])
+PKG_CHECK_MODULES([CODECS], [liblzf liblz4 libzstd])
 PKG_CHECK_MODULES([CUNIT], [cunit], [], [AC_MSG_WARN([CUnit was not found, so "make check" will not build])])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([sqrt], [m])

@@ -32,7 +32,8 @@ static cp_module_info describe_module(job_session *session, const chain_module *
                             list_tables(module, CP_ROLE_INPUT, pool, error),
                             list_tables(module, CP_ROLE_PRODUCT, pool, error),
                             list_tables(module, CP_ROLE_EXTENSION, pool, error),
-                            writes};
+                            writes,
+                            module->section->library};
 }
 
 static cp_table_info describe_table(const job_chain *chain, const chain_table *table, cp_host_pool *pool,

@@ -1,6 +1,9 @@
 /* The record of what a job is: the facts of cp_job_info, and the paths that it reads and writes. */
 #include "api/job.h"
+#include "engine/context.h"
 #include "job/text.h"
+
+#include <calopipe/output.h>
 
 #include <inttypes.h>
 #include <string.h>
@@ -9,7 +12,8 @@ void set_fact(job_session *session, const char *key, const char *text) {
     size_t i = 0;
     while (session->facts[i][0] && strcmp(session->facts[i][0], key) != 0)
         i++;
-    session->facts[i][0] = key;
+    if (!session->facts[i][0])
+        session->facts[i][0] = key;
     session->facts[i][1] = text;
 }
 
@@ -23,6 +27,12 @@ const char *job_fact(void *job, const char *key) {
 
 const char *cp_job_fact(cp_job *job, const char *key) {
     return job_fact(job, key);
+}
+
+void cp_identify_stream(cp_context *context, uint64_t digest) {
+    job_session *session = &job_of(context->module)->session;
+    snprintf(session->stream.text, sizeof session->stream.text, "%016" PRIx64, digest);
+    set_fact(session, "stream", session->stream.text);
 }
 
 static void list_paths(job_session *session, const chain_module *module, const job_section *section, const void *state,
@@ -40,12 +50,13 @@ static void list_paths(job_session *session, const chain_module *module, const j
     }
 }
 
-static const char *list_inputs(const job_session *session, cp_error *error) {
+/* Those of one module, or for NULL all. */
+static const char *list_inputs(const job_session *session, const chain_module *module, cp_error *error) {
     text_memo memo;
     if (memo_open(&memo, error))
         return NULL;
     for (size_t i = 0; i < session->path_count; i++)
-        if (!session->paths[i].written)
+        if (!session->paths[i].written && (!module || session->paths[i].module == module))
             fprintf(memo.out, "%s\n", session->paths[i].path);
     return memo_close(&memo, session->config, error);
 }
@@ -94,7 +105,9 @@ int gather_facts(cp_job *job, cp_error *error) {
     set_fact(session, "job", resolve(job, RESOLVED_RECORD, error));
     set_fact(session, "whole_job", resolve(job, RESOLVED_WHOLE, error));
     set_fact(session, "settings", resolve(job, RESOLVED_SETTINGS, error));
-    set_fact(session, "inputs", list_inputs(session, error));
+    set_fact(session, "inputs", list_inputs(session, NULL, error));
+    set_fact(session, "event_files", list_inputs(session, session->chain.modules, error));
+    set_fact(session, "stream", NULL); /* so that cp_identify_stream changes no key while others look for theirs */
     set_fact(session, "plugins", list_plugins(session, error));
     set_fact(session, "job_files", session->config->files);
     set_fact(session, "writer", job->order.dump ? "calopipe dump" : "calopipe run");

@@ -70,6 +70,7 @@ typedef struct job_session {
     job_chain chain;
     job_run run;
     const char *facts[MOST_FACTS][2];
+    cp_short_text stream; /* the fact of that name */
     job_path *paths;
     size_t path_count, path_room;
     text_list *outputs, **outputs_end;

@@ -90,11 +90,23 @@ int cp_job_push(cp_job *job, uint32_t run, uint64_t number, const uint32_t *rows
     return job_answer(job, &error);
 }
 
+/* A shard or the rest of a resumed job may well have no good event. Their outputs check the whole. */
+static void check_events_were_taken(const job_run *run, cp_error *error) {
+    const cp_selection *taken = &run->selection;
+    if (taken->shards > 1 || run->resumed)
+        return;
+    if (!run->counts.events && taken->only)
+        cp_error_set(error, CP_ERROR, "the input has no event %" PRIu64 " in run %" PRIu64, taken->only_number,
+                     taken->only_run);
+    else if (!run->counts.events && taken->skip && taken->events && !run->counted)
+        cp_error_set(error, CP_ERROR, "--skip %" PRIu64 " takes none of the input's events", taken->skip);
+    else if (run->counts.events && run->counts.skipped == run->counts.events)
+        cp_error_set(error, CP_ERROR, "job.on_error left out all %" PRIu64 " events", run->counts.events);
+}
+
 int cp_job_run(cp_job *job) {
     IN_OWN_MANNERS;
     job_pushes *pushes = &job->pushes;
-    const job_run *run = &job->session.run;
-    const cp_selection *taken = &run->selection;
     cp_error error = {0};
     if (job_expect(job, true, __func__, &error))
         return job_answer(job, &error);
@@ -104,9 +116,8 @@ int cp_job_run(cp_job *job) {
           job->order.fed || job->order.kept ? &pushes->result : NULL, &error);
     pushes->count = 0;
     cp_pool_free(&pushes->pool);
-    if (!error.status && taken->only && run->counts.events == 0 && taken->shards == 1)
-        cp_error_set(&job->lasting, CP_ERROR, "the input has no event %" PRIu64 " in run %" PRIu64, taken->only_number,
-                     taken->only_run);
+    if (!error.status && !job->order.fed)
+        check_events_were_taken(&job->session.run, &job->lasting);
     cp_error_pass(&error, &job->lasting);
     return job_answer(job, &error);
 }

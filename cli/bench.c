@@ -37,10 +37,10 @@ static int bench_job(job_line *line) {
     if (!figures)
         return job_says(line, cp_job_status(line->job));
     print_figures(line, figures);
-    FILE *report = open_side_file(line, "--report", line->report);
-    if (report)
-        fputs(figures->report.json, report);
-    close_side_file(line, report, line->report);
+    side_file report = open_side_file(line, "--report", line->report);
+    if (report.stream)
+        fputs(figures->report.json, report.stream);
+    close_side_file(line, &report);
     return line->error.status;
 }
 

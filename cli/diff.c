@@ -49,13 +49,11 @@ static void differ_in(comparison *self, uint64_t rank, const char *what, const c
 
 /* The table that a dataset belongs to, or NULL; `*column` gets its name within that. */
 static const cp_file_table *table_of(const cp_event_file *file, const char *name, const char **column) {
-    for (uint32_t i = 0; file && i < file->count; i++) {
-        const size_t length = strlen(file->tables[i].name);
-        *column = name + length + 1;
-        if (strncmp(name, file->tables[i].name, length) == 0 && name[length] == '/')
-            return &file->tables[i];
-    }
-    return NULL;
+    char group[1024];
+    const size_t length = strcspn(name, "/");
+    snprintf(group, sizeof group, "%.*s", (int)length, name);
+    *column = name + length + (name[length] == '/');
+    return file && name[length] ? cp_find_file_table(file, group) : NULL;
 }
 
 /* Words for one number of a dataset of the first file. Returns the rank of a difference there. */
@@ -198,6 +196,7 @@ static bool is_provenance(const char *name) {
 static void compare_files(comparison *self) {
     compare_attribute(self, "", "calopipe_format");
     compare_attribute(self, "", "geometry_hash");
+    compare_attribute(self, "", "positions_hash");
     if (self->events[0] && self->events[1])
         compare_row_counts(self);
     for (int side = 0; side < 2; side++) {

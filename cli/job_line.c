@@ -46,7 +46,7 @@ static const struct {
     uint32_t commands;
     const char *help;
 } flags[FLAGS] = {
-    [SHARDS] = {"--shards", "N", SUBMIT, "the size of the job array, from 1 to 100000"},
+    [SHARDS] = {"--shards", "N", SUBMIT, "the number of shards, from 1 to 100000"},
     [BACKEND] = {"--backend", "auto|cuda|cpu", ALL, "where the kernels run"},
     [THREADS] = {"--threads", "N", ALL, "host threads; by default all that the process may use"},
     [BATCH] = {"--batch", "N", ALL, "the most events in a batch; by default chosen from their size"},
@@ -211,13 +211,33 @@ static void print_warning(CP_UNUSED void *user, const char *text) {
     fprintf(stderr, "calopipe: warning: %s\n", text);
 }
 
+/* Whether an override sets a list of paths or names. */
+static bool sets_a_list(job_line *line, const char *override) {
+    const cp_description *job = cp_job_check(line->job) ? NULL : cp_job_describe(line->job);
+    bool list = strncasecmp(override, "job.conditions=", strlen("job.conditions=")) == 0;
+    for (uint32_t i = 0; job && i < job->module_count; i++)
+        for (const cp_param *param = job->modules[i].module->params; param->name; param++) {
+            const char *start =
+                cp_pool_print(&line->pool, &line->error, "%s.%s=", job->modules[i].section, param->name);
+            list = list || (start && strncasecmp(override, start, strlen(start)) == 0 &&
+                            (param->type == CP_PARAM_PATHS || param->type == CP_PARAM_WORDS));
+        }
+    cp_job_reset(line->job);
+    return list;
+}
+
 /* A shell turns input.files=run{1,2}.h5 into two overrides, of which the first would be lost. */
-static void warn_of_repeats(const char *const *overrides) {
-    for (; overrides[0] && overrides[1]; overrides++)
-        if (strncasecmp(overrides[0], overrides[1], strcspn(overrides[0], "=") + 1) == 0 &&
-            strcmp(overrides[0], overrides[1]) != 0)
-            fprintf(stderr, "calopipe: warning: %s is replaced by %s; a list is one override, in quotes\n",
-                    overrides[0], overrides[1]);
+static void check_repeats(job_line *line, const char *const *overrides) {
+    for (; overrides[0] && overrides[1] && !line->error.status; overrides++) {
+        if (strncasecmp(overrides[0], overrides[1], strcspn(overrides[0], "=") + 1) != 0 ||
+            strcmp(overrides[0], overrides[1]) == 0)
+            continue;
+        if (sets_a_list(line, overrides[0]))
+            cp_error_set(&line->error, CP_BAD_JOB, "%s would be replaced by %s; a list is one override, in quotes",
+                         overrides[0], overrides[1]);
+        else
+            fprintf(stderr, "calopipe: warning: %s is replaced by %s\n", overrides[0], overrides[1]);
+    }
 }
 
 int job_says(job_line *line, int status) {
@@ -226,8 +246,8 @@ int job_says(job_line *line, int status) {
 
 static void open_and_call(parser *all, int (*command)(job_line *)) {
     job_line *line = &all->line;
-    warn_of_repeats(all->overrides);
     if (!job_says(line, cp_job_open(all->path, all->overrides, &line->job))) {
+        check_repeats(line, all->overrides);
         cp_job_on_warning(line->job, print_warning, NULL);
         job_says(line, cp_job_select(line->job, &line->selection));
     }

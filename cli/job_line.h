@@ -3,6 +3,7 @@
 #define CLI_JOB_LINE_H
 
 #include <calopipe/calopipe.h>
+#include <calopipe/partial.h>
 #include <calopipe/tools.h>
 
 typedef enum job_command { COMMAND_RUN, COMMAND_CHECK, COMMAND_BENCH, COMMAND_SUBMIT } job_command;
@@ -27,9 +28,15 @@ int job_says(job_line *line, int status);
 
 /* side_file.c */
 
-/* Opens the file of a flag for writing, unless the job uses it. Gives NULL for a NULL path, and on failure. */
-FILE *open_side_file(job_line *line, const char *flag, const char *path);
-/* Takes NULL too. A failed write fails the command. */
-void close_side_file(job_line *line, FILE *file, const char *path);
+typedef struct side_file {
+    FILE *stream; /* NULL for a NULL path, and after a failure */
+    cp_partial file;
+    cp_lock lock;
+} side_file;
+
+/* Opens the file of a flag for writing, unless the job uses it or it must not be replaced. */
+side_file open_side_file(job_line *line, const char *flag, const char *path);
+/* Gives the file its name if anything was written, also after the job has failed. A failed write fails the command. */
+void close_side_file(job_line *line, side_file *side);
 
 #endif

@@ -54,14 +54,6 @@ static void print_summary(cp_job *job, const cp_report *report) {
         fprintf(to, "replay    calopipe run %s\n", cp_job_fact(job, "replay_file"));
 }
 
-static void write_replay(job_line *line) {
-    const char *path = cp_job_fact(line->job, "replay_file");
-    FILE *file = open_side_file(line, "--dump", path);
-    if (file)
-        fputs(cp_job_fact(line->job, "replay"), file);
-    close_side_file(line, file, path);
-}
-
 static int run_job(job_line *line) {
     cp_job *job = line->job;
     progress run = {.terminal = isatty(STDERR_FILENO)};
@@ -70,21 +62,25 @@ static int run_job(job_line *line) {
     cp_job_on_progress(job, line->quiet ? NULL : print_progress, &run);
     if ((line->dump && job_says(line, cp_job_dump(job, line->dump))) || job_says(line, cp_job_start(job)))
         return line->error.status;
-    FILE *json = open_side_file(line, "--report", line->report), *trace = open_side_file(line, "--trace", line->trace);
+    side_file json = open_side_file(line, "--report", line->report);
+    side_file trace = open_side_file(line, "--trace", line->trace);
+    side_file replay = open_side_file(line, "--dump", cp_job_fact(job, "replay_file"));
     run.started = cp_now();
     run.next_print = run.started + (run.terminal ? 0.5 : 5);
-    if (!job_says(line, cp_job_trace(job, trace)) && !job_says(line, cp_job_run(job)))
+    if (!job_says(line, cp_job_trace(job, trace.stream)) && !job_says(line, cp_job_run(job)))
         job_says(line, cp_job_finish(job));
     if (run.drawn)
         fputs("\r\033[K", stderr);
     cp_job_trace(job, NULL);
-    close_side_file(line, trace, line->trace);
-    write_replay(line);
+    close_side_file(line, &trace);
+    if (replay.stream && !line->error.status)
+        fputs(cp_job_fact(job, "replay"), replay.stream);
+    close_side_file(line, &replay);
     const cp_report *report = cp_job_report(job);
     job_says(line, report ? CP_OK : CP_ERROR);
-    if (report && json)
-        fputs(report->json, json);
-    close_side_file(line, json, line->report);
+    if (report && json.stream)
+        fputs(report->json, json.stream);
+    close_side_file(line, &json);
     if (report && !line->error.status && !line->quiet)
         print_summary(job, report);
     return line->error.status;

@@ -67,6 +67,8 @@ static void print_provenance(cp_file *file, cp_error *error) {
                made.last ? " (the last)" : "");
     for (const char *const *input = made.inputs; *input; input++)
         printf("  read %s\n", *input);
+    if (!*made.inputs && (made.shard || made.part))
+        puts("  the first part of the first shard lists any inputs");
 }
 
 static void show_contents(cp_file *file, cp_error *error) {

@@ -32,7 +32,7 @@ static int load_intervals(conditions_file *self, cp_error *error) {
     self->first_run = cp_dataset_load(first, CP_U32, "", error);
     if (cp_file_entry(self->file, "intervals/last_run", error))
         self->last_run = cp_dataset_load(
-            cp_file_list_dataset(self->file, "intervals/last_run", first->rows, "intervals", error), CP_U32, "", error);
+            file_list_dataset(self->file, "intervals/last_run", first->rows, "intervals", error), CP_U32, "", error);
     for (uint64_t i = 0; i < self->intervals && !error->status; i++)
         if (i && self->first_run[i] <= self->first_run[i - 1])
             cp_file_fail(self->file, error, "/intervals/first_run has %u after %u; it must ascend", self->first_run[i],

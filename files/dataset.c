@@ -2,6 +2,7 @@
 #include "files/file.h"
 
 #include <inttypes.h>
+#include <search.h>
 #include <string.h>
 
 enum { MOST_CACHE = 1 << 30 };
@@ -22,15 +23,15 @@ static bool describe_type(cp_dataset *dataset, hid_t id) {
                          : size > 1 ? CP_U16
                                     : CP_U8) +
                         (H5Tget_sign(type) == H5T_SGN_2);
-    const bool exact = dataset->numbers && H5Tequal(type, cp_hdf5_type(dataset->type)) > 0;
+    const bool exact = dataset->numbers && H5Tequal(type, hdf5_type(dataset->type)) > 0;
     if (named && size == 1 && H5Tget_nmembers(stored) == 2) /* h5py's bool */
         dataset->type = CP_U8;
-    cp_hdf5_close(type);
-    cp_hdf5_close(stored);
+    hdf5_close(type);
+    hdf5_close(stored);
     return exact;
 }
 
-static int describe_shape(cp_stored *stored, hid_t space, cp_error *error) {
+static int describe_shape(stored_dataset *stored, hid_t space, cp_error *error) {
     cp_dataset *dataset = &stored->dataset;
     hsize_t shape[H5S_MAX_RANK];
     const int rank = H5Sget_simple_extent_dims(space, shape, NULL);
@@ -54,29 +55,31 @@ static int describe_shape(cp_stored *stored, hid_t space, cp_error *error) {
     return CP_OK;
 }
 
-/* Returns whether the filters are at most a shuffle and then a deflate. */
-static bool describe_filters(cp_stored *stored, hid_t creation, cp_error *error) {
+/* Returns whether the filters are at most a shuffle and then one compression. */
+static bool describe_filters(stored_dataset *stored, hid_t creation, cp_error *error) {
     bool plain = true;
     for (int i = 0; i < H5Pget_nfilters(creation); i++) {
         char name[64] = "";
         size_t values = 0;
         const H5Z_filter_t filter = H5Pget_filter2(creation, (unsigned)i, NULL, &values, NULL, sizeof name, name, NULL);
-        if (filter == H5Z_FILTER_SHUFFLE && i == 0)
+        if (filter == H5Z_FILTER_SHUFFLE && i == 0) {
             stored->shuffle = 1;
-        else if (filter == H5Z_FILTER_DEFLATE && !stored->deflate)
-            stored->deflate = 1u << i;
-        else
+        } else if (!stored->codec && (stored->codec = find_codec(filter))) {
+            stored->packed = 1u << i;
+        } else {
             plain = false;
-        if (filter >= H5Z_FILTER_RESERVED || H5Zfilter_avail(filter) <= 0)
-            stored->fault =
-                cp_file_print(stored->file, error,
-                              "needs the HDF5 filter \"%s\" (%d); write it with gzip, or uncompressed", name, filter);
+            if (filter >= H5Z_FILTER_RESERVED || H5Zfilter_avail(filter) <= 0)
+                stored->fault = file_print(
+                    stored->file, error,
+                    "needs the HDF5 filter \"%s\" (%d); write it with gzip, lzf, LZ4 or zstd, or uncompressed", name,
+                    filter);
+        }
     }
     return plain;
 }
 
 /* Returns the bytes of chunk cache that HDF5 needs to read the rows in order. */
-static size_t describe_chunks(cp_stored *stored, hid_t creation, hid_t space, bool exact, cp_error *error) {
+static size_t describe_chunks(stored_dataset *stored, hid_t creation, hid_t space, bool exact, cp_error *error) {
     const cp_dataset *dataset = &stored->dataset;
     hsize_t chunk[H5S_MAX_RANK] = {0}, written = 0;
     unsigned options = 0;
@@ -89,81 +92,90 @@ static size_t describe_chunks(cp_stored *stored, hid_t creation, hid_t space, bo
         direct = direct && chunk[i] && (i == 0 || chunk[i] == dataset->shape[i]);
     }
     if (H5Dget_num_chunks(stored->id, space, &written) < 0)
-        stored->fault = cp_file_print(stored->file, error, "is damaged (%s)", cp_hdf5_cause());
+        stored->fault = file_print(stored->file, error, "is damaged (%s)", hdf5_cause());
     else if (written < chunks)
-        stored->fault = cp_file_print(stored->file, error,
-                                      "is incomplete: %" PRIu64 " of its %" PRIu64 " chunks were never written",
-                                      chunks - (uint64_t)written, chunks);
+        stored->fault =
+            file_print(stored->file, error, "is incomplete: %" PRIu64 " of its %" PRIu64 " chunks were never written",
+                       chunks - (uint64_t)written, chunks);
     stored->chunk_rows = chunk[0];
-    stored->route = direct ? CP_ROUTE_CHUNKS : CP_ROUTE_LIBRARY;
+    stored->route = direct ? ROUTE_CHUNKS : ROUTE_LIBRARY;
     const double cache = 4 * (double)chunk[0] * (double)stored->row_bytes;
     return direct ? 0 : cache < MOST_CACHE ? (size_t)cache : MOST_CACHE;
 }
 
-static void describe_storage(cp_stored *stored, hid_t space, bool exact, cp_error *error) {
+static void describe_storage(stored_dataset *stored, hid_t space, bool exact, cp_error *error) {
     const hid_t creation = H5Dget_create_plist(stored->id);
     const H5D_layout_t layout = H5Pget_layout(creation);
     const uint64_t bytes = stored->dataset.rows * stored->row_bytes;
     const size_t cache = layout == H5D_CHUNKED ? describe_chunks(stored, creation, space, exact, error) : 0;
-    cp_hdf5_close(creation);
+    hdf5_close(creation);
     if (layout != H5D_CHUNKED && bytes && H5Dget_storage_size(stored->id) == 0) {
         stored->fault = "was created but never written";
     } else if (layout == H5D_CONTIGUOUS && exact) {
-        stored->route = CP_ROUTE_CONTIGUOUS;
+        stored->route = ROUTE_CONTIGUOUS;
         stored->offset = H5Dget_offset(stored->id);
     }
-    if (!stored->fault && bytes / CP_MOST_INFLATION > stored->file->bytes)
+    if (stored->codec && stored->route == ROUTE_LIBRARY)
+        lend_codec(stored->codec);
+    if (!stored->fault && bytes / cp_most(stored->codec ? stored->codec->most_inflation : 0, MOST_GZIP_INFLATION) >
+                              file_bytes(stored->file))
         stored->fault = "claims more data than the file can hold";
     if (cache) {
-        cp_hdf5_close(stored->id);
-        stored->id = cp_file_object(stored->file, stored->dataset.name, cache, error);
+        hdf5_close(stored->id);
+        stored->id = file_object(stored->file, stored->dataset.name, cache, error);
     }
 }
 
-static cp_stored *open_dataset(cp_file *file, const char *name, cp_error *error) {
-    cp_stored *stored = cp_file_alloc(file, 1, sizeof *stored, error);
+/* Other programs have other names for the attribute. */
+static void read_unit(stored_dataset *stored, cp_error *error) {
+    static const char *const keys[] = {"unit", "units", "Unit", "Units", "UNIT", "UNITS"};
+    const char **unit = &stored->dataset.unit;
+    *unit = "";
+    for (size_t i = 0; i < CP_LENGTH(keys); i++) {
+        const char *stated = object_attribute(stored->file, stored->id, keys[i], error);
+        if (stated && !**unit)
+            *unit = stated;
+        else if (stated && strcmp(stated, *unit) != 0 && cp_unit_factor(stated, *unit) != 1)
+            stored->fault = file_print(stored->file, error, "is given two units, %s and %s", *unit, stated);
+    }
+}
+
+static stored_dataset *open_dataset(cp_file *file, const char *name, cp_error *error) {
+    stored_dataset *stored = cp_file_alloc(file, 1, sizeof *stored, error);
     if (!stored)
         return NULL;
-    *stored = (cp_stored){.file = file, .lock = PTHREAD_MUTEX_INITIALIZER};
-    stored->dataset.name = cp_file_print(file, error, "%s", name);
-    stored->id = cp_file_object(file, name, 0, error);
+    *stored = (stored_dataset){.file = file, .lock = PTHREAD_MUTEX_INITIALIZER};
+    stored->dataset.name = file_print(file, error, "%s", name);
+    stored->id = file_object(file, name, 0, error);
     if (H5Iget_type(stored->id) == H5I_DATASET) {
-        const char *unit = cp_object_attribute(file, stored->id, "unit", error);
-        if (!unit) /* the name in NeXus and netCDF */
-            unit = cp_object_attribute(file, stored->id, "units", error);
-        stored->dataset.unit = unit ? unit : "";
+        read_unit(stored, error);
         const bool exact = describe_type(&stored->dataset, stored->id);
         const hid_t space = H5Dget_space(stored->id);
         if (describe_shape(stored, space, error) == CP_OK)
             describe_storage(stored, space, exact, error);
-        cp_hdf5_close(space);
+        hdf5_close(space);
     } else {
         cp_file_fail(file, error, "there is no dataset /%s", name);
     }
-    if (error->status) {
-        cp_hdf5_close(stored->id);
-        return NULL;
-    }
-    stored->next = file->datasets;
-    file->datasets = stored;
-    return stored;
+    if (!error->status && tsearch(stored, &file->datasets, cp_compare_names))
+        return stored;
+    cp_file_fail(file, error, "there is not enough memory to open /%s", name);
+    hdf5_close(stored->id);
+    return NULL;
 }
 
 const cp_dataset *cp_file_dataset(cp_file *file, const char *name, cp_error *error) {
     if (error->status)
         return NULL;
-    cp_hdf5_lock();
-    cp_stored *stored = file->datasets;
-    while (stored && strcmp(stored->dataset.name, name) != 0)
-        stored = stored->next;
-    if (!stored)
-        stored = open_dataset(file, name, error);
-    cp_hdf5_unlock();
+    hdf5_lock();
+    stored_dataset *const *known = tfind(&name, &file->datasets, cp_compare_names);
+    stored_dataset *stored = known ? *known : open_dataset(file, name, error);
+    hdf5_unlock();
     return stored ? &stored->dataset : NULL;
 }
 
-const cp_dataset *cp_file_list_dataset(cp_file *file, const char *name, uint64_t rows, const char *things,
-                                       cp_error *error) {
+const cp_dataset *file_list_dataset(cp_file *file, const char *name, uint64_t rows, const char *things,
+                                    cp_error *error) {
     const cp_dataset *dataset = cp_file_dataset(file, name, error);
     if (dataset && dataset->width != 1)
         cp_file_fail(file, error, "/%s has %" PRIu64 " numbers in a row; expected 1", name, dataset->width);

@@ -2,45 +2,47 @@
 #include "files/draft.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-int cp_draft_check(const cp_draft *draft, hid_t result, const char *name, cp_error *error) {
+int draft_check(const cp_draft *draft, hid_t result, const char *name, cp_error *error) {
     if (draft->disk.failure)
         return cp_partial_fail(&draft->file, draft->disk.failure, error);
     if (result < 0)
-        return cp_error_set(error, CP_ERROR, "%s: cannot write /%s (%s)", draft->file.path, name, cp_hdf5_cause());
+        return cp_error_set(error, CP_ERROR, "%s: cannot write /%s (%s)", draft->file.path, name, hdf5_cause());
     return error->status;
 }
 
 static void start_file(cp_draft *draft, const char *format, cp_error *error) {
     draft->disk.descriptor = draft->file.descriptor;
-    cp_hdf5_lock();
-    const hid_t access = cp_disk_access(&draft->disk);
+    hdf5_lock();
+    const hid_t access = disk_access(&draft->disk);
     if (!draft->options.compression) /* the page cache takes an aligned chunk in one piece */
-        H5Pset_alignment(access, CP_CHUNK_BYTES / 4 * 3, CP_CHUNK_BYTES);
+        H5Pset_alignment(access, CHUNK_BYTES / 4 * 3, CHUNK_BYTES);
     draft->id = H5Fcreate(draft->file.temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access);
-    cp_draft_check(draft, draft->id, "", error);
-    cp_hdf5_close(access);
+    draft_check(draft, draft->id, "", error);
+    hdf5_close(access);
     draft->links = H5Pcreate(H5P_LINK_CREATE);
     H5Pset_create_intermediate_group(draft->links, 1);
-    cp_hdf5_unlock();
+    hdf5_unlock();
     const int32_t version = CP_FILE_VERSION;
     cp_write_attribute(draft, "", "calopipe_format", format, error);
     cp_write_number_attribute(draft, "", "calopipe_version", CP_I32, &version, error);
 }
 
-cp_draft *cp_draft_open(const char *path, const char *format, const cp_draft_options *options, cp_error *error) {
-    if (error->status)
+/* `file` is NULL for a draft that is to have its own. */
+static cp_draft *new_draft(const char *path, const cp_partial *file, const char *format,
+                           const cp_draft_options *options, cp_error *error) {
+    cp_host_pool pool = {0};
+    cp_draft *draft = error->status ? NULL : cp_pool_alloc(&pool, 1, sizeof *draft, error);
+    if (!draft)
         return NULL;
-    cp_draft *draft = malloc(sizeof *draft + strlen(path) + 1);
-    if (!draft) {
-        cp_error_set(error, CP_ERROR, "%s: there is not enough memory to write it", path);
-        return NULL;
-    }
-    *draft = (cp_draft){.id = -1, .links = -1};
+    *draft = (cp_draft){.owns_file = !file, .pool = pool, .id = -1, .links = -1};
     if (options)
         draft->options = *options;
-    if (cp_partial_open(&draft->file, memcpy(draft + 1, path, strlen(path) + 1), error) == CP_OK)
+    if (file)
+        draft->file = *file;
+    else
+        cp_partial_open(&draft->file, cp_pool_print(&draft->pool, error, "%s", path), error);
+    if (error->status == CP_OK)
         start_file(draft, format, error);
     if (error->status == CP_OK)
         return draft;
@@ -48,17 +50,27 @@ cp_draft *cp_draft_open(const char *path, const char *format, const cp_draft_opt
     return NULL;
 }
 
+cp_draft *cp_draft_open(const char *path, const char *format, const cp_draft_options *options, cp_error *error) {
+    return new_draft(path, NULL, format, options, error);
+}
+
+cp_draft *cp_draft_start(const cp_partial *file, const char *format, const cp_draft_options *options, cp_error *error) {
+    return new_draft("", file, format, options, error);
+}
+
 int cp_draft_commit(cp_draft *draft, cp_error *error) {
     if (!draft)
         return error->status;
-    cp_finish_growing(draft, error);
-    cp_hdf5_lock();
-    cp_hdf5_close(draft->links);
+    finish_growing(draft, error);
+    hdf5_lock();
+    hdf5_close(draft->links);
     if (draft->id >= 0)
-        cp_draft_check(draft, H5Fclose(draft->id), "", error);
-    cp_hdf5_unlock();
-    cp_partial_close(&draft->file, !draft->options.unsynced, error);
-    free(draft);
+        draft_check(draft, H5Fclose(draft->id), "", error);
+    hdf5_unlock();
+    if (draft->owns_file)
+        cp_partial_close(&draft->file, !draft->options.unsynced, error);
+    free(draft->disk.deferred);
+    cp_pool_free(&draft->pool);
     return error->status;
 }
 
@@ -78,24 +90,24 @@ static void set_attribute(const cp_draft *draft, hid_t object, const char *key, 
                           cp_error *error) {
     const hid_t space = H5Screate(H5S_SCALAR);
     const hid_t attribute = H5Acreate2(object, key, type, space, H5P_DEFAULT, H5P_DEFAULT);
-    cp_draft_check(draft, attribute < 0 ? attribute : H5Awrite(attribute, type, value), key, error);
-    cp_hdf5_close(attribute);
-    cp_hdf5_close(space);
+    draft_check(draft, attribute < 0 ? attribute : H5Awrite(attribute, type, value), key, error);
+    hdf5_close(attribute);
+    hdf5_close(space);
 }
 
-void cp_draft_label(const cp_draft *draft, hid_t object, const char *key, const char *text, cp_error *error) {
+void draft_label(const cp_draft *draft, hid_t object, const char *key, const char *text, cp_error *error) {
     if (error->status || !*text)
         return;
     const hid_t type = string_type();
     set_attribute(draft, object, key, type, &text, error);
-    cp_hdf5_close(type);
+    hdf5_close(type);
 }
 
 static hid_t open_or_make(const cp_draft *draft, const char *name, cp_error *error) {
     hid_t object = H5Oopen(draft->id, *name ? name : "/", H5P_DEFAULT);
     if (object < 0)
         object = H5Gcreate2(draft->id, name, draft->links, H5P_DEFAULT, H5P_DEFAULT);
-    cp_draft_check(draft, object, name, error);
+    draft_check(draft, object, name, error);
     return object;
 }
 
@@ -104,13 +116,13 @@ static int write_attribute(cp_draft *draft, const char *name, const char *key, c
                            const void *value, cp_error *error) {
     if (error->status)
         return error->status;
-    cp_hdf5_lock();
+    hdf5_lock();
     const hid_t object = open_or_make(draft, name, error);
-    const hid_t type = number_type ? H5Tcopy(cp_hdf5_type(*number_type)) : string_type();
+    const hid_t type = number_type ? H5Tcopy(hdf5_type(*number_type)) : string_type();
     set_attribute(draft, object, key, type, value, error);
-    cp_hdf5_close(type);
-    cp_hdf5_close(object);
-    cp_hdf5_unlock();
+    hdf5_close(type);
+    hdf5_close(object);
+    hdf5_unlock();
     return error->status;
 }
 
@@ -123,17 +135,17 @@ int cp_write_number_attribute(cp_draft *draft, const char *name, const char *key
     return write_attribute(draft, name, key, &type, number, error);
 }
 
-hid_t cp_draft_dataset(const cp_draft *draft, const char *name, hid_t type, uint32_t rank, const hsize_t *shape,
-                       hid_t creation, const void *data, cp_error *error) {
+hid_t draft_dataset(const cp_draft *draft, const char *name, hid_t type, uint32_t rank, const hsize_t *shape,
+                    hid_t creation, const void *data, cp_error *error) {
     hsize_t most[CP_MAX_RANK];
     for (uint32_t i = 0; i < rank; i++)
         most[i] = i == 0 && creation != H5P_DEFAULT ? H5S_UNLIMITED : shape[i];
     const hid_t space = H5Screate_simple((int)rank, shape, most);
     const bool filled = creation == H5P_DEFAULT && H5Sget_simple_extent_npoints(space) > 0;
     const hid_t dataset = H5Dcreate2(draft->id, name, type, space, draft->links, creation, H5P_DEFAULT);
-    if (cp_draft_check(draft, dataset, name, error) == CP_OK && filled)
-        cp_draft_check(draft, H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data), name, error);
-    cp_hdf5_close(space);
+    if (draft_check(draft, dataset, name, error) == CP_OK && filled)
+        draft_check(draft, H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data), name, error);
+    hdf5_close(space);
     return dataset;
 }
 
@@ -141,11 +153,11 @@ static int write_strings(cp_draft *draft, const char *name, uint32_t rank, hsize
                          cp_error *error) {
     if (error->status)
         return error->status;
-    cp_hdf5_lock();
+    hdf5_lock();
     const hid_t type = string_type();
-    cp_hdf5_close(cp_draft_dataset(draft, name, type, rank, &count, H5P_DEFAULT, strings, error));
-    cp_hdf5_close(type);
-    cp_hdf5_unlock();
+    hdf5_close(draft_dataset(draft, name, type, rank, &count, H5P_DEFAULT, strings, error));
+    hdf5_close(type);
+    hdf5_unlock();
     return error->status;
 }
 

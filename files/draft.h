@@ -6,29 +6,32 @@
 
 #include <calopipe/partial.h>
 
-enum { CP_CHUNK_BYTES = 256 << 10 };
+enum { CHUNK_BYTES = 256 << 10 };
 
 struct cp_draft {
     cp_partial file;
+    bool owns_file;
+    cp_host_pool pool; /* for names and datasets */
     cp_draft_options options;
-    cp_disk disk;
+    open_disk disk;
     hid_t id, links; /* `links` makes the groups on the way to a name */
     cp_growing *growing;
-    struct cp_queued_chunk *queue;
+    void *names; /* the same, as a search tree */
+    struct queued_chunk *queue;
     size_t queued, queue_room;
-    off_t written_back; /* bytes that the kernel has been asked to send to the disk */
+    off_t written_back; /* bytes that the kernel has been asked to send to the open_disk */
 };
 
 /* With HDF5's lock: fails if a write has, or if `result` of the last HDF5 call, which concerned `name`, is negative. */
-int cp_draft_check(const cp_draft *draft, hid_t result, const char *name, cp_error *error);
+int draft_check(const cp_draft *draft, hid_t result, const char *name, cp_error *error);
 /* With HDF5's lock: sets an attribute to text, or does nothing if that is "". */
-void cp_draft_label(const cp_draft *draft, hid_t object, const char *key, const char *text, cp_error *error);
+void draft_label(const cp_draft *draft, hid_t object, const char *key, const char *text, cp_error *error);
 /* With HDF5's lock: a new dataset, contiguous and written from `data` if `creation` is H5P_DEFAULT, else without an end
  * to its rows. Negative on failure. */
-hid_t cp_draft_dataset(const cp_draft *draft, const char *name, hid_t type, uint32_t rank, const hsize_t *shape,
-                       hid_t creation, const void *data, cp_error *error);
+hid_t draft_dataset(const cp_draft *draft, const char *name, hid_t type, uint32_t rank, const hsize_t *shape,
+                    hid_t creation, const void *data, cp_error *error);
 
 /* Writes what the growing datasets still hold, unless `error` has a failure, and frees them. */
-void cp_finish_growing(cp_draft *draft, cp_error *error);
+void finish_growing(cp_draft *draft, cp_error *error);
 
 #endif

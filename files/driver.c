@@ -1,4 +1,4 @@
-/* An HDF5 file driver over a cp_disk. */
+/* An HDF5 file driver over an open_disk. */
 #include "files/library.h"
 
 #include <errno.h>
@@ -12,11 +12,11 @@
 
 typedef struct driver {
     H5FD_t base;
-    cp_disk *disk;
+    open_disk *disk;
     haddr_t allocated, size;
 } driver;
 
-int cp_disk_read(const cp_disk *disk, cp_place place, void *data) {
+int disk_read(const open_disk *disk, disk_place place, void *data) {
     for (uint64_t done = 0; done < place.bytes;) {
         const ssize_t got =
             pread(disk->descriptor, (char *)data + done, place.bytes - done, (off_t)(place.offset + done));
@@ -28,7 +28,7 @@ int cp_disk_read(const cp_disk *disk, cp_place place, void *data) {
     return 0;
 }
 
-int cp_disk_write(const cp_disk *disk, cp_place place, const void *data) {
+int disk_write(const open_disk *disk, disk_place place, const void *data) {
     for (uint64_t done = 0; done < place.bytes;) {
         const ssize_t put =
             pwrite(disk->descriptor, (const char *)data + done, place.bytes - done, (off_t)(place.offset + done));
@@ -40,8 +40,18 @@ int cp_disk_write(const cp_disk *disk, cp_place place, const void *data) {
     return 0;
 }
 
+void *defer_chunk(open_disk *disk, uint64_t bytes) {
+    if (bytes > disk->deferred_room) {
+        free(disk->deferred);
+        disk->deferred = calloc(1, bytes);
+        disk->deferred_room = disk->deferred ? bytes : 0;
+    }
+    disk->place.bytes = 0;
+    return disk->deferred;
+}
+
 static H5FD_t *open_driver(CP_UNUSED const char *name, CP_UNUSED unsigned flags, hid_t access, CP_UNUSED haddr_t most) {
-    cp_disk *const *disk = H5Pget_driver_info(access);
+    open_disk *const *disk = H5Pget_driver_info(access);
     const off_t size = disk ? lseek((*disk)->descriptor, 0, SEEK_END) : -1;
     driver *self = size >= 0 ? calloc(1, sizeof *self) : NULL;
     if (self) {
@@ -76,25 +86,25 @@ static haddr_t get_size(const H5FD_t *file, CP_UNUSED H5FD_mem_t kind) {
 
 static herr_t read_driver(H5FD_t *file, CP_UNUSED H5FD_mem_t kind, CP_UNUSED hid_t transfer, haddr_t offset,
                           size_t bytes, void *data) {
-    cp_disk *disk = ((driver *)file)->disk;
-    const cp_place place = {offset, bytes};
-    if (data == &disk->place) {
+    open_disk *disk = ((driver *)file)->disk;
+    const disk_place place = {offset, bytes};
+    if (data == disk->deferred) {
         disk->place = place;
         return 0;
     }
     memset(data, 0, bytes); /* HDF5 reads ahead, also past the end */
-    const int failure = cp_disk_read(disk, place, data);
+    const int failure = disk_read(disk, place, data);
     return failure && failure != ENODATA ? -1 : 0;
 }
 
 static herr_t write_driver(H5FD_t *file, CP_UNUSED H5FD_mem_t kind, CP_UNUSED hid_t transfer, haddr_t offset,
                            size_t bytes, const void *data) {
-    cp_disk *disk = ((driver *)file)->disk;
-    const cp_place place = {offset, bytes};
-    if (data == &disk->place)
+    open_disk *disk = ((driver *)file)->disk;
+    const disk_place place = {offset, bytes};
+    if (data == disk->deferred)
         disk->place = place;
     else if (!disk->failure)
-        disk->failure = cp_disk_write(disk, place, data);
+        disk->failure = disk_write(disk, place, data);
     return 0;
 }
 
@@ -114,7 +124,7 @@ static const H5FD_class_t driver_class = {
     .name = "calopipe",
     .maxaddr = INT64_MAX,
     .fc_degree = H5F_CLOSE_STRONG,
-    .fapl_size = sizeof(cp_disk *),
+    .fapl_size = sizeof(open_disk *),
     .open = open_driver,
     .close = close_driver,
     .query = query_driver,
@@ -127,13 +137,13 @@ static const H5FD_class_t driver_class = {
     .fl_map = H5FD_FLMAP_DICHOTOMY,
 };
 
-hid_t cp_disk_access(cp_disk *disk) {
+hid_t disk_access(open_disk *disk) {
     static hid_t id = -1;
     if (H5Iget_type(id) != H5I_VFL)
         id = H5FDregister(&driver_class);
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     if (H5Pset_driver(access, id, &disk) >= 0)
         return access;
-    cp_hdf5_close(access);
+    hdf5_close(access);
     return -1;
 }

@@ -4,12 +4,13 @@
 #include <calopipe/event_file.h>
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_EVENTS = 1 << 30, MOST_WIDTH = 1 << 16 };
 
 static const uint64_t *load_offsets(const cp_event_file *self, const char *name, cp_error *error) {
-    const cp_dataset *dataset = cp_file_list_dataset(self->file, name, self->events + 1, "events, and one more", error);
+    const cp_dataset *dataset = file_list_dataset(self->file, name, self->events + 1, "events, and one more", error);
     const uint64_t *offsets = cp_dataset_load(dataset, CP_U64, "", error);
     if (offsets && offsets[0] != 0)
         cp_file_fail(self->file, error, "/%s starts at %" PRIu64 "; expected 0", name, offsets[0]);
@@ -63,7 +64,7 @@ static void add_columns(const cp_event_file *self, cp_file_table *table, const c
 static void load_columns(const cp_event_file *self, cp_file_table *table, cp_error *error) {
     const char *const *names = cp_file_list(self->file, table->name, error);
     const char *const *scalars =
-        cp_file_list(self->file, cp_file_print(self->file, error, "%s/scalars", table->name), error);
+        cp_file_list(self->file, file_print(self->file, error, "%s/scalars", table->name), error);
     table->columns =
         cp_file_alloc(self->file, cp_count_names(names) + cp_count_names(scalars), sizeof *table->columns, error);
     add_columns(self, table, names, !table->offsets, error);
@@ -73,18 +74,16 @@ static void load_columns(const cp_event_file *self, cp_file_table *table, cp_err
 /* A table is a part if `part_of` or the suffix "_members" leads to a main table before it. */
 static const char *find_collection(const cp_event_file *self, const char *name, cp_error *error) {
     const char *stated = cp_file_attribute(self->file, name, "part_of", error);
-    for (uint32_t i = 1; i < self->count; i++) {
-        const cp_file_table *main = &self->tables[i];
-        const size_t length = strlen(main->name);
-        if (main->collection == main->name && strncmp(name, main->name, length) == 0 &&
-            (stated ? strcmp(stated, main->name) == 0 : strcmp(name + length, "_members") == 0))
-            return main->name;
-    }
-    return name;
+    const size_t length = strlen(name), suffix = strlen("_members");
+    if (!stated && length > suffix && strcmp(name + length - suffix, "_members") == 0)
+        stated = file_print(self->file, error, "%.*s", (int)(length - suffix), name);
+    const cp_file_table *main = stated ? cp_find_file_table(self, stated) : NULL;
+    const bool part = main && main->offsets && main->collection == main->name && strstr(name, main->name) == name;
+    return part ? main->name : name;
 }
 
 static void load_table(cp_event_file *self, const char *name, cp_error *error) {
-    const char *offsets = cp_file_print(self->file, error, "%s/offsets", name);
+    const char *offsets = file_print(self->file, error, "%s/offsets", name);
     if (!cp_file_entry(self->file, offsets, error) && strcmp(name, "hits") != 0)
         return; /* a group of some other kind */
     cp_file_table table = {name, find_collection(self, name, error), load_offsets(self, offsets, error), NULL, 0};
@@ -98,10 +97,10 @@ static void load_events(cp_event_file *self, cp_error *error) {
     if (self->events > MOST_EVENTS)
         cp_file_fail(self->file, error, "/events/run has %" PRIu64 " events; the limit for one file is %d",
                      self->events, MOST_EVENTS);
-    self->run = cp_dataset_load(cp_file_list_dataset(self->file, "events/run", self->events, "events", error), CP_U32,
-                                "", error);
-    self->number = cp_dataset_load(cp_file_list_dataset(self->file, "events/event", self->events, "events", error),
-                                   CP_U64, "", error);
+    self->run =
+        cp_dataset_load(file_list_dataset(self->file, "events/run", self->events, "events", error), CP_U32, "", error);
+    self->number = cp_dataset_load(file_list_dataset(self->file, "events/event", self->events, "events", error), CP_U64,
+                                   "", error);
 }
 
 const cp_event_file *cp_event_file_open(const char *path, cp_error *error) {
@@ -125,10 +124,9 @@ const cp_event_file *cp_event_file_open(const char *path, cp_error *error) {
 }
 
 const cp_file_table *cp_find_file_table(const cp_event_file *file, const char *name) {
-    for (uint32_t i = 0; i < file->count; i++)
-        if (strcmp(file->tables[i].name, name) == 0)
-            return &file->tables[i];
-    return NULL;
+    if (strcmp(name, file->tables->name) == 0)
+        return file->tables;
+    return bsearch(&name, file->tables + 1, file->count - 1, sizeof *file->tables, cp_compare_names);
 }
 
 const cp_file_column *cp_find_file_column(const cp_file_table *table, const char *name, uint32_t flags) {

@@ -3,22 +3,24 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
+#include <libdeflate.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MOST_ENTRIES = 100000, MOST_DEPTH = 16 };
 
 int cp_file_fail(const cp_file *file, cp_error *error, const char *format, ...) {
-    char text[sizeof error->text];
+    cp_host_pool pool = {0};
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    const char *text = cp_pool_vprint(&pool, error, format, arguments);
     va_end(arguments);
-    return cp_error_set(error, CP_ERROR, "%s: %s", file->path, text);
+    cp_error_set(error, CP_ERROR, "%s: %s", file->path, text ? text : "");
+    cp_pool_free(&pool);
+    return error->status;
 }
 
 void *cp_file_alloc(cp_file *file, uint64_t count, size_t size, cp_error *error) {
@@ -33,17 +35,15 @@ void *cp_file_alloc(cp_file *file, uint64_t count, size_t size, cp_error *error)
     return block;
 }
 
-char *cp_file_print(cp_file *file, cp_error *error, const char *format, ...) {
+char *file_print(cp_file *file, cp_error *error, const char *format, ...) {
+    if (error->status)
+        return NULL;
     va_list arguments;
     va_start(arguments, format);
-    const size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    pthread_mutex_lock(&file->lock);
+    char *text = cp_pool_vprint(&file->pool, error, format, arguments);
+    pthread_mutex_unlock(&file->lock);
     va_end(arguments);
-    char *text = cp_file_alloc(file, size, 1, error);
-    if (text) {
-        va_start(arguments, format);
-        vsnprintf(text, size, format, arguments);
-        va_end(arguments);
-    }
     return text;
 }
 
@@ -51,29 +51,28 @@ const char *cp_file_path(const cp_file *file) {
     return file->path;
 }
 
-static int open_disk(cp_file *file, cp_error *error) {
-    struct stat status;
+static int open_for_reading(cp_file *file, cp_error *error) {
     file->disk.descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not block us */
-    if (file->disk.descriptor < 0 || fstat(file->disk.descriptor, &status) != 0)
+    if (file->disk.descriptor < 0 || fstat(file->disk.descriptor, &file->status) != 0)
         return cp_file_fail(file, error, "cannot open it: %s", strerror(errno));
-    if (!S_ISREG(status.st_mode))
+    if (!S_ISREG(file->status.st_mode))
         return cp_file_fail(file, error, "this is %s, not an HDF5 file",
-                            S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
-    file->bytes = (uint64_t)status.st_size;
-    file->changed = status.st_mtim;
+                            S_ISDIR(file->status.st_mode) ? "a folder" : "a pipe or a device");
 
-    cp_hdf5_lock();
-    const hid_t access = cp_disk_access(&file->disk);
+    hdf5_lock();
+    const hid_t access = disk_access(&file->disk);
     file->id = H5Fopen(file->path, H5F_ACC_RDONLY, access);
     if (file->id < 0) {
-        const char *cause = cp_hdf5_cause();
+        const char *cause = hdf5_cause();
         if (strstr(cause, "signature not found"))
             cp_file_fail(file, error, "this is not an HDF5 file; calopipe-convert reads other formats");
+        else if (strstr(cause, "already open for write"))
+            cp_file_fail(file, error, "a program is writing it, or was killed while it did; close it there first");
         else
             cp_file_fail(file, error, "the HDF5 file is incomplete or damaged (%s)", cause);
     }
-    cp_hdf5_close(access);
-    cp_hdf5_unlock();
+    hdf5_close(access);
+    hdf5_unlock();
     return error->status;
 }
 
@@ -106,24 +105,27 @@ cp_file *cp_file_open(const char *path, const char *format, cp_error *error) {
     }
     *file = (cp_file){.id = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     file->path = memcpy(file + 1, path, strlen(path) + 1);
-    if (open_disk(file, error) == CP_OK && check_format(file, format, error) == CP_OK)
+    if (open_for_reading(file, error) == CP_OK && check_format(file, format, error) == CP_OK)
         return file;
     cp_file_close(file);
     return NULL;
 }
 
+static void close_dataset(void *stored) {
+    drop_cached_chunks(stored);
+    hdf5_close(((stored_dataset *)stored)->id);
+}
+
 void cp_file_close(cp_file *file) {
     if (!file)
         return;
-    cp_hdf5_lock();
-    for (cp_stored *stored = file->datasets; stored; stored = stored->next) {
-        cp_drop_cached_chunks(stored);
-        cp_hdf5_close(stored->id);
-    }
-    cp_hdf5_close(file->id);
-    cp_hdf5_unlock();
+    hdf5_lock();
+    tdestroy(file->datasets, close_dataset);
+    hdf5_close(file->id);
+    hdf5_unlock();
     if (file->disk.descriptor >= 0)
         close(file->disk.descriptor);
+    free(file->disk.deferred);
     cp_pool_free(&file->pool);
     free(file);
 }
@@ -134,6 +136,15 @@ int cp_file_check_hash(cp_file *file, const cp_geometry *geometry, cp_error *err
         return cp_file_fail(file, error, "it is for another geometry: its geometry_hash is %s, and the job's is %s",
                             hash, geometry->hash);
     return error->status;
+}
+
+void cp_positions_hash(const cp_geometry *geometry, char hash[CP_HASH_SIZE]) {
+    const float *const columns[] = {geometry->x, geometry->y, geometry->z, geometry->eta, geometry->phi};
+    uint32_t checksum = 0;
+    for (size_t i = 0; i < CP_LENGTH(columns); i++)
+        if (columns[i])
+            checksum = libdeflate_crc32(checksum, columns[i], geometry->cells * sizeof(float));
+    snprintf(hash, CP_HASH_SIZE, "%08x", checksum);
 }
 
 static herr_t refuse_link(CP_UNUSED const char *file, CP_UNUSED const char *group, CP_UNUSED const char *other_file,
@@ -160,11 +171,11 @@ static htri_t exists(hid_t root, const char *name, hid_t access) {
 static bool stored_elsewhere(hid_t dataset) {
     const hid_t creation = H5Dget_create_plist(dataset);
     const bool elsewhere = H5Pget_external_count(creation) > 0 || H5Pget_layout(creation) == H5D_VIRTUAL;
-    cp_hdf5_close(creation);
+    hdf5_close(creation);
     return elsewhere;
 }
 
-hid_t cp_file_object(cp_file *file, const char *name, size_t cache_bytes, cp_error *error) {
+hid_t file_object(cp_file *file, const char *name, size_t cache_bytes, cp_error *error) {
     if (error->status)
         return -1;
     bool external = false;
@@ -176,25 +187,25 @@ hid_t cp_file_object(cp_file *file, const char *name, size_t cache_bytes, cp_err
     if (external) {
         cp_file_fail(file, error, "/%s is an external link, which calopipe does not follow; copy the data in", name);
     } else if (found && object < 0) {
-        const char *cause = cp_hdf5_cause();
+        const char *cause = hdf5_cause();
         cp_file_fail(file, error, "cannot open /%s (%s)%s", name, cause,
                      strstr(cause, "version") ? "; if h5py wrote it with libver=\"latest\", leave that out" : "");
     } else if (found && H5Iget_type(object) == H5I_DATASET && stored_elsewhere(object)) {
         cp_file_fail(file, error,
                      "/%s is virtual or has external storage, which calopipe does not read; copy the data in", name);
-        cp_hdf5_close(object);
+        hdf5_close(object);
         object = -1;
     }
-    cp_hdf5_close(access);
+    hdf5_close(access);
     return object;
 }
 
 cp_entry cp_file_entry(cp_file *file, const char *name, cp_error *error) {
-    cp_hdf5_lock();
-    const hid_t object = cp_file_object(file, name, 0, error);
+    hdf5_lock();
+    const hid_t object = file_object(file, name, 0, error);
     const H5I_type_t kind = H5Iget_type(object);
-    cp_hdf5_close(object);
-    cp_hdf5_unlock();
+    hdf5_close(object);
+    hdf5_unlock();
     return kind == H5I_GROUP ? CP_ENTRY_GROUP : kind == H5I_DATASET ? CP_ENTRY_DATASET : CP_ENTRY_NONE;
 }
 
@@ -211,23 +222,23 @@ static herr_t add_entry(CP_UNUSED hid_t group, const char *name, CP_UNUSED const
     if (list->count == list->room)
         return -1;
     list->names[list->count++] =
-        cp_file_print(list->file, list->error, "%s%s%s", list->group, *list->group ? "/" : "", name);
+        file_print(list->file, list->error, "%s%s%s", list->group, *list->group ? "/" : "", name);
     return list->error->status ? -1 : 0;
 }
 
 const char *const *cp_file_list(cp_file *file, const char *group, cp_error *error) {
     H5G_info_t info = {0};
-    cp_hdf5_lock();
-    const hid_t object = cp_file_object(file, group, 0, error);
+    hdf5_lock();
+    const hid_t object = file_object(file, group, 0, error);
     if (object >= 0 && (H5Iget_type(object) != H5I_GROUP || H5Gget_info(object, &info) < 0))
         cp_file_fail(file, error, "/%s is not a group", group);
     if (info.nlinks > MOST_ENTRIES)
         cp_file_fail(file, error, "/%s has more than %d entries, which is the limit", group, MOST_ENTRIES);
     listing list = {file, group, cp_file_alloc(file, info.nlinks + 1, sizeof(char *), error), 0, info.nlinks, error};
     if (list.names && info.nlinks && H5Literate(object, H5_INDEX_NAME, H5_ITER_INC, NULL, add_entry, &list) < 0)
-        cp_file_fail(file, error, "cannot list /%s (%s)", group, cp_hdf5_cause());
-    cp_hdf5_close(object);
-    cp_hdf5_unlock();
+        cp_file_fail(file, error, "cannot list /%s (%s)", group, hdf5_cause());
+    hdf5_close(object);
+    hdf5_unlock();
     return error->status ? NULL : list.names;
 }
 

@@ -138,11 +138,11 @@ static int load_array(void *shared, uint64_t index, cp_error *error) {
     const bool offsets = column->field == offsetof(cp_geometry, link_offsets),
                links = column->field > offsetof(cp_geometry, link_offsets);
     const cp_dataset *dataset =
-        cp_file_list_dataset(self->file, column->name, links ? self->links : self->geometry.cells + offsets,
-                             links     ? "links"
-                             : offsets ? "cells, and one more"
-                                       : "cells",
-                             error);
+        file_list_dataset(self->file, column->name, links ? self->links : self->geometry.cells + offsets,
+                          links     ? "links"
+                          : offsets ? "cells, and one more"
+                                    : "cells",
+                          error);
     if (!dataset)
         return error->status;
     const void *values =

@@ -1,13 +1,12 @@
 /* Datasets of numbers that grow by rows. HDF5 only finds room for each chunk; we compress and write it ourselves.
  * A dataset is created when its first chunk is full, so that a smaller one can take exactly the room that it needs. */
 #include "files/draft.h"
-#include "files/shuffle.h"
-#include <calopipe/tools.h>
+#include "files/filters.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <libdeflate.h>
-#include <stdio.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -16,66 +15,67 @@
 enum { MOST_BUFFERED_BYTES = 32 << 10, WRITE_BACK_BYTES = 16 << 20 };
 
 struct cp_growing {
+    const char *name, *unit, *index, *refers_to;
     cp_draft *draft;
-    char *name, *unit;
-    const char *index;
     cp_type type;
     uint32_t rank;
     hsize_t shape[CP_MAX_RANK]; /* the first counts the rows added */
     uint64_t row_bytes, chunk_rows;
     hid_t id;
-    uint64_t stored; /* rows that are written or queued */
-    char *pending;   /* the others, which lie in one chunk */
-    uint64_t offset; /* of that chunk in the file, if it is uncompressed and begun */
+    bool ended;
+    uint64_t stored;       /* rows that are written or queued */
+    char *pending;         /* the others, which lie in one chunk */
+    uint64_t pending_room; /* rows; it starts small, since a scan has thousands of columns */
+    uint64_t offset;       /* of that chunk in the file, if it is uncompressed and begun */
     cp_growing *next;
 };
 
-typedef struct cp_queued_chunk {
+typedef struct queued_chunk {
     cp_growing *dataset;
     uint64_t first;
     const char *data;
     char *owned; /* `data`, if it is ours to free */
 } queued_chunk;
 
+/* `name` is in the draft's pool. */
 static cp_growing *start_growing(cp_draft *draft, const char *name, cp_type type, uint32_t rank, const uint64_t *shape,
                                  const char *unit, cp_error *error) {
-    for (const cp_growing *other = draft->growing; other; other = other->next)
-        if (strcmp(other->name, name) == 0) {
-            cp_error_set(error, CP_ERROR, "%s: two datasets have the name /%s", draft->file.path, name);
-            return NULL;
-        }
-    cp_growing *dataset = malloc(sizeof *dataset);
-    if (dataset) {
-        *dataset = (cp_growing){draft, strdup(name), strdup(unit ? unit : ""), "", type,
-                                rank,  .id = -1,     .next = draft->growing};
-        draft->growing = dataset;
-        dataset->row_bytes = cp_type_size(type);
-        for (uint32_t i = 1; i < rank; i++)
-            dataset->row_bytes *= dataset->shape[i] = shape[i];
-        dataset->chunk_rows = MAX(CP_CHUNK_BYTES / MAX(dataset->row_bytes, 1), 1);
-    }
-    if (dataset && dataset->name && dataset->unit)
-        return dataset;
-    cp_partial_fail(&draft->file, ENOMEM, error);
-    return NULL;
+    cp_growing *dataset = cp_pool_alloc(&draft->pool, 1, sizeof *dataset, error);
+    unit = cp_pool_print(&draft->pool, error, "%s", unit ? unit : "");
+    if (error->status)
+        return NULL;
+    *dataset = (cp_growing){name, unit, "", "", draft, type, rank, .id = -1, .next = draft->growing};
+    cp_growing *const *entry = tsearch(dataset, &draft->names, cp_compare_names);
+    if (!entry)
+        cp_partial_fail(&draft->file, ENOMEM, error);
+    else if (*entry != dataset)
+        cp_error_set(error, CP_ERROR, "%s: two datasets have the name /%s", draft->file.path, name);
+    if (error->status)
+        return NULL;
+    dataset->row_bytes = cp_type_size(type);
+    for (uint32_t i = 1; i < rank; i++)
+        dataset->row_bytes *= dataset->shape[i] = shape[i];
+    dataset->chunk_rows = MAX(CHUNK_BYTES / MAX(dataset->row_bytes, 1), 1);
+    return draft->growing = dataset;
 }
 
 cp_growing *cp_write_column(cp_draft *draft, const char *table, const cp_column *column, cp_error *error) {
     if (error->status)
         return NULL;
     const bool scalar = column->flags & CP_SCALAR && strcmp(table, "events") != 0;
-    char *name;
-    if (asprintf(&name, "%s/%s%s", table, scalar ? "scalars/" : "", column->name) < 0) {
-        cp_partial_fail(&draft->file, ENOMEM, error);
-        return NULL;
-    }
+    const char *name = cp_pool_print(&draft->pool, error, "%s/%s%s", table, scalar ? "scalars/" : "", column->name);
     const uint64_t shape[] = {0, column->width};
     cp_growing *dataset =
         start_growing(draft, name, column->type, column->width == 1 ? 1 : 2, shape, column->unit, error);
     if (dataset)
         dataset->index = column->flags & CP_CELL_INDEX ? "cell" : column->flags & CP_ROW_INDEX ? "row" : "";
-    free(name);
     return dataset;
+}
+
+int cp_write_reference(cp_growing *column, const char *table, cp_error *error) {
+    if (!error->status && table)
+        column->refers_to = cp_pool_print(&column->draft->pool, error, "%s", table);
+    return error->status;
 }
 
 cp_growing *cp_write_list(cp_draft *draft, const char *group, const char *name, cp_type type, cp_error *error) {
@@ -96,32 +96,33 @@ static void create(cp_growing *dataset, bool chunked, const void *data, cp_error
             H5Pset_deflate(creation, draft->options.compression);
         }
     }
-    dataset->id = cp_draft_dataset(draft, dataset->name, cp_hdf5_type(dataset->type), dataset->rank, dataset->shape,
-                                   creation, data, error);
-    cp_draft_label(draft, dataset->id, "unit", dataset->unit, error);
-    cp_draft_label(draft, dataset->id, "index", dataset->index, error);
+    dataset->id = draft_dataset(draft, dataset->name, hdf5_type(dataset->type), dataset->rank, dataset->shape, creation,
+                                data, error);
+    draft_label(draft, dataset->id, "unit", dataset->unit, error);
+    draft_label(draft, dataset->id, "index", dataset->index, error);
+    draft_label(draft, dataset->id, "refers_to", dataset->refers_to, error);
     if (chunked)
-        cp_hdf5_close(creation);
+        hdf5_close(creation);
 }
 
 /* Returns where in the file the chunk that starts at row `first` is to be written. */
 static uint64_t place_chunk(cp_growing *dataset, uint64_t first, uint64_t bytes, cp_error *error) {
     cp_draft *draft = dataset->draft;
     const hsize_t start[CP_MAX_RANK] = {first};
-    cp_hdf5_lock();
+    hdf5_lock();
     if (dataset->id < 0)
         create(dataset, true, NULL, error);
-    draft->disk.place.bytes = 0;
-    const bool placed = H5Dset_extent(dataset->id, dataset->shape) >= 0 &&
-                        H5Dwrite_chunk(dataset->id, H5P_DEFAULT, 0, start, bytes, &draft->disk.place) >= 0;
-    const cp_place place = draft->disk.place;
-    cp_draft_check(draft, placed && place.bytes == bytes ? 0 : -1, dataset->name, error);
-    cp_hdf5_unlock();
+    const void *buffer = defer_chunk(&draft->disk, bytes);
+    const bool placed = buffer && H5Dset_extent(dataset->id, dataset->shape) >= 0 &&
+                        H5Dwrite_chunk(dataset->id, H5P_DEFAULT, 0, start, bytes, buffer) >= 0;
+    const disk_place place = draft->disk.place;
+    draft_check(draft, placed && place.bytes == bytes ? 0 : -1, dataset->name, error);
+    hdf5_unlock();
     return place.offset;
 }
 
-static void write_bytes(const cp_draft *draft, cp_place place, const char *data, cp_error *error) {
-    const int failure = error->status ? 0 : cp_disk_write(&draft->disk, place, data);
+static void write_bytes(const cp_draft *draft, disk_place place, const char *data, cp_error *error) {
+    const int failure = error->status ? 0 : disk_write(&draft->disk, place, data);
     if (failure)
         cp_partial_fail(&draft->file, failure, error);
 }
@@ -132,7 +133,7 @@ static void write_plain(cp_growing *dataset, const char *data, uint64_t rows, cp
     const uint64_t skip = dataset->stored % dataset->chunk_rows, row_bytes = dataset->row_bytes;
     if (rows && !skip)
         dataset->offset = place_chunk(dataset, dataset->stored, dataset->chunk_rows * row_bytes, error);
-    write_bytes(dataset->draft, (cp_place){dataset->offset + skip * row_bytes, rows * row_bytes}, data, error);
+    write_bytes(dataset->draft, (disk_place){dataset->offset + skip * row_bytes, rows * row_bytes}, data, error);
     dataset->stored += rows;
 }
 
@@ -143,10 +144,24 @@ static int queue_chunk(cp_growing *dataset, const char *data, cp_error *error) {
         return error->status;
     draft->queue[draft->queued++] =
         (queued_chunk){dataset, dataset->stored, data ? data : dataset->pending, data ? NULL : dataset->pending};
-    if (!data)
+    if (!data) {
         dataset->pending = NULL;
+        dataset->pending_room = 0;
+    }
     dataset->stored = dataset->shape[0];
     return CP_OK;
+}
+
+static bool make_pending_room(cp_growing *dataset, uint64_t rows, cp_error *error) {
+    if (rows <= dataset->pending_room)
+        return true;
+    const uint64_t room = dataset->stored ? dataset->chunk_rows : MIN(2 * rows, dataset->chunk_rows);
+    char *larger = realloc(dataset->pending, room * dataset->row_bytes + 1);
+    if (!larger)
+        return !cp_partial_fail(&dataset->draft->file, ENOMEM, error);
+    dataset->pending = larger;
+    dataset->pending_room = room;
+    return true;
 }
 
 int cp_write_rows(cp_growing *column, const void *data, uint64_t rows, cp_error *error) {
@@ -162,12 +177,10 @@ int cp_write_rows(cp_growing *column, const void *data, uint64_t rows, cp_error 
             write_plain(column, source, step, error);
         } else if (step == column->chunk_rows && rows > 1) {
             queue_chunk(column, source, error);
-        } else if (column->pending || (column->pending = malloc(column->chunk_rows * column->row_bytes))) {
+        } else if (make_pending_room(column, held + step, error)) {
             memcpy(column->pending + held * column->row_bytes, source, step * column->row_bytes);
             if (step == room)
                 queue_chunk(column, NULL, error);
-        } else {
-            cp_partial_fail(&column->draft->file, ENOMEM, error);
         }
     }
     return error->status;
@@ -182,9 +195,9 @@ static int compress_chunk(void *shared, uint64_t index, cp_error *error) {
     char *shuffled = deflater ? malloc(bytes + room) : NULL;
     if (shuffled) {
         const uint32_t size = cp_type_size(chunk->dataset->type);
-        cp_shuffle(chunk->data, shuffled, bytes / size, size);
+        shuffle_bytes(chunk->data, shuffled, bytes / size, size);
         const size_t packed = libdeflate_zlib_compress(deflater, shuffled, bytes, shuffled + bytes, room);
-        write_bytes(draft, (cp_place){place_chunk(chunk->dataset, chunk->first, packed, error), packed},
+        write_bytes(draft, (disk_place){place_chunk(chunk->dataset, chunk->first, packed, error), packed},
                     shuffled + bytes, error);
     } else {
         cp_partial_fail(&draft->file, ENOMEM, error);
@@ -217,6 +230,9 @@ int cp_draft_flush(cp_draft *draft, cp_error *error) {
 /* Writes or queues the pending rows. */
 static void end_growing(cp_growing *dataset, cp_error *error) {
     const uint64_t rows = dataset->shape[0], held = rows - dataset->stored;
+    if (dataset->ended)
+        return;
+    dataset->ended = true;
     if (dataset->draft->options.compression && rows) {
         if (!held)
             return;
@@ -227,12 +243,14 @@ static void end_growing(cp_growing *dataset, cp_error *error) {
     }
     if (dataset->id >= 0)
         write_plain(dataset, dataset->pending, held, error);
-    cp_hdf5_lock();
+    hdf5_lock();
     if (dataset->id < 0)
         create(dataset, false, dataset->pending, error);
     else if (dataset->stored)
-        cp_draft_check(dataset->draft, H5Dset_extent(dataset->id, dataset->shape), dataset->name, error);
-    cp_hdf5_unlock();
+        draft_check(dataset->draft, H5Dset_extent(dataset->id, dataset->shape), dataset->name, error);
+    hdf5_close(dataset->id); /* HDF5 takes much memory for each open one */
+    dataset->id = -1;
+    hdf5_unlock();
 }
 
 int cp_write_array(cp_draft *draft, const char *name, cp_type type, uint32_t rank, const uint64_t *shape,
@@ -242,7 +260,8 @@ int cp_write_array(cp_draft *draft, const char *name, cp_type type, uint32_t ran
     if (rank > CP_MAX_RANK)
         return cp_error_set(error, CP_ERROR, "%s: /%s has more than %d dimensions", draft->file.path, name,
                             CP_MAX_RANK);
-    cp_growing *dataset = start_growing(draft, name, type, rank, shape, unit, error);
+    cp_growing *dataset =
+        start_growing(draft, cp_pool_print(&draft->pool, error, "%s", name), type, rank, shape, unit, error);
     if (!dataset)
         return error->status;
     if (draft->options.compression && rank && dataset->row_bytes) {
@@ -251,26 +270,25 @@ int cp_write_array(cp_draft *draft, const char *name, cp_type type, uint32_t ran
         return cp_draft_flush(draft, error);
     }
     dataset->shape[0] = rank ? shape[0] : 1;
-    cp_hdf5_lock();
+    hdf5_lock();
     create(dataset, false, data, error);
-    cp_hdf5_unlock();
-    dataset->shape[0] = 0; /* nothing is left for end_growing */
+    hdf5_unlock();
+    dataset->ended = true;
     return error->status;
 }
 
-void cp_finish_growing(cp_draft *draft, cp_error *error) {
+/* With HDF5's lock. */
+static void release_growing(void *dataset) {
+    hdf5_close(((cp_growing *)dataset)->id);
+    free(((cp_growing *)dataset)->pending);
+}
+
+void finish_growing(cp_draft *draft, cp_error *error) {
     for (cp_growing *dataset = draft->growing; dataset && !error->status; dataset = dataset->next)
         end_growing(dataset, error);
     cp_draft_flush(draft, error);
-    cp_hdf5_lock();
-    for (cp_growing *dataset; (dataset = draft->growing);) {
-        draft->growing = dataset->next;
-        cp_hdf5_close(dataset->id);
-        free(dataset->name);
-        free(dataset->unit);
-        free(dataset->pending);
-        free(dataset);
-    }
-    cp_hdf5_unlock();
+    hdf5_lock();
+    tdestroy(draft->names, release_growing);
+    hdf5_unlock();
     free(draft->queue);
 }

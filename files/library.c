@@ -11,13 +11,7 @@ static H5E_auto2_t printer;
 static void *printer_data;
 static unsigned plugins;
 
-static void keep_exit_clean(void) {
-    H5dont_atexit();
-}
-
-void cp_hdf5_lock(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, keep_exit_clean);
+void hdf5_lock(void) {
     pthread_mutex_lock(&lock);
     H5Eget_auto2(H5E_DEFAULT, &printer, &printer_data);
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
@@ -25,7 +19,7 @@ void cp_hdf5_lock(void) {
     H5PLset_loading_state(0);
 }
 
-void cp_hdf5_unlock(void) {
+void hdf5_unlock(void) {
     H5PLset_loading_state(plugins);
     H5Eset_auto2(H5E_DEFAULT, printer, printer_data);
     pthread_mutex_unlock(&lock);
@@ -37,18 +31,18 @@ static herr_t note_cause(unsigned depth, const H5E_error2_t *entry, CP_UNUSED vo
     return 0;
 }
 
-const char *cp_hdf5_cause(void) {
+const char *hdf5_cause(void) {
     snprintf(cause, sizeof cause, "HDF5 gives no reason");
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, note_cause, NULL);
     return cause;
 }
 
-void cp_hdf5_close(hid_t id) {
+void hdf5_close(hid_t id) {
     if (id >= 0)
         H5Idec_ref(id);
 }
 
-hid_t cp_hdf5_type(cp_type type) {
+hid_t hdf5_type(cp_type type) {
     const hid_t types[] = {H5T_NATIVE_UINT8, H5T_NATIVE_INT8,   H5T_NATIVE_UINT16, H5T_NATIVE_INT16, H5T_NATIVE_UINT32,
                            H5T_NATIVE_INT32, H5T_NATIVE_UINT64, H5T_NATIVE_INT64,  H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE};
     return types[type];

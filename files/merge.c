@@ -1,8 +1,9 @@
 /* Appends event files to one another, a block at a time, and adds up their results. */
-#include "files/merge.h"
-
 #include "files/file.h"
 
+#include <calopipe/event_file.h>
+
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -11,7 +12,7 @@ enum { BLOCK_BYTES = 8 << 20 };
 
 /* A dataset of the joined file. */
 typedef struct target {
-    const char *name, *group;
+    const char *name, *group, *refers_to;
     cp_column column;
     cp_growing
         *dataset; /* made for its first row, since a piece without rows has every column that the job could make */
@@ -23,33 +24,40 @@ typedef struct target {
 
 typedef struct merger {
     cp_draft *draft;
-    cp_file *pool;
+    cp_file *first; /* provides the memory */
     uint64_t events;
     target *targets;
-    const cp_dataset *const *results; /* as `pool` has them */
+    void *names;                      /* the same, as a search tree */
+    const cp_dataset *const *results; /* as `first` has them */
     int64_t **sums;
     const char **reasons;
     uint64_t skipped;
+    size_t reasons_room;
     cp_error *error;
 } merger;
 
 static target *find_target(merger *self, const char *name, const char *group, cp_column column,
                            const uint64_t *expected) {
-    target **link = &self->targets;
-    while (*link && strcmp((*link)->name, name) != 0)
-        link = &(*link)->next;
-    if (!*link && (*link = cp_file_alloc(self->pool, 1, sizeof **link, self->error))) {
-        column.name = cp_file_print(self->pool, self->error, "%s", column.name);
-        column.unit = cp_file_print(self->pool, self->error, "%s", column.unit);
-        **link = (target){cp_file_print(self->pool, self->error, "%s", name),
-                          cp_file_print(self->pool, self->error, "%s", group), column, .expected = expected};
-    }
-    return self->error->status ? NULL : *link;
+    target *const *known = tfind(&name, &self->names, cp_compare_names);
+    if (known)
+        return self->error->status ? NULL : *known;
+    target *added = cp_file_alloc(self->first, 1, sizeof *added, self->error);
+    column.name = file_print(self->first, self->error, "%s", column.name);
+    column.unit = file_print(self->first, self->error, "%s", column.unit);
+    name = file_print(self->first, self->error, "%s", name);
+    group = file_print(self->first, self->error, "%s", group);
+    if (self->error->status)
+        return NULL;
+    *added = (target){name, group, NULL, column, .expected = expected, .next = self->targets};
+    if (tsearch(added, &self->names, cp_compare_names))
+        return self->targets = added;
+    cp_file_fail(self->first, self->error, "there is not enough memory for /%s", name);
+    return NULL;
 }
 
 static void append(merger *self, target *to, const void *data, uint64_t rows) {
-    if (!to->dataset)
-        to->dataset = cp_write_column(self->draft, to->group, &to->column, self->error);
+    if (!to->dataset && (to->dataset = cp_write_column(self->draft, to->group, &to->column, self->error)))
+        cp_write_reference(to->dataset, to->refers_to, self->error);
     cp_write_rows(to->dataset, data, rows, self->error);
     cp_draft_flush(self->draft, self->error);
     to->rows += rows;
@@ -59,6 +67,9 @@ static void copy_column(merger *self, cp_file *file, const char *group, cp_file_
     target *to = find_target(self, from.dataset->name, group, from.column, expected);
     if (!to || cp_dataset_read(from.dataset, 0, 0, to->column.type, to->column.unit, NULL, self->error))
         return;
+    const char *refers_to = to->refers_to ? NULL : cp_file_attribute(file, to->name, "refers_to", self->error);
+    if (refers_to)
+        to->refers_to = file_print(self->first, self->error, "%s", refers_to);
     if (to->column.type != from.column.type || to->column.width != from.column.width) {
         cp_file_fail(file, self->error, "/%s has another type or width than in the files before it", to->name);
         return;
@@ -76,8 +87,7 @@ static void copy_column(merger *self, cp_file *file, const char *group, cp_file_
 }
 
 static void copy_list(merger *self, cp_file *file, const char *group, const char *name, cp_type type) {
-    const cp_dataset *dataset =
-        cp_file_dataset(file, cp_file_print(file, self->error, "%s/%s", group, name), self->error);
+    const cp_dataset *dataset = cp_file_dataset(file, file_print(file, self->error, "%s/%s", group, name), self->error);
     if (dataset)
         copy_column(self, file, group, (cp_file_column){{name, type, (uint32_t)dataset->width, 0, "", ""}, dataset},
                     NULL);
@@ -86,7 +96,7 @@ static void copy_list(merger *self, cp_file *file, const char *group, const char
 /* Returns the table's count of rows in the joined file. */
 static const uint64_t *copy_offsets(merger *self, const cp_event_file *file, const cp_file_table *table) {
     const cp_column column = {"offsets", CP_U64, 1, 0, "", ""};
-    const char *name = cp_file_print(file->file, self->error, "%s/offsets", table->name);
+    const char *name = file_print(file->file, self->error, "%s/offsets", table->name);
     uint64_t *offsets = cp_file_alloc(file->file, file->events + 1, sizeof *offsets, self->error);
     target *to = offsets ? find_target(self, name, table->name, column, NULL) : NULL;
     if (!to)
@@ -109,24 +119,19 @@ static void copy_skipped(merger *self, cp_file *file) {
     copy_list(self, file, "skipped", "event", CP_U64);
     uint64_t count = 0;
     const char *const *reasons = cp_file_strings(file, "skipped/reason", &count, self->error);
-    const char **longer = reallocarray(self->reasons, self->skipped + count + 1, sizeof *longer);
-    if (!longer) {
-        cp_file_fail(file, self->error, "there is not enough memory for /skipped");
-        return;
-    }
-    self->reasons = longer;
     for (uint64_t i = 0; i < count; i++)
-        self->reasons[self->skipped++] = cp_file_print(self->pool, self->error, "%s", reasons[i]);
+        if (!cp_make_room(&self->reasons, &self->reasons_room, self->skipped, sizeof *reasons, self->error))
+            self->reasons[self->skipped++] = file_print(self->first, self->error, "%s", reasons[i]);
 }
 
 static void add_results(merger *self, cp_file *file) {
     for (uint32_t i = 0; self->results[i] && !self->error->status; i++) {
         const cp_dataset *sum = self->results[i], *own = cp_file_dataset(file, sum->name, self->error);
         if (own && memcmp(own->shape, sum->shape, sizeof own->shape) != 0)
-            cp_file_fail(file, self->error, "/%s has another shape than in %s", sum->name, self->pool->path);
+            cp_file_fail(file, self->error, "/%s has another shape than in %s", sum->name, self->first->path);
         const int64_t *counts = cp_dataset_load(own, CP_I64, "", self->error);
         if (!self->sums[i])
-            self->sums[i] = cp_file_alloc(self->pool, sum->rows * sum->width, sizeof(int64_t), self->error);
+            self->sums[i] = cp_file_alloc(self->first, sum->rows * sum->width, sizeof(int64_t), self->error);
         for (uint64_t k = 0; k < sum->rows * sum->width && !self->error->status; k++)
             if (__builtin_add_overflow(self->sums[i][k], counts[k], &self->sums[i][k]))
                 cp_file_fail(file, self->error, "a sum in /%s does not fit in 64 bits", sum->name);
@@ -163,7 +168,7 @@ static void write_results(merger *self) {
     for (uint32_t i = 0; self->results[i] && !self->error->status; i++) {
         const cp_dataset *result = self->results[i];
         cp_write_array(self->draft, result->name, CP_I64, result->rank, result->shape, "", self->sums[i], self->error);
-        for (const char *const *pair = cp_file_attributes(self->pool, result->name, self->error); pair && *pair;
+        for (const char *const *pair = cp_file_attributes(self->first, result->name, self->error); pair && *pair;
              pair += 2)
             if (strcmp(pair[0], "scale") == 0)
                 cp_write_number_attribute(self->draft, result->name, "scale", CP_F64, &(double){strtod(pair[1], NULL)},
@@ -173,15 +178,17 @@ static void write_results(merger *self) {
     }
 }
 
-uint64_t cp_join_pieces(const char *const *paths, uint32_t count, cp_draft *draft, cp_file *pool, cp_error *error) {
-    merger self = {draft, pool, .results = cp_file_datasets(pool, "results", error), .error = error};
+static void keep_target(CP_UNUSED void *in_the_pool) {}
+
+uint64_t cp_join_event_files(const char *const *paths, uint32_t count, cp_draft *draft, cp_error *error) {
+    static const char *const hashes[] = {"geometry_hash", "positions_hash"};
+    cp_file *first = cp_file_open(paths[0], "events", error);
+    merger self = {draft, first, .results = cp_file_datasets(first, "results", error), .error = error};
     uint32_t results = 0;
     while (self.results && self.results[results])
         results++;
-    self.sums = cp_file_alloc(pool, results, sizeof *self.sums, error);
-    if (!self.results || !self.sums)
-        return 0;
-    for (uint32_t i = 0; i < count; i++) {
+    self.sums = cp_file_alloc(first, results, sizeof *self.sums, error);
+    for (uint32_t i = 0; i < count && self.results && self.sums; i++) {
         const cp_event_file *file = cp_event_file_open(paths[i], error);
         if (file) {
             copy_file(&self, file);
@@ -189,12 +196,17 @@ uint64_t cp_join_pieces(const char *const *paths, uint32_t count, cp_draft *draf
         }
     }
     end_targets(&self);
-    write_results(&self);
+    if (self.results && self.sums)
+        write_results(&self);
     if (self.skipped)
         cp_write_strings(draft, "skipped/reason", self.reasons, self.skipped, error);
+    for (size_t i = 0; i < CP_LENGTH(hashes); i++) {
+        const char *hash = cp_file_attribute(first, "", hashes[i], error);
+        if (hash)
+            cp_write_attribute(draft, "", hashes[i], hash, error);
+    }
     free(self.reasons);
-    const char *hash = cp_file_attribute(pool, "", "geometry_hash", error);
-    if (hash)
-        cp_write_attribute(draft, "", "geometry_hash", hash, error);
+    tdestroy(self.names, keep_target);
+    cp_file_close(first);
     return self.events;
 }

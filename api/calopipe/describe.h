@@ -19,6 +19,7 @@ typedef struct cp_module_info {
     const cp_module *module;
     const char *const *reads, *const *makes, *const *extends; /* tables */
     const char *const *writes; /* key, path, key, path and so on, for the files that it writes */
+    const char *library;       /* the plugin's file, unless it is installed with calopipe */
 } cp_module_info;
 
 typedef struct cp_table_info {

@@ -36,6 +36,13 @@ typedef struct cp_provenance {
     uint64_t shard, shards, part;
     uint64_t last;   /* 1 if this part ends its shard */
     uint64_t events; /* that the job read for this part, whether they were written or not */
+    /* Files of release 0.2 lack the rest, which reads as 0 and "". For writing, a text may be NULL. */
+    uint64_t skipped;     /* of those events, by job.on_error */
+    const char *settings; /* as cp_job_info gives them */
+    const char *contents; /* a digest of all stamps; a long list of them stands only in the job's first piece */
+    const char *stream;   /* for input that cannot be counted: digests of what was written */
+    const char *identity; /* alike for the pieces of one output, and for the file that they were merged into */
+    const char *writer;   /* such as "calopipe run" */
 } cp_provenance;
 
 CP_BEGIN_C
@@ -53,7 +60,7 @@ CP_INLINE cp_type cp_id_type(const cp_dataset *ids) {
 /* Writes the name of a numbered part of the output `path`, such as out.000007.h5 for out.h5, and returns `name`. */
 CP_API const char *cp_part_name(const char *path, uint64_t part, char *name, size_t size);
 /* Sets `inputs` and `stamps` from paths that stand one to a line, and returns their memory, for free(). A stamp is the
- * file's size, and its checksum if it is small or else the time of its last change. */
+ * file's size, and the checksum of all of it if it is small or else of samples. */
 CP_API void *cp_stamp_inputs(cp_provenance *provenance, const char *paths, cp_error *error);
 CP_API int cp_write_provenance(cp_draft *draft, const cp_provenance *provenance, cp_error *error);
 /* The text lasts until the file is closed. */
@@ -63,6 +70,10 @@ CP_API int cp_read_provenance(cp_file *file, cp_provenance *provenance, cp_error
  */
 CP_API int cp_check_same_job(const cp_file *file, const cp_provenance *own, const cp_provenance *other,
                              const char *other_name, cp_error *error);
+
+/* Writes the events and skipped events of these files, in their order, and the sums of their results. Returns the
+ * number of events. */
+CP_API uint64_t cp_join_event_files(const char *const *paths, uint32_t count, cp_draft *draft, cp_error *error);
 
 CP_END_C
 

@@ -11,6 +11,8 @@
 #include <calopipe/table.h>
 #include <calopipe/tools.h>
 
+#include <string.h>
+
 enum { CP_FILE_VERSION = 1, CP_MAX_RANK = 4, CP_HASH_SIZE = 24 };
 
 typedef struct cp_file cp_file;
@@ -39,8 +41,15 @@ CP_INLINE uint32_t cp_count_names(const char *const *names) {
     return count;
 }
 
+/* For qsort, bsearch and tsearch: orders structures whose first field is their name. */
+static inline int cp_compare_names(const void *first, const void *second) {
+    return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
 /* Writes the `geometry_hash` of these cell ids. */
 CP_API void cp_geometry_hash(const uint64_t *id, uint32_t cells, char hash[CP_HASH_SIZE]);
+/* Writes the `positions_hash` of the geometry. */
+CP_API void cp_positions_hash(const cp_geometry *geometry, char hash[CP_HASH_SIZE]);
 
 /* Reading. Several threads may use one file at once. What a call returns lasts until the file is closed. No call reads
  * another file or loads a filter plugin. */
@@ -89,6 +98,9 @@ typedef struct cp_draft_options {
 
 /* Starts a file of that `calopipe_format` under a temporary name. `options` may be NULL. */
 CP_API cp_draft *cp_draft_open(const char *path, const char *format, const cp_draft_options *options, cp_error *error);
+/* The same in an open, empty file, which the caller closes after the draft's end. */
+CP_API cp_draft *cp_draft_start(const cp_partial *file, const char *format, const cp_draft_options *options,
+                                cp_error *error);
 /* Completes the file and gives it its name, unless `error` holds a failure or gets one: then it removes the file, and
  * an older one of that name stays. Either way it frees the draft, which may be NULL. */
 CP_API int cp_draft_commit(cp_draft *draft, cp_error *error);
@@ -112,6 +124,8 @@ CP_API int cp_write_array(cp_draft *draft, const char *name, cp_type type, uint3
 CP_API cp_growing *cp_write_column(cp_draft *draft, const char *table, const cp_column *column, cp_error *error);
 /* The same for `group`/`name`, a plain list of numbers. */
 CP_API cp_growing *cp_write_list(cp_draft *draft, const char *group, const char *name, cp_type type, cp_error *error);
+/* Before the first row: records that the column holds rows of `table`, unless that is NULL. */
+CP_API int cp_write_reference(cp_growing *column, const char *table, cp_error *error);
 /* Adds rows. One row is copied at once; more must stay as they are until the next cp_draft_flush or cp_draft_commit. */
 CP_API int cp_write_rows(cp_growing *column, const void *data, uint64_t rows, cp_error *error);
 /* Compresses the chunks that are full, on several threads, and writes them. */

@@ -170,6 +170,8 @@ CP_API const cp_result *cp_get_result(cp_context *context, uint32_t index);
  *   writer     "calopipe run" or "calopipe dump"
  *   shard      "I/N"
  *   selection  the command's --skip, --events and --only
+ *   event_files                those of the inputs that the source reads
+ *   stream                     the digest of cp_identify_stream, once the source has given it
  *   resume, force              NULL without that flag
  *   version, backend, threads
  *   events     in the job or shard, from `setup` on, if the source can count them */

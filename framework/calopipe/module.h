@@ -110,8 +110,9 @@ typedef struct cp_module {
     /* Keys, with spaces between them. The job records what it reads, and keeps what it writes off its other files.
      * A path that neither list has is read, except that a CP_PATH of a module that only consumes is written. */
     const char *reads, *writes;
-    const char *neutral;  /* keys that cannot change a result, so that parts and shards may differ in them */
-    const cp_mode *modes; /* the keys that only some modes use; ends with CP_MODES_END */
+    const char *neutral;            /* keys that cannot change a result, so that parts and shards may differ in them */
+    const cp_mode *modes;           /* the keys that only some modes use; ends with CP_MODES_END */
+    const struct cp_format *format; /* of a module on the output service, whose files `calopipe merge` then joins */
 } cp_module;
 
 #ifdef __CUDACC__

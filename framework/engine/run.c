@@ -17,6 +17,9 @@ int run_select(job_run *run, cp_error *error) {
     if (source->plugin->count && leave(&context, source->plugin->count(source->state, enter(&context), &total)))
         return error->status;
     const uint64_t begin = cp_least(taken->skip, total), events = cp_least(taken->events, total - begin);
+    if (total && begin == total)
+        return cp_error_set(error, CP_BAD_JOB, "--skip %llu takes none of the input's %llu events",
+                            (unsigned long long)taken->skip, (unsigned long long)total);
     if (begin + events == UINT64_MAX && taken->shards > 1)
         return cp_error_set(error, CP_BAD_JOB, "--shard needs --events, since [%s] cannot count its events",
                             source->name);

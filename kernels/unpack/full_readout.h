@@ -3,15 +3,13 @@
 #define CP_UNPACK_FULL_READOUT_H
 
 #include <calopipe/module.h>
-#include <string.h>
+#include <calopipe/readout.h>
 #include <strings.h>
 
 /* Whether a column says which cell a row belongs to, so that the rows may be in any order. */
 static inline bool locates_a_hit(const cp_column *column) {
-    static const char *const names[] = {"x", "y", "z", "eta", "phi", "cell", "channel", "index", "ids"};
-    const size_t length = strlen(column->name);
-    bool found = column->type < CP_F32 && length >= 2 && strcasecmp(column->name + length - 2, "id") == 0 &&
-                 strcasecmp(column->name, "valid") != 0;
+    static const char *const names[] = {"x", "y", "z", "eta", "phi"};
+    bool found = cp_may_be_ids(column);
     for (size_t i = 0; i < CP_LENGTH(names); i++)
         found |= strcasecmp(column->name, names[i]) == 0;
     return found && !(column->flags & CP_SCALAR);
@@ -30,7 +28,7 @@ static inline int check_full_readout(cp_context *context, const char *key, cp_ta
                                "\"%s\" has the column \"%s\" but no \"id\", so its rows cannot be matched with the "
                                "geometry's cells; %s",
                                cp_table_name(context, hits), column->name,
-                               column->type < CP_F32
+                               cp_may_be_ids(column)
                                    ? "call the cells' identifiers \"id\""
                                    : "add their ids, or cluster them by position with calopipe:clue.ini");
         cp_drop_column(context, whole, i);

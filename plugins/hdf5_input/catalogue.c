@@ -3,10 +3,12 @@
 
 #include <calopipe/clusters.h>
 
+#include <search.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-static const char *keep(cp_context *context, const char *text) {
+const char *keep(cp_context *context, const char *text) {
     char *copy = cp_alloc(context, strlen(text) + 1, 1);
     return copy ? memcpy(copy, text, strlen(text) + 1) : "";
 }
@@ -80,6 +82,25 @@ static void warn_of_letter_case(cp_context *context, const cp_event_file *file, 
                     cp_file_path(file->file), stored->dataset->name, cp_hits_schema.columns[i].name);
 }
 
+/* Notes the table that the column holds rows of, if the file names one. The files must agree on it. */
+static int add_reference(cp_context *context, input_table *table, cp_column *column, const cp_event_file *file,
+                         const cp_file_column *stored) {
+    cp_error error = {0};
+    const char *target =
+        stored->column.type < CP_F32 ? cp_file_attribute(file->file, stored->dataset->name, "refers_to", &error) : NULL;
+    reference **link = &table->references;
+    while (*link && &table->columns[(*link)->column] != column)
+        link = &(*link)->next;
+    if (target && *link && strcmp(target, (*link)->table) != 0)
+        cp_file_fail(file->file, &error, "/%s refers to \"%s\", but in the files before it to \"%s\"",
+                     stored->dataset->name, target, (*link)->table);
+    if (target && !*link && (*link = cp_alloc(context, 1, sizeof **link)))
+        **link = (reference){(uint32_t)(column - table->columns), keep(context, target), NULL};
+    if (*link)
+        column->type = CP_U32;
+    return error.status ? cp_fail(context, "%s", error.text) : CP_OK;
+}
+
 static int add_column(cp_context *context, input_table *table, const cp_event_file *file,
                       const cp_file_column *stored) {
     const cp_column *known = known_column(table, &stored->column);
@@ -105,38 +126,73 @@ static int add_column(cp_context *context, input_table *table, const cp_event_fi
                        known ? "" : ", as in the files before it");
     if (!known && stored->column.type != column->type && !(column->flags & (CP_CELL_INDEX | CP_ROW_INDEX)))
         column->type = common_type(column->type, stored->column.type);
-    return known ? CP_OK : agree_on_unit(context, table, column, file, stored);
+    return known ? CP_OK
+                 : add_reference(context, table, column, file, stored) ||
+                       agree_on_unit(context, table, column, file, stored);
+}
+
+int start_catalogue(input_state *input, cp_context *context) {
+    if (!(input->wanted = cp_alloc(context, input->collections.count + 1, sizeof *input->wanted)))
+        return CP_ERROR;
+    for (uint32_t i = 0; i < input->collections.count; i++)
+        input->wanted[i] = input->collections.word[i];
+    qsort(input->wanted, input->collections.count, sizeof *input->wanted, cp_compare_names);
+    return CP_OK;
+}
+
+static void keep_table(CP_UNUSED void *table) {}
+
+void free_catalogue(input_state *input) {
+    tdestroy(input->names, keep_table);
 }
 
 static bool is_wanted(const input_state *input, const cp_file_table *table) {
-    bool wanted = !input->collections.count || !table->offsets;
-    for (uint32_t i = 0; i < input->collections.count; i++)
-        wanted = wanted || strcmp(input->collections.word[i], table->collection) == 0;
-    return wanted;
+    return !input->collections.count || !table->offsets ||
+           bsearch(&table->collection, input->wanted, input->collections.count, sizeof *input->wanted,
+                   cp_compare_names);
+}
+
+bool offers_clusters(const input_state *input, const cp_event_file *file) {
+    for (const cp_file_table *stored = file->tables; stored < file->tables + file->count; stored++)
+        if (is_wanted(input, stored) && (classify(stored) == CLUSTERS || classify(stored) == MEMBERS))
+            return true;
+    return false;
+}
+
+static input_table *find_table(const input_state *input, const char *name) {
+    input_table *const *entry = tfind(&name, &input->names, cp_compare_names);
+    return entry ? *entry : NULL;
+}
+
+static input_table *new_table(input_state *input, cp_context *context, const cp_file_table *stored) {
+    input_table *table = cp_alloc(context, 1, sizeof *table);
+    if (!table)
+        return NULL;
+    *table = (input_table){keep(context, stored->name), keep(context, stored->collection), .kind = classify(stored)};
+    if (!tsearch(table, &input->names, cp_compare_names)) {
+        cp_fail(context, "there is not enough memory to list the tables");
+        return NULL;
+    }
+    *(input->tables ? &input->last_table->next : &input->tables) = table;
+    input->table_count++;
+    return input->last_table = table;
 }
 
 int add_tables(input_state *input, cp_context *context, const cp_event_file *file) {
     for (const cp_file_table *stored = file->tables; stored < file->tables + file->count; stored++) {
         if (!is_wanted(input, stored))
             continue;
-        input_table **link = &input->tables;
-        while (*link && strcmp((*link)->name, stored->name) != 0)
-            link = &(*link)->next;
-        const bool first = !*link;
-        if (first) {
-            if (!(*link = cp_alloc(context, 1, sizeof **link)))
-                return CP_ERROR;
-            **link =
-                (input_table){keep(context, stored->name), keep(context, stored->collection), .kind = classify(stored)};
-            input->table_count++;
-        }
-        (*link)->rows += stored->offsets ? stored->offsets[file->events] : 0;
+        input_table *table = find_table(input, stored->name);
+        const bool first = !table;
+        if (first && !(table = new_table(input, context, stored)))
+            return CP_ERROR;
+        table->rows += stored->offsets ? stored->offsets[file->events] : 0;
         for (const cp_file_column *column = stored->columns; column < stored->columns + stored->count; column++) {
             const bool shadowed = column->column.flags & CP_SCALAR && has(stored, column->column.name);
             if (shadowed && first)
                 cp_warn(context, "%s: /%s is not read, because a column of the table has its name",
                         cp_file_path(file->file), column->dataset->name);
-            if (!shadowed && add_column(context, *link, file, column))
+            if (!shadowed && add_column(context, table, file, column))
                 return CP_ERROR;
         }
     }
@@ -154,10 +210,7 @@ static void drop_rules(input_table *table) {
 
 int declare_tables(input_state *input, cp_context *context) {
     for (uint32_t i = 0; i < input->collections.count; i++) {
-        const input_table *table = input->tables;
-        while (table && strcmp(table->collection, input->collections.word[i]) != 0)
-            table = table->next;
-        if (!table)
+        if (!find_table(input, input->collections.word[i]))
             return cp_fail_key(context, "collections",
                                "names \"%s\", which no input file has; `calopipe show %s` lists what is there",
                                input->collections.word[i], input->files.word[0]);
@@ -170,8 +223,12 @@ int declare_tables(input_state *input, cp_context *context) {
                               table->collection, &schema, 0,    "from the files"};
         if (cp_declare(context, &port, &table->table))
             return CP_ERROR;
+        for (const reference *link = table->references; link; link = link->next)
+            cp_set_reference(context, table->table, link->column, link->table);
         if (input->geometry_hash)
             cp_set_attribute(context, table->table, "geometry_hash", input->geometry_hash);
+        if (input->positions_hash && !input->positions_differ)
+            cp_set_attribute(context, table->table, "positions_hash", input->positions_hash);
     }
     return CP_OK;
 }

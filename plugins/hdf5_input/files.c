@@ -27,12 +27,9 @@ static void close_file(source_file *file) {
 }
 
 static void open_file(source_file *file, cp_error *error) {
-    const struct stat *then = &file->status;
-    struct stat now;
     file->open = cp_event_file_open(file->path, error);
     if (file->open &&
-        (stat(file->path, &now) != 0 || now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
-         now.st_mtim.tv_nsec != then->st_mtim.tv_nsec || (file->events && file->events != file->open->events))) {
+        (cp_has_changed(file->path, -1, &file->status) || (file->events && file->events != file->open->events))) {
         cp_file_fail(file->open->file, error, "it has changed since the job began");
         close_file(file);
     }

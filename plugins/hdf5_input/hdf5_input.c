@@ -1,11 +1,15 @@
 /* A source that reads event files. */
 #include "input.h"
 
+#include <calopipe/readout.h>
+
 #include <string.h>
 
 static const cp_param params[] = {
     CP_PATHS(input_state, files, NULL, "event files, or patterns for them, read in this order"),
     CP_WORDS(input_state, collections, "", "the collections to offer to the job; empty for all that the files have"),
+    CP_BOOL(input_state, incomplete, "false",
+            "whether to read several shards or parts of a job's output although others are missing"),
     CP_PARAMS_END};
 
 static int report(cp_context *context, const cp_error *error) {
@@ -25,9 +29,40 @@ static int check_hash(input_state *input, cp_context *context, cp_file *file) {
         cp_file_fail(file, &error, "its geometry_hash is %s, and that of the files before it %s", hash,
                      input->geometry_hash);
     } else if (hash && !input->geometry_hash) {
-        char *copy = cp_alloc(context, strlen(hash) + 1, 1);
-        input->geometry_hash = copy ? memcpy(copy, hash, strlen(hash) + 1) : NULL;
+        input->geometry_hash = keep(context, hash);
     }
+    return report(context, &error);
+}
+
+/* Hits and cells stay right when the cells are moved. The directions and shapes of clusters do not. */
+static int check_positions(input_state *input, cp_context *context, const cp_event_file *file) {
+    cp_error error = {0};
+    const char *hash = cp_file_attribute(file->file, "", "positions_hash", &error);
+    if (hash && !input->positions_hash) {
+        char own[CP_HASH_SIZE];
+        if (cp_has_geometry(context))
+            cp_positions_hash(cp_get_geometry(context), own);
+        input->positions_hash = keep(context, cp_has_geometry(context) ? own : hash);
+    }
+    if (!hash || strcmp(hash, input->positions_hash) == 0)
+        return report(context, &error);
+    input->positions_differ = true;
+    if (offers_clusters(input, file))
+        cp_file_fail(file->file, &error,
+                     "it has clusters of a geometry whose cells are at other positions: its positions_hash is %s, and "
+                     "%s %s; give that geometry, or cluster the hits again",
+                     hash, cp_has_geometry(context) ? "the job's" : "that of the files before it",
+                     input->positions_hash);
+    return report(context, &error);
+}
+
+/* Adds the file to `pieces` if a job wrote it. */
+static int note_piece(cp_context *context, const source_file *file, cp_piece_place *pieces, uint32_t *count) {
+    cp_error error = {0};
+    cp_provenance provenance;
+    if (cp_file_entry(file->open->file, "provenance/stamps", &error) &&
+        cp_read_provenance(file->open->file, &provenance, &error) == CP_OK)
+        pieces[(*count)++] = cp_place_piece(file->path, &provenance);
     return report(context, &error);
 }
 
@@ -35,23 +70,29 @@ static int configure(void *state, cp_context *context) {
     input_state *input = state;
     if (!input->files.count)
         return cp_fail_key(context, "files", "names no file to read");
-    if (!(input->list = list_files(context, input->files)))
+    cp_piece_place *pieces = cp_temporary(context, input->files.count, sizeof *pieces);
+    uint32_t piece_count = 0;
+    cp_error error = {0};
+    if (!pieces || start_catalogue(input, context) || !(input->list = list_files(context, input->files)))
         return CP_ERROR;
     for (source_file *file = input->list->files; file < input->list->files + input->list->count; file++) {
-        cp_error error = {0};
         const cp_event_file *open = acquire_file(input->list, file, &error);
         if (!open)
             return report(context, &error);
         file->first = input->events;
         file->events = open->events;
         input->events += open->events;
-        const bool failed = check_hash(input, context, open->file) || add_tables(input, context, open);
+        const bool failed = check_hash(input, context, open->file) || check_positions(input, context, open) ||
+                            add_tables(input, context, open) ||
+                            (input->files.count > 1 && note_piece(context, file, pieces, &piece_count));
         release_file(input->list, file);
         if (failed)
             return CP_ERROR;
         if (cp_stopping(context))
             return cp_fail(context, "was stopped while it opened its files");
     }
+    if (cp_check_pieces(pieces, piece_count, input->incomplete, &error))
+        return cp_fail_key(context, "files", "%s", error.text);
     return declare_tables(input, context);
 }
 
@@ -71,6 +112,14 @@ static int count(void *state, CP_UNUSED cp_context *context, uint64_t *events) {
 static const cp_dataset *dataset_of(const input_table *table, const cp_column *column, const cp_file_table *stored) {
     const cp_file_column *found = cp_find_file_column(stored, column->name, column->flags);
     return found && (found->dataset->numbers || known_column(table, column)) ? found->dataset : NULL;
+}
+
+/* Other files have `id`. This one would count as full readout. */
+static void refuse_misnamed_ids(const cp_event_file *file, const cp_file_table *stored, cp_error *error) {
+    for (const cp_file_column *column = stored->columns; column < stored->columns + stored->count; column++)
+        if (column->dataset->numbers && cp_may_be_ids(&column->column))
+            cp_file_fail(file->file, error, "/%s has no column \"id\", as other input files do; rename its \"%s\"",
+                         stored->name, column->column.name);
 }
 
 typedef enum presence { UNUSED, PRESENT, ABSENT } presence;
@@ -101,6 +150,8 @@ static bool fits_batch(offer *batch, const cp_event_file *file, cp_error *error)
             if (!stored)
                 cp_file_fail(file->file, error,
                              "there is no collection /%s, which other input files have and the job uses", table->name);
+            if (stored && !dataset && table->kind == HITS && strcmp(column->name, "id") == 0)
+                refuse_misnamed_ids(file, stored, error);
             if (dataset)
                 cp_dataset_read(dataset, 0, 0, column->type, column->unit, NULL, error);
             if (batch->started && *expected != (dataset ? PRESENT : ABSENT))
@@ -194,6 +245,7 @@ static int fill(const void *state, cp_context *context, uint32_t first, uint32_t
 
 static int finish(void *state, CP_UNUSED cp_context *context, CP_UNUSED bool complete) {
     close_files(((input_state *)state)->list);
+    free_catalogue(state);
     return CP_OK;
 }
 
@@ -209,4 +261,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .claim = claim,
              .fill = fill,
              .finish = finish,
-             .reads = "files"};
+             .reads = "files",
+             .neutral = "incomplete"};

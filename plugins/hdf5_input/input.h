@@ -2,8 +2,7 @@
 #ifndef HDF5_INPUT_INPUT_H
 #define HDF5_INPUT_INPUT_H
 
-#include <calopipe/event_file.h>
-#include <calopipe/module.h>
+#include <calopipe/output.h>
 
 #include <pthread.h>
 #include <sys/stat.h>
@@ -29,12 +28,20 @@ typedef struct file_list {
 
 typedef enum table_kind { OTHER_TABLE, HITS, CELLS, CLUSTERS, MEMBERS } table_kind;
 
+/* A column that holds rows of another table. */
+typedef struct reference {
+    uint32_t column;
+    const char *table;
+    struct reference *next;
+} reference;
+
 /* A product: every column that a table of this name has in any file. */
 typedef struct input_table {
     const char *name, *collection;
     table_kind kind;
     cp_column *columns;
     uint32_t count;
+    reference *references;
     uint64_t rows; /* in all files */
     cp_table table;
     struct input_table *next;
@@ -42,11 +49,15 @@ typedef struct input_table {
 
 typedef struct input_state {
     cp_words files, collections;
+    bool incomplete;
     file_list *list;
-    input_table *tables;
+    input_table *tables, *last_table;
+    void *names;         /* the tables as a search tree */
+    const char **wanted; /* `collections` in bytewise order */
     uint32_t table_count;
     uint64_t events;
-    const char *geometry_hash;
+    const char *geometry_hash, *positions_hash; /* the job's, or else the first that a file has */
+    bool positions_differ;
 } input_state;
 
 /* files.c */
@@ -62,6 +73,13 @@ source_file *find_file(const file_list *list, uint64_t position);
 
 /* catalogue.c */
 
+/* A copy that lasts as long as the job. */
+const char *keep(cp_context *context, const char *text);
+/* Before the first file. */
+int start_catalogue(input_state *input, cp_context *context);
+void free_catalogue(input_state *input);
+/* Whether the job is offered clusters, or their members, from the file. */
+bool offers_clusters(const input_state *input, const cp_event_file *file);
 /* Adds the file's tables and columns to those of the files before it. */
 int add_tables(input_state *input, cp_context *context, const cp_event_file *file);
 int declare_tables(input_state *input, cp_context *context);

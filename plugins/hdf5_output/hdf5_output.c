@@ -1,109 +1,228 @@
-/* A consumer that writes event files. */
-#include "output.h"
+/* The module hdf5_output: event files as a format of the output service. */
+#include <calopipe/output.h>
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+typedef struct written_column {
+    cp_growing *dataset; /* from the first batch that has the column */
+    uint64_t lacking;    /* rows before that */
+} written_column;
+
+typedef struct written_table {
+    const cp_output_table *from;
+    cp_growing *offsets; /* NULL for "events" */
+    written_column *columns;
+    uint64_t rows;
+} written_table;
+
+typedef struct hdf5_output {
+    cp_output output;
+    int64_t compression;
+
+    /* The current piece. */
+    cp_host_pool pool;
+    cp_draft *draft;
+    cp_growing *run, *number;
+    written_table *tables;
+} hdf5_output;
+
 static const cp_param params[] = {
-    CP_PATH(output_state, file, NULL, "the file to write; it gets this name only when it is complete"),
-    CP_WORDS(output_state, collections, "",
-             "the collections to write, each with its members and the columns added to it"),
-    CP_WORDS(output_state, columns, "",
-             "writes only these columns, each a COLUMN of the main tables or TABLE.COLUMN; a table with none here "
-             "keeps all"),
-    CP_BOOL(output_state, members, "true", "whether to write the tables NAME_members"),
-    CP_INT(output_state, compression, "0", "", 0, 9, "the gzip level, or 0 for none"),
-    CP_INT(output_state, events_per_file, "0", "", 0, 1e15,
-           "starts a new part, NAME.000000.h5 and so on, after this many of the job's events; 0 for one file"),
-    CP_BOOL(output_state, sync, "true",
-            "whether a file is on the disk before it gets its name, so that it outlasts a power cut"),
-    CP_PARAMS_END};
+    CP_OUTPUT_PARAMS, CP_INT(hdf5_output, compression, "0", "", 0, 9, "the gzip level, or 0 for none"), CP_PARAMS_END};
 
-static const cp_port ports[] = {CP_PORT(output_state, filter, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "filter", "", NULL,
-                                        cp_filter, "writes only the events that pass this filter"),
-                                CP_PORTS_END};
-
-static int report(cp_context *context, const cp_error *error) {
-    return error->status ? cp_fail(context, "%s", error->text) : CP_OK;
+static void open_piece(void *state, cp_context *context, const cp_partial *file, cp_error *error) {
+    static const uint64_t zero = 0;
+    hdf5_output *self = state;
+    const char *threads = cp_job_info(context, "threads");
+    const cp_draft_options options = {(uint32_t)self->compression, threads ? (uint32_t)strtoul(threads, NULL, 10) : 0,
+                                      !self->output.sync};
+    self->draft = cp_draft_start(file, "events", &options, error);
+    self->run = cp_write_list(self->draft, "events", "run", CP_U32, error);
+    self->number = cp_write_list(self->draft, "events", "event", CP_U64, error);
+    self->tables = cp_pool_alloc(&self->pool, self->output.table_count, sizeof *self->tables, error);
+    for (uint32_t i = 0; i < self->output.table_count && !error->status; i++) {
+        written_table *table = &self->tables[i];
+        const cp_output_table *from = table->from = &self->output.tables[i];
+        table->columns = cp_pool_alloc(&self->pool, from->schema->count, sizeof *table->columns, error);
+        if (!*from->collection)
+            continue;
+        table->offsets = cp_write_list(self->draft, from->name, "offsets", CP_U64, error);
+        cp_write_rows(table->offsets, &zero, 1, error);
+        if (strcmp(from->name, from->collection) != 0)
+            cp_write_attribute(self->draft, from->name, "part_of", from->collection, error);
+    }
 }
+
+static size_t row_bytes(const cp_column *column) {
+    return (size_t)cp_type_size(column->type) * column->width;
+}
+
+/* Stands in for a column of /events that some input files lack: NaN, or 0 for integers. */
+static void write_blanks(cp_context *context, written_column *target, const cp_column *column, cp_error *error) {
+    void *blank = target->lacking ? cp_temporary(context, 1, row_bytes(column)) : NULL;
+    for (uint32_t i = 0; blank && i < column->width; i++)
+        if (column->type == CP_F32)
+            ((float *)blank)[i] = NAN;
+        else if (column->type == CP_F64)
+            ((double *)blank)[i] = (double)NAN;
+    for (; blank && target->lacking; target->lacking--)
+        cp_write_rows(target->dataset, blank, 1, error);
+}
+
+static void start_column(hdf5_output *self, cp_context *context, const written_table *table, uint32_t index,
+                         cp_error *error) {
+    table->columns[index].dataset =
+        cp_write_column(self->draft, table->from->name, &table->from->schema->columns[index], error);
+    cp_write_reference(table->columns[index].dataset, cp_get_reference(context, table->from->table, index), error);
+}
+
+typedef struct batch {
+    cp_context *context;
+    const cp_event *events;
+    uint32_t count;
+} batch;
+
+/* Events whose rows follow each other in memory are written together, which spares copies. */
+static void write_values(batch events, const written_table *table, uint32_t index, cp_error *error) {
+    const cp_column *column = &table->from->schema->columns[index];
+    const char *start = NULL;
+    uint64_t rows = 0;
+    for (const cp_event *event = events.events; event < events.events + events.count; event++) {
+        const char *data = cp_column_data(*event, table->from->table, index);
+        if (!start || data != start + rows * row_bytes(column)) {
+            cp_write_rows(table->columns[index].dataset, start, rows, error);
+            start = data;
+            rows = 0;
+        }
+        rows += column->flags & CP_SCALAR ? 1 : cp_rows(*event, table->from->table);
+    }
+    cp_write_rows(table->columns[index].dataset, start, rows, error);
+}
+
+static void write_column(hdf5_output *self, batch events, const written_table *table, uint32_t index,
+                         uint64_t table_rows, cp_error *error) {
+    const cp_column *column = &table->from->schema->columns[index];
+    written_column *target = &table->columns[index];
+    const uint64_t rows = column->flags & CP_SCALAR ? events.count : table_rows;
+    if (!table->from->chosen[index] || !rows)
+        return;
+    const bool present = cp_has_column(events.context, table->from->table, index);
+    if (present && !target->dataset)
+        start_column(self, events.context, table, index, error);
+    if (!present)
+        target->lacking += rows;
+    if (target->dataset && target->lacking && table->offsets)
+        cp_error_set(error, CP_ERROR,
+                     "only some of the input has the column %s.%s, so it cannot be written; leave it out with the key "
+                     "\"columns\"",
+                     table->from->name, column->name);
+    if (target->dataset)
+        write_blanks(events.context, target, column, error);
+    if (present)
+        write_values(events, table, index, error);
+}
+
+static void append(void *state, cp_context *context, const cp_event *events, uint32_t count, cp_error *error) {
+    hdf5_output *self = state;
+    for (uint32_t i = 0; i < count; i++) {
+        cp_write_rows(self->run, &(uint32_t){cp_event_run(events[i])}, 1, error);
+        cp_write_rows(self->number, &(uint64_t){cp_event_number(events[i])}, 1, error);
+    }
+    for (written_table *table = self->tables; table < self->tables + self->output.table_count; table++) {
+        const uint64_t before = table->rows;
+        for (uint32_t i = 0; i < count && table->offsets; i++) {
+            table->rows += cp_rows(events[i], table->from->table);
+            cp_write_rows(table->offsets, &table->rows, 1, error);
+        }
+        for (uint32_t i = 0; i < table->from->schema->count; i++)
+            write_column(self, (batch){context, events, count}, table, i, table->rows - before, error);
+    }
+    cp_draft_flush(self->draft, error);
+}
+
+/* Adds the columns that no event of the piece had, if it has no rows that lack them. */
+static void end_table(hdf5_output *self, cp_context *context, const written_table *table, cp_error *error) {
+    for (uint32_t i = 0; i < table->from->schema->count; i++) {
+        written_column *target = &table->columns[i];
+        if (table->from->chosen[i] && !target->dataset && (!target->lacking || !table->offsets)) {
+            start_column(self, context, table, i, error);
+            write_blanks(context, target, &table->from->schema->columns[i], error);
+        }
+    }
+}
+
+static void write_result(hdf5_output *self, const cp_result *result, cp_error *error) {
+    const char *name = cp_pool_print(&self->pool, error, "results/%s", result->name);
+    cp_write_array(self->draft, name, CP_I64, result->rank, result->shape, "", result->counts, error);
+    cp_write_number_attribute(self->draft, name, "scale", CP_F64, &result->scale, error);
+    for (const char *const *pair = result->attributes; pair && *pair; pair += 2)
+        cp_write_attribute(self->draft, name, pair[0], pair[1], error);
+}
+
+static void write_skipped(hdf5_output *self, const cp_skipped_event *skipped, uint64_t count, cp_error *error) {
+    cp_growing *position = cp_write_list(self->draft, "skipped", "position", CP_U64, error);
+    cp_growing *run = cp_write_list(self->draft, "skipped", "run", CP_U32, error);
+    cp_growing *number = cp_write_list(self->draft, "skipped", "event", CP_U64, error);
+    const char **reasons = cp_pool_alloc(&self->pool, count, sizeof *reasons, error);
+    for (uint64_t i = 0; reasons && i < count; i++) {
+        cp_write_rows(position, &skipped[i].position, 1, error);
+        cp_write_rows(run, &skipped[i].run, 1, error);
+        cp_write_rows(number, &skipped[i].number, 1, error);
+        reasons[i] = skipped[i].reason;
+    }
+    cp_write_strings(self->draft, "skipped/reason", reasons, count, error);
+}
+
+static void close_piece(void *state, cp_context *context, const cp_output_record *record, cp_error *error) {
+    hdf5_output *self = state;
+    for (uint32_t i = 0; i < self->output.table_count && !error->status; i++)
+        end_table(self, context, &self->tables[i], error);
+    for (uint32_t i = 0; i < record->result_count && !error->status; i++)
+        write_result(self, &record->results[i], error);
+    if (!error->status && record->provenance.skipped)
+        write_skipped(self, record->skipped, record->provenance.skipped, error);
+    if (record->geometry_hash)
+        cp_write_attribute(self->draft, "", "geometry_hash", record->geometry_hash, error);
+    if (record->positions_hash)
+        cp_write_attribute(self->draft, "", "positions_hash", record->positions_hash, error);
+    cp_write_provenance(self->draft, &record->provenance, error);
+    cp_draft_commit(self->draft, error);
+    cp_pool_free(&self->pool);
+}
+
+static void read_record(const char *path, cp_host_pool *pool, cp_provenance *provenance, cp_error *error) {
+    cp_provenance stored;
+    cp_file *file = cp_file_open(path, "events", error);
+    if (cp_read_provenance(file, &stored, error) == CP_OK) /* that lasts only as long as the file */
+        cp_parse_provenance(cp_print_provenance(&stored, pool, error), pool, provenance, error);
+    cp_file_close(file);
+}
+
+static uint64_t join(const char *const *pieces, uint32_t count, const cp_partial *file, const cp_provenance *whole,
+                     cp_error *error) {
+    const char *level = cp_recorded_setting(whole, "compression");
+    const cp_draft_options options = {.compression = level ? (uint32_t)cp_least(strtoul(level, NULL, 10), 9) : 0};
+    cp_draft *draft = cp_draft_start(file, "events", &options, error);
+    const uint64_t events = cp_join_event_files(pieces, count, draft, error);
+    cp_write_provenance(draft, whole, error);
+    cp_draft_commit(draft, error);
+    return events;
+}
+
+static const cp_format format = {open_piece, append, close_piece, read_record, join};
 
 static int configure(void *state, cp_context *context) {
-    output_state *output = state;
-    if (output->file[0] != '/')
-        return cp_fail_key(context, "file", "needs the name of a file; HDF5 cannot be written to a stream");
-    if (output->file[strlen(output->file) - 1] == '/')
-        return cp_fail_key(context, "file", "needs the name of a file, but %s is a folder's", output->file);
-    if (cp_refuse_overwriting(context, "file", output->file))
+    const cp_output *output = state;
+    if (cp_output_configure(state, context, &format))
         return CP_BAD_JOB;
-    if (output->events_per_file)
-        cp_align_batches(context, (uint64_t)output->events_per_file);
-    return choose_tables(output, context);
-}
-
-static void start_part(output_state *output, cp_context *context, cp_error *error) {
-    const char *threads = cp_job_info(context, "threads");
-    const cp_draft_options options = {(uint32_t)output->compression, threads ? (uint32_t)strtoul(threads, NULL, 10) : 0,
-                                      !output->sync};
-    output->draft = cp_draft_open(part_name(output, context, output->provenance.part), "events", &options, error);
-    output->provenance.events = 0;
-    start_rows(output, error);
-}
-
-static void end_part(output_state *output, cp_context *context, bool last, cp_error *error) {
-    output->provenance.last = last;
-    end_rows(output, context, error);
-    write_records(output, context, error);
-    if (cp_draft_commit(output->draft, error) == CP_OK)
-        cp_report_output(context, part_name(output, context, output->provenance.part));
-    output->draft = NULL;
-    output->provenance.part++;
-}
-
-static int setup(void *state, cp_context *context) {
-    output_state *output = state;
-    const bool resume = cp_job_info(context, "resume") != NULL;
-    if (describe_job(output, context) || reserve_results(output, context) || claim_name(output, context, resume))
-        return CP_ERROR;
-    if (resume)
-        cp_resume_after(context, output->resumed);
-    cp_error error = {0};
-    if (!output->provenance.last)
-        start_part(output, context, &error);
-    return report(context, &error);
-}
-
-static int consume(void *state, cp_context *context, CP_UNUSED void *packed) {
-    output_state *output = state;
-    const uint64_t done = cp_events_before(context) + cp_batch_events(context);
-    if (done <= output->resumed) { /* another output was further behind */
-        set_results_aside(output, context);
-        return CP_OK;
+    for (uint32_t i = 0; i < output->table_count; i++) {
+        const char *name = output->tables[i].name;
+        if (strcmp(name, "results") == 0 || strcmp(name, "provenance") == 0 || strcmp(name, "skipped") == 0)
+            return cp_fail_key(context, "collections",
+                               "cannot write \"%s\", a name that event files keep for themselves; rename it", name);
     }
-    if (!output->draft)
-        return cp_fail(context, "%s: the input has more events than when its last part was written", output->file);
-    cp_error error = {0};
-    write_rows(output, context, &error);
-    output->provenance.events += cp_batch_events(context);
-    if (output->provenance.events == (uint64_t)output->events_per_file) {
-        const char *total = cp_job_info(context, "events");
-        const bool last = total && done == strtoull(total, NULL, 10);
-        end_part(output, context, last, &error);
-        if (!last)
-            start_part(output, context, &error);
-    }
-    return report(context, &error);
-}
-
-static int finish(void *state, cp_context *context, bool complete) {
-    output_state *output = state;
-    cp_error error = {0};
-    if (complete && output->draft)
-        end_part(output, context, true, &error);
-    cp_draft_discard(output->draft);
-    free_skipped(&output->skipped);
-    free(output->stamps);
-    release_name(output);
-    return report(context, &error);
+    return CP_OK;
 }
 
 CP_MODULE = {
@@ -111,12 +230,13 @@ CP_MODULE = {
     .name = "hdf5_output",
     .help =
         "Writes collections to an event file, with the job's histograms, its skipped events and its resolved settings.",
-    .state_size = sizeof(output_state),
+    .state_size = sizeof(hdf5_output),
     .params = params,
-    .ports = ports,
+    .ports = cp_output_ports,
     .configure = configure,
-    .setup = setup,
-    .consume = consume,
-    .finish = finish,
+    .setup = cp_output_setup,
+    .consume = cp_output_consume,
+    .finish = cp_output_finish,
     .writes = "file",
-    .neutral = "compression sync"};
+    .neutral = "compression sync",
+    .format = &format};

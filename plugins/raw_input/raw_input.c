@@ -2,11 +2,16 @@
 #include "raw/layout.h"
 #include "reader.h"
 #include <calopipe/deposits.h>
+#include <calopipe/output.h>
+#include <calopipe/tools.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { STOP_CHECK_MS = 100, TYPICAL_RECORDS = 100000 };
+
+/* What a pipe's event may hold unless `max_records` is set: with a geometry, and without one. */
+enum { MOST_RECORDS_PER_CELL = 4, LEAST_MOST_RECORDS = 1 << 16, MOST_EVENT_BYTES = 64 << 20 };
 
 /* The events that have been claimed and not yet filled, in the order of their positions. */
 typedef struct waiting_list {
@@ -20,6 +25,7 @@ typedef struct raw_input {
     uint32_t byte_order;
     double energy_unit, time_unit, max_wait;
     cp_numbers sampling_fraction;
+    int64_t max_records;
 
     cp_table records;
 
@@ -39,6 +45,9 @@ static const cp_param params[] = {
     CP_DOUBLE(raw_input, max_wait, "20 ms", "ns", 0, 1e9,
               "how long a pipe's event may wait for others to fill its batch"),
     CP_SAMPLING_FRACTION(raw_input),
+    CP_INT(raw_input, max_records, "0", "", 0, CP_MAX_ROWS - 1,
+           "a pipe's event that claims more is refused as damaged; 0 for four times the geometry's cells and at least "
+           "65536, or without a geometry for 64 MiB of records"),
     CP_PARAMS_END};
 
 static const cp_port ports[] = {CP_PORT(raw_input, records, CP_ROLE_PRODUCT, 0, NULL, "", "hits", raw_records,
@@ -51,6 +60,14 @@ static void set_number_attribute(const raw_input *self, cp_context *context, con
     cp_set_attribute(context, self->records, key, text);
 }
 
+static uint32_t most_records(const raw_input *self, cp_context *context, uint32_t record_bytes) {
+    const cp_geometry *const geometry = cp_has_geometry(context) ? cp_get_geometry(context) : NULL;
+    if (self->max_records)
+        return (uint32_t)self->max_records;
+    return geometry ? (uint32_t)cp_most((uint64_t)geometry->cells * MOST_RECORDS_PER_CELL, LEAST_MOST_RECORDS)
+                    : MOST_EVENT_BYTES / record_bytes;
+}
+
 static int configure(void *state, cp_context *context) {
     raw_input *const self = state;
     raw_layout layout;
@@ -61,7 +78,10 @@ static int configure(void *state, cp_context *context) {
     for (uint32_t i = 0; statuses && i < self->files.count; i++)
         if (strcmp(self->files.word[i], "-") != 0)
             stat(self->files.word[i], &statuses[i]); /* opening it reports a failure */
-    self->reader = (raw_reader){.paths = self->files, .statuses = statuses, .record_bytes = layout.bytes};
+    self->reader = (raw_reader){.paths = self->files,
+                                .statuses = statuses,
+                                .record_bytes = layout.bytes,
+                                .most_records = most_records(self, context, layout.bytes)};
     cp_set_width(context, self->records, CP_COLUMN(raw_records, record), layout.bytes);
     cp_set_attribute(context, self->records, "record", self->record);
     cp_set_attribute(context, self->records, "byte_order", self->byte_order ? "big" : "little");
@@ -117,7 +137,10 @@ static raw_outcome await_event(raw_input *self, cp_context *context, uint64_t po
 
 static int claim(void *state, cp_context *context, uint64_t position) {
     raw_input *const self = state;
+    const bool first = !self->reader.position;
     raw_outcome outcome = await_event(self, context, position);
+    if (first && self->reader.origin)
+        cp_identify_stream(context, self->reader.origin);
     if (outcome == RAW_FAILED)
         return cp_fail(context, "%s", self->error.text);
     const int64_t deadline = raw_milliseconds() + (int64_t)(self->max_wait / 1e6);
@@ -190,4 +213,4 @@ CP_MODULE = {CP_MODULE_HEAD,
              .fill = fill,
              .finish = finish,
              .reads = "files",
-             .neutral = "max_wait"};
+             .neutral = "max_wait max_records"};

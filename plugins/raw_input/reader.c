@@ -1,20 +1,20 @@
 #include "reader.h"
 
+#include <calopipe/partial.h>
+#include <calopipe/tools.h>
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { FIRST_ROOM = 4 << 20, PIPE_SIZE = 1 << 20 };
 
 int64_t raw_milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)(cp_now() * 1000);
 }
 
 static uint64_t body_bytes(const raw_event *event) {
@@ -36,9 +36,7 @@ static int cannot_read(const char *name, const char *cause, cp_error *error) {
 
 /* The events have been counted, so a change would lose some or mix up two files. */
 static int check_unchanged(int descriptor, const char *name, const struct stat *then, cp_error *error) {
-    struct stat now;
-    if (fstat(descriptor, &now) != 0 || now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
-        now.st_mtim.tv_nsec != then->st_mtim.tv_nsec)
+    if (cp_has_changed(NULL, descriptor, then))
         return cp_error_set(error, CP_ERROR, "%s: it has changed since the job began", name);
     return error->status;
 }
@@ -75,6 +73,11 @@ static int check_header(const raw_reader *reader, cp_error *error) {
         return cp_error_set(error, CP_ERROR,
                             "%s: byte %" PRIu64 ": the event claims %u records, and must have under %u",
                             current_name(reader), reader->offset, header->records, CP_MAX_ROWS);
+    if (!reader->is_file && header->records > reader->most_records) /* a file's size tells, and it is not buffered */
+        return cp_error_set(error, CP_ERROR,
+                            "%s: byte %" PRIu64 ": the event claims %u records, and \"max_records\" is %u; raise that "
+                            "unless the stream is damaged",
+                            current_name(reader), reader->offset, header->records, reader->most_records);
     return CP_OK;
 }
 
@@ -95,6 +98,10 @@ static int close_current(raw_reader *reader, cp_error *error) {
     if (reader->received)
         return cp_error_set(error, CP_ERROR, "%s: it is truncated at byte %" PRIu64 ", within an event header",
                             current_name(reader), end);
+    if (!end && !reader->is_file)
+        return cp_error_set(error, CP_ERROR,
+                            "%s: it ended before its first byte; the program that feeds it may have failed",
+                            current_name(reader));
     return error->status;
 }
 
@@ -147,6 +154,8 @@ static bool readable_by(const raw_reader *reader, int64_t deadline) {
 
 static raw_event *hand_over(raw_reader *reader) {
     raw_event *const event = reader->event;
+    if (!reader->position && !reader->is_file)
+        reader->origin = cp_digest(cp_digest(0, &event->header, sizeof event->header), event->bytes, body_bytes(event));
     event->position = reader->position++;
     event->offset = reader->offset + sizeof(raw_header);
     event->path = current_name(reader);

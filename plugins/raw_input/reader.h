@@ -1,6 +1,6 @@
 /* Cuts files and pipes into events, without ever waiting for longer than it is told to. */
-#ifndef CP_RAW_INPUT_READER_H
-#define CP_RAW_INPUT_READER_H
+#ifndef RAW_INPUT_READER_H
+#define RAW_INPUT_READER_H
 
 #include "raw/stream.h"
 #include <calopipe/error.h>
@@ -17,17 +17,19 @@ typedef struct raw_event {
     uint8_t *bytes;
 } raw_event;
 
-/* Starts zeroed, but for the first three fields. */
+/* Starts zeroed, but for the first four fields. */
 typedef struct raw_reader {
     cp_words paths;
     const struct stat *statuses; /* of each path when the job began; a regular file must stay so */
     uint32_t record_bytes;
+    uint32_t most_records; /* in an event from a pipe */
 
     uint32_t opened; /* paths so far */
     bool is_open, is_file;
     int descriptor;
     uint64_t offset; /* of the event that is being read */
     uint64_t position;
+    uint64_t origin; /* a digest of the first event, if that came through a pipe */
     raw_event *event;
     uint64_t received, room; /* the event's bytes so far, with its header; and the size of its `bytes` */
 } raw_reader;

@@ -112,7 +112,8 @@ static int setup(void *state, cp_context *context) {
         return CP_BAD_JOB;
     cp_resume_after(context, 0); /* a stream is always written from its start */
     if (sink_open(&self->sink, self->file, context, &error))
-        return cp_fail(context, "%s", error.text);
+        return error.status == CP_BAD_JOB ? cp_fail_key(context, "file", "%s", error.text)
+                                          : cp_fail(context, "%s", error.text);
     return list_pieces(self, context);
 }
 

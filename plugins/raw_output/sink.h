@@ -1,10 +1,10 @@
 /* Where raw_output's bytes go: a file that is named when it is complete, or a pipe. Host code. */
-#ifndef CP_RAW_OUTPUT_SINK_H
-#define CP_RAW_OUTPUT_SINK_H
+#ifndef RAW_OUTPUT_SINK_H
+#define RAW_OUTPUT_SINK_H
 
+#include "mark.h"
 #include "raw/stream.h"
 #include <calopipe/module.h>
-#include <calopipe/partial.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -17,6 +17,7 @@ enum { SINK_STOP_CHECK_MS = 100 };
 
 typedef struct raw_sink {
     cp_partial file; /* a pipe uses its path and descriptor */
+    cp_lock lock;
     bool is_pipe;
 } raw_sink;
 
@@ -32,8 +33,11 @@ static inline int sink_open_pipe(const char *path, cp_context *context) {
 static inline int sink_open(raw_sink *sink, const char *path, cp_context *context, cp_error *error) {
     struct stat status;
     const bool standard = strcmp(path, "-") == 0;
-    if (!standard && (stat(path, &status) != 0 || !(S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode))))
+    if (!standard && (stat(path, &status) != 0 || !(S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode)))) {
+        if (cp_lock_output(&sink->lock, path, error) == CP_OK)
+            check_mark(path, context, error);
         return cp_partial_open(&sink->file, path, error);
+    }
     sink->file.path = standard ? "standard output" : path;
     sink->file.descriptor = standard ? dup(STDOUT_FILENO) : sink_open_pipe(path, context);
     if (sink->file.descriptor < 0)
@@ -68,8 +72,13 @@ static inline int sink_write(raw_sink *sink, const void *data, size_t size, cp_c
 /* If `error` holds a failure, a file is removed. A pipe cannot be, so it ends in half a header, which readers refuse.
  */
 static inline int sink_close(raw_sink *sink, cp_context *context, cp_error *error) {
-    if (!sink->is_pipe)
-        return cp_partial_close(&sink->file, true, error);
+    if (!sink->is_pipe) {
+        if (!error->status && sink->file.temporary && check_mark(sink->file.path, context, error) == CP_OK)
+            write_mark(&sink->file, context, error);
+        cp_partial_close(&sink->file, true, error);
+        cp_unlock_output(&sink->lock);
+        return error->status;
+    }
     cp_error ignored = {};
     if (error->status)
         sink_write(sink, RAW_MAGIC, strlen(RAW_MAGIC), context, &ignored);

@@ -1,4 +1,5 @@
 /* Any bytes give the same events and the same outcome as a file and as a pipe, and are either all used or refused. */
+/* Sources: files/partial.c */
 #include "../../plugins/raw_input/reader.c" /* NOLINT(bugprone-suspicious-include): a plugin exports nothing */
 #include "fuzz.h"
 #include <limits.h>
@@ -13,7 +14,8 @@ static size_t read_events(int descriptor, int writer, const uint8_t *data, size_
     snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
     struct stat status;
     REQUIRE(fstat(descriptor, &status) == 0);
-    raw_reader reader = {.paths = {paths, 1}, .statuses = &status, .record_bytes = RECORD_BYTES};
+    raw_reader reader = {
+        .paths = {paths, 1}, .statuses = &status, .record_bytes = RECORD_BYTES, .most_records = PIPE_BUF};
     raw_event *event;
     cp_error error = {0};
     REQUIRE(open_next(&reader, &error) == CP_OK);
@@ -37,7 +39,7 @@ static size_t read_events(int descriptor, int writer, const uint8_t *data, size_
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     int ends[2];
-    if (size > PIPE_BUF)
+    if (!size || size > PIPE_BUF) /* only a file may be empty */
         return 0;
     const int file = memfd_create("stream", 0);
     REQUIRE(file >= 0 && pipe(ends) == 0);

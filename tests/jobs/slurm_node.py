@@ -27,6 +27,7 @@ SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
+MaxArraySize=3
 MpiDefault=none
 MailProg=/bin/true
 SelectType=select/cons_tres

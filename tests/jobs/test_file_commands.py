@@ -134,7 +134,8 @@ def test_merged_shards_equal_the_whole_job(calopipe, events, shards, events_per_
             "clusters/seed_cell",
             "clusters/et",
         ):
-            assert dict(merged[name].attrs) == dict(whole[name].attrs)
+            writer = {"written_by": "calopipe merge"} if name == "/" else {}
+            assert dict(merged[name].attrs) == dict(whole[name].attrs) | writer
 
 
 def test_the_merged_file_records_the_job_that_would_write_it(calopipe):
@@ -143,7 +144,7 @@ def test_the_merged_file_records_the_job_that_would_write_it(calopipe):
     calopipe("run", "cluster.ini", inputs, f"output.file={name}")
     whole = calopipe("show", "--job", name).stdout
     run_shards(calopipe, 2, inputs)
-    calopipe("merge", name, "shard1.h5", "shard0.h5")
+    calopipe("merge", "--force", name, "shard1.h5", "shard0.h5")
     assert calopipe("show", "--job", name).stdout == whole
 
 
@@ -154,6 +155,7 @@ def test_merge_refuses_what_is_not_one_whole_job(calopipe):
         return message
 
     def second_shard(*arguments, shard="1/2"):
+        Path("odd.h5").unlink(missing_ok=True)
         calopipe("run", "cluster.ini", "--shard", shard, "output.file=odd.h5", *arguments)
         return refusal("shard0", "odd")
 

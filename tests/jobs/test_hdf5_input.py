@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import zlib
 from pathlib import Path
 
 import h5py
 import harness
+import hdf5plugin
 import numpy as np
 import pytest
 from event_files import CELLS, assert_same, contents, outputs, put, random_hits, replace, write_inputs
@@ -27,6 +29,9 @@ STORAGE = {
     "chunks across events": {"chunks": (7,), "maxshape": (None,)},
     "gzip": {"chunks": (7,), "compression": "gzip"},
     "gzip and shuffle": {"chunks": (45,), "compression": "gzip", "shuffle": True},
+    "lzf": {"chunks": (45,), "compression": "lzf", "shuffle": True},
+    "LZ4 in several blocks": {"chunks": (99,), "shuffle": True, **hdf5plugin.LZ4(nbytes=128)},
+    "zstd": {"chunks": (45,), **hdf5plugin.Zstd()},
     "shuffle alone": {"chunks": (7,), "shuffle": True},
     "one chunk longer than the data": {"chunks": (999,), "maxshape": (None,), "compression": "gzip", "shuffle": True},
     "checksums": {"chunks": (7,), "compression": "gzip", "fletcher32": True},
@@ -48,6 +53,80 @@ def test_any_storage_gives_the_same_hits(calopipe, storage):
     assert_same(contents("out.h5"), clean)
 
 
+@pytest.mark.parametrize("codec", [{"compression": "lzf"}, hdf5plugin.LZ4(), hdf5plugin.Zstd()])
+def test_every_dataset_of_a_detector_may_be_packed(calopipe, codec):
+    """With strings, checksums and chunks that split rows, which HDF5 itself has to unpack."""
+    calopipe("run", "cluster.ini", "output.file=clean.h5")
+    for path in ("in.h5", "geometry.h5"):
+        for name in contents(path):
+            strings = {"dtype": h5py.string_dtype(), "chunks": (64,), "maxshape": (None,)}
+            replace(path, name, **(strings if name.startswith("samplings") else {"fletcher32": True}), **codec)
+    replace("conditions.h5", "cells/noise", chunks=(1, 40), **codec)
+    replace("in.h5", "hits/zeros", np.zeros((len(contents("in.h5")["hits/id"]), 2000)), chunks=True, **codec)
+    calopipe("run", "cluster.ini")
+    calopipe("diff", "out.h5", "clean.h5")
+    calopipe("run", "copy.ini")
+    assert_same(contents("out.h5"), contents("in.h5"))
+
+
+@pytest.mark.parametrize("mode", ["r", "a"])
+def test_a_file_that_h5py_has_open_is_read(calopipe, mode):
+    with h5py.File("in.h5", mode):
+        calopipe("run", "copy.ini")
+    assert_same(contents("out.h5"), contents("in.h5"))
+
+
+@pytest.mark.parametrize("key", ["units", "Unit"])
+def test_a_unit_under_another_name_counts(calopipe, key):
+    energy = contents("in.h5")["hits/energy"]
+    with h5py.File("in.h5", "a") as file:
+        file["hits/energy"].attrs[key] = "GeV"
+    calopipe("run", "copy.ini")
+    np.testing.assert_array_equal(contents("out.h5")["hits/energy"], np.float32(energy.astype("f8") * 1000))
+    with h5py.File("in.h5", "a") as file:
+        file["hits/energy"].attrs["unit"] = "MeV"
+    assert "two units, MeV and GeV" in calopipe("run", "copy.ini", status=1).stderr
+
+
+@pytest.mark.parametrize("name", ["cell_id", "cellID0", "channel", "ID"])
+def test_ids_under_another_name_are_no_full_readout(calopipe, name):
+    harness.write_events("named.h5", [{name: np.arange(64)[::-1], "energy": np.arange(64)}])
+    assert f'column "{name}"' in calopipe("run", "cluster.ini", "input.files=named.h5", status=2).stderr
+    assert f'rename its "{name}"' in calopipe("run", "cluster.ini", "input.files=in.h5 named.h5", status=1).stderr
+    calopipe("run", "copy.ini", "input.files=named.h5")
+
+
+def test_clusters_are_refused_with_a_moved_geometry(calopipe):
+    calopipe("run", "cluster.ini", "output.file=made.h5", "output.collections=hits clusters")
+    calopipe("run", "copy.ini", "input.files=made.h5", "output.collections=hits clusters", "output.file=copy.h5")
+    with h5py.File("geometry.h5", "a") as geometry, h5py.File("copy.h5") as copy:
+        positions = np.array([geometry["cells"][name] for name in ("x", "y", "z", "eta", "phi")], "<f4")
+        assert copy.attrs["positions_hash"] == f"{zlib.crc32(positions.tobytes()):08x}"
+        geometry["cells/phi"][3] += 0.1
+    job = ["copy.ini", "job.geometry=geometry.h5", "input.files=copy.h5"]
+    assert "other positions" in calopipe("run", *job, "output.collections=clusters", status=1).stderr
+    calopipe("run", *job, "input.collections=hits")
+    with h5py.File("copy.h5", "a") as file:
+        del file.attrs["positions_hash"]
+    calopipe("run", *job, "output.collections=clusters")
+
+
+def test_a_reference_to_another_table_is_kept_and_checked(calopipe):
+    hits = np.diff(contents("in.h5")["hits/offsets"])
+    replace("in.h5", "best/offsets", np.r_[0, np.cumsum(hits > 0)])
+    replace("in.h5", "best/hit", hits[hits > 0].astype("i8") - 1)
+    with h5py.File("in.h5", "a") as file:
+        file["best/hit"].attrs["refers_to"] = "hits"
+    calopipe("run", "copy.ini", "output.collections=best", "output.file=alone.h5")
+    calopipe("run", "copy.ini", "output.collections=best", "input.files=alone.h5")
+    calopipe("merge", "merged.h5", "out.h5")
+    with h5py.File("merged.h5") as file:
+        assert file["best/hit"].attrs["refers_to"] == "hits" and list(file["best/hit"]) == list(hits[hits > 0] - 1)
+    with h5py.File("in.h5", "a") as file:
+        file["best/hit"][0] += 1
+    assert "a row of hits" in calopipe("run", "copy.ini", "output.collections=best hits", status=1).stderr
+
+
 def test_other_units_types_and_extras_give_the_same_clusters(calopipe):
     calopipe("run", "cluster.ini", "output.file=clean.h5")
     replace("in.h5", "hits/energy", lambda data: data.astype("f8") / 1000, unit="GeV")
@@ -56,7 +135,7 @@ def test_other_units_types_and_extras_give_the_same_clusters(calopipe):
     replace("in.h5", "hits/version", 3)
     replace("in.h5", "hits/scalars/energy", np.zeros(12))
     rows = len(contents("in.h5")["hits/id"])
-    replace("in.h5", "hits/unread", np.zeros(rows), compression="lzf")
+    replace("in.h5", "hits/unread", np.zeros(rows), **hdf5plugin.BZip2())
     replace("in.h5", "other/thing", [1, 2])
     replace(
         "conditions.h5", "cells/noise", lambda data: data.astype(">f8") / 1000, unit=np.bytes_("GeV"), chunks=(1, 5)
@@ -134,7 +213,7 @@ MALFORMED = [
     ("in.h5", "hits/energy", {"unit": "ADC"}, 'unit "ADC", which does not convert to MeV'),
     ("in.h5", "hits/energy", {"change": as_type("S8")}, "does not hold numbers"),
     ("in.h5", "hits/energy", {"change": lambda data: np.stack([data, data], 1)}, "2 numbers in a row"),
-    ("in.h5", "hits/energy", {"compression": "lzf"}, 'filter "lzf" (32000); write it with gzip'),
+    ("in.h5", "hits/energy", dict(hdf5plugin.BZip2()), "(307); write it with gzip"),
     ("in.h5", "events/run", {"change": None}, "there is no dataset"),
     ("in.h5", "events/run", {"change": None, "shape": (12,), "dtype": "u4"}, "never written"),
     (
@@ -309,9 +388,8 @@ def test_near_misses_of_standard_names_are_not_passed_over(calopipe):
 
 
 def test_files_that_a_shell_spread_over_two_overrides_get_a_warning(calopipe):
-    assert (
-        "input.files=a.h5 is replaced by" in calopipe("run", "copy.ini", "input.files=a.h5", "input.files=in.h5").stderr
-    )
+    lost = calopipe("run", "copy.ini", "input.files=a.h5", "input.files=in.h5", status=2)
+    assert "input.files=a.h5 would be replaced by" in lost.stderr
 
 
 def test_a_used_collection_must_be_in_every_file(calopipe):

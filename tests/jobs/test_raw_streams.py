@@ -1,5 +1,6 @@
 """raw_input, raw_output, and packed records in unpack."""
 
+import fcntl
 import os
 import signal
 import struct
@@ -130,7 +131,7 @@ def test_a_value_too_large_for_its_column_is_not_wrapped(run_job, field, value):
 
 def test_a_field_that_unpack_does_not_know_is_named(run_job):
     Path("hits.raw").write_bytes(b"")
-    assert '"tme"' in run_job(READ, "input.record=id:u32 energy:f32 tme:f32").stderr
+    assert '"tme"' in run_job(READ, "input.record=id:u32 energy:f32 tme:f32", status=2).stderr
 
 
 def test_files_pipes_and_standard_input_give_the_same(run_job, calopipe):
@@ -205,7 +206,7 @@ def test_a_job_that_waits_for_input_can_be_stopped_and_its_stream_does_not_look_
         (lambda data: b"run,event,id,energy [MeV]\n1,1,1,1\n", "this is no raw stream"),
         (lambda data: data[:20] + b"\x0c" + data[21:], 'records of 12 bytes, but the job\'s "record" has 16'),
         (lambda data: data[:16] + b"\xff" * 4 + data[20:], "claims 4294967295 records"),
-        (lambda data: data[:19] + b"\x3f" + data[20:], "truncated at byte"),
+        (lambda data: data[:17] + b"\x3f" + data[18:], "truncated at byte"),
     ],
 )
 def test_a_damaged_stream_is_an_error_with_its_position(run_job, damage, message, piped):
@@ -280,9 +281,82 @@ def test_raw_output_writes_records_of_every_size(run_job):
 )
 def test_raw_output_never_clips_and_keeps_an_older_file(run_job, setting, status, message):
     write_events("hits.h5", random_table(), "things")
-    Path("out.raw").write_text("older")
+    run_job(FROM_COLUMNS + TO_RECORDS.format("things", "c:f64"))
+    older = Path("out.raw").read_bytes()
     assert message in run_job(FROM_COLUMNS + TO_RECORDS.format("things", "a:i8"), setting, status=status).stderr
-    assert [(path.name, path.read_text()) for path in Path().glob("out.*")] == [("out.raw", "older")]
+    assert [(path.name, path.read_bytes()) for path in Path().glob("out.*")] == [("out.raw", older)]
+
+
+def test_raw_output_replaces_only_its_own_earlier_output(run_job):
+    Path("hits.raw").write_bytes(recorded := b"".join(stream(random_hits())))
+    run_job(RELAY, "--shard", "0/2")
+    run_job(RELAY, "--shard", "0/2", "output.record=energy:f32")
+    assert "--force" in run_job(RELAY, "--shard", "1/2", status=2).stderr
+    Path("out.raw").write_bytes(recorded)  # in place, so any mark stays on the file
+    run_job(RELAY, "--shard", "0/2", status=2)
+    assert Path("out.raw").read_bytes() == recorded
+    run_job(RELAY, "--force")
+    run_job(RELAY)
+    with open("out.raw.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "still running" in run_job(RELAY, status=1).stderr
+
+
+def test_a_pipe_of_no_bytes_is_an_error(run_job):
+    assert "before its first byte" in run_job(READ, "input.files=-", input="", status=1).stderr
+    assert not list(Path().glob("out.*"))
+
+
+def test_a_damaged_count_is_refused_while_the_pipe_is_open(run_job):
+    reading, writing = os.pipe()
+    os.write(writing, struct.pack("<4sIQII", b"CPEV", 1, 1, 70_000, 16))
+    assert "claims 70000 records" in run_job(READ, "input.files=-", stdin=reading, status=1).stderr
+    os.close(reading)
+    os.close(writing)
+    data = {"input": b"".join(stream(random_hits())), "text": False}
+    assert b"claims 40 records" in run_job(READ, "input.files=-", "input.max_records=39", status=1, **data).stderr
+
+
+def two_streams():
+    """They have the same event numbers, and differ in the energies of the second event."""
+    events = [event for event in random_hits() if len(event["id"])] * 2
+    ours = stream(events)
+    events[1] = events[1] | {"energy": events[1]["energy"] + 1}
+    assert stream(events)[1] != ours[1]
+    return ours, stream(events)
+
+
+@pytest.mark.parametrize("events_per_file", [0, 1, 2])
+def test_only_the_same_stream_is_resumed(run_job, calopipe, events_per_file):
+    def resume(packets, status=0):
+        arguments = ["input.files=-", f"output.events_per_file={events_per_file}", "--resume"]
+        return run_job(READ, *arguments, input=b"".join(packets), text=False, status=status).stderr.decode()
+
+    ours, other = two_streams()
+    run_job(READ, "input.files=-", "output.file=whole.h5", input=b"".join(ours), text=False)
+    resume(ours)
+    for part in sorted(Path().glob("out.0*.h5"))[2:]:
+        part.unlink()
+    before = {path: path.read_bytes() for path in Path().glob("out.*")}
+    assert "another stream" in resume(other, status=1)
+    assert "another stream" in resume(ours[:1], status=1)
+    assert {path: path.read_bytes() for path in Path().glob("out.*")} == before
+    resume(ours)
+    calopipe("merge", "merged.h5", "out*.h5")
+    calopipe("diff", "merged.h5", "whole.h5")
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_pieces_of_two_streams_are_not_merged(run_job, calopipe, sharded):
+    ours, other = two_streams()
+    for shard, (name, packets) in enumerate({"a": ours, "b": other[1:] if sharded else other}.items()):
+        cut = ["--events", 2, "--shard", f"{shard}/2"] if sharded else ["output.events_per_file=2"]
+        run_job(READ, "input.files=-", f"output.file={name}.h5", *cut, input=b"".join(packets), text=False)
+    pieces = ["a.h5", "b.h5"] if sharded else ["a.000000.h5", *sorted(Path().glob("b.0*"))[1:]]
+    assert "different streams" in calopipe("merge", "out.h5", *pieces, status=1).stderr
+    if sharded:
+        run_job(READ, "input.files=-", "output.file=b.h5", *cut, input=b"".join(ours), text=False)
+        calopipe("merge", "out.h5", *pieces)
 
 
 def test_raw_output_writes_the_events_that_pass_a_filter(run_job):
@@ -314,7 +388,8 @@ def test_a_file_that_changes_during_the_job_is_an_error(run_job, events):
     os.mkfifo("pipe")
 
     def change():
-        with open("pipe", "wb"):
+        with open("pipe", "wb") as pipe:
+            pipe.write(packets[0])
             Path("hits.raw").write_bytes(b"".join(packets[:events]))
 
     threading.Thread(target=change, daemon=True).start()

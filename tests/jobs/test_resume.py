@@ -117,6 +117,7 @@ events = 1000000000
 [output]
 module = hdf5_output
 file = out.h5
+collections = hits
 """
 
 
@@ -124,11 +125,13 @@ file = out.h5
 def test_a_second_job_keeps_off_a_name_in_use(calopipe, ending):
     calopipe("run", "cluster.ini")
     older = Path("out.h5").read_bytes()
+    Path("other.h5").write_bytes(older)
     Path("endless.ini").write_text(ENDLESS)
     with running("endless.ini", "--threads", "1") as first:
         wait_for(lambda: any(Path().glob("out.h5.*.partial")), first)
         for arguments in ([], ["--resume"], ["--resume", "output.events_per_file=5"]):
             assert "still running" in calopipe("run", "cluster.ini", *arguments, status=1).stderr
+        assert "still running" in calopipe("merge", "out.h5", "other.h5", status=1).stderr
         assert len(outputs()) == 3
         first.send_signal(ending)
         assert first.wait(30) != 0

@@ -14,7 +14,8 @@ def submit(_environment, calopipe, monkeypatch):
     """Submits four shards to a stand-in sbatch, and gives the arguments of each call to that."""
     write_inputs()
     Path("mocks").mkdir()
-    scripts = {"sbatch": 'printf "%s\\n" "$@" "" >> sbatch.txt; echo "70;cluster"', "squeue": "cat queue.txt"}
+    scripts = {"sbatch": 'printf "%s\\n" "$@" "" >> sbatch.txt; echo "70;cluster"', "scontrol": "cat config.txt"}
+    scripts["squeue"] = 'echo "$* $(env | grep ^SQUEUE_)" > squeue.txt; cat queue.txt'
     for name, text in scripts.items():
         Path("mocks", name).write_text(f"#!/bin/sh\n{text}\n")
         Path("mocks", name).chmod(0o755)
@@ -81,11 +82,52 @@ def test_options_reach_sbatch_and_odd_names_stay_text(calopipe, submit):
     assert not list(Path().rglob("x"))
 
 
+def test_many_shards_go_into_several_arrays_with_one_limit(submit):
+    _, (*arrays, merge) = submit("--shards=2002", "--", "-a", "%7")
+    assert [[word for word in call if word.startswith(("--array", "--dep", "-a"))] for call in [*arrays, merge]] == [
+        ["--array=0-999%7"],
+        ["--array=0-999%7", "--dependency=afterany:70"],
+        ["--array=0-1%7", "--dependency=afterany:70"],
+        ["--dependency=afterok:70:70:70"],
+    ]
+    run_script(arrays[2], 1)
+    assert Path("out.h5.shards/output/shard-2001.h5").exists()
+    _, (*arrays, merge) = submit("--shards=2002", queue=f"60 5 {arrays[1][-1]}\n")
+    assert "--array=0-4,6-999" in arrays[1] and "--array=0" in arrays[2]
+    assert "--array=%N" in submit("--", "--array=1-2", status=2)[0].stderr
+
+
+def test_the_queue_is_asked_on_the_cluster_that_took_the_job(submit):
+    _, (_, merge) = submit("--", "--clusters=cluster,other")
+    assert merge.index("--clusters=cluster") > merge.index("--clusters=cluster,other")
+    _, calls = submit(queue="CLUSTER: cluster\n70 0\n70 1\n70 2\n70 3\n", env={"SQUEUE_PARTITION": "other"})
+    asked = Path("squeue.txt").read_text()
+    assert "--clusters=cluster " in asked and "--all" in asked and "SQUEUE_" not in asked
+    assert len(calls) == 1 and "--dependency=afterany:70" in calls[0] and "--clusters=cluster" in calls[0]
+
+
+def test_a_merge_that_would_be_refused_is_refused_at_once(submit):
+    Path("out.h5").write_bytes(Path("in.h5").read_bytes())
+    done, calls = submit(status=2)
+    assert not calls and "--force" in done.stderr
+    _, (array, merge) = submit("--force")
+    run_script(array, 0, 1, 2, 3)
+    run_script(merge)
+    assert "is complete" in submit()[0].stdout
+
+
+def test_the_shards_of_a_second_format_are_merged(submit):
+    toy = ["output.module=toy_format", "output.file=out.toy.txt"]
+    _, (array, merge) = submit(*toy)
+    run_script(array, 0, 1, 2, 3)
+    run_script(merge)
+    numbers = [line.split()[1] for line in Path("out.toy.txt").read_text().split("\n") if line.startswith("event ")]
+    assert numbers == list(map(str, range(12))) and "is complete" in submit(*toy)[0].stdout
+
+
 def test_a_dry_run_prints_the_scripts_and_does_nothing(submit):
     done, calls = submit("--dry-run")
-    assert (
-        '--shard "$SLURM_ARRAY_TASK_ID/4"' in done.stdout and " merge " in done.stdout and "--array=0-3" in done.stdout
-    )
+    assert '--shard "$shard/4"' in done.stdout and " merge " in done.stdout and "--array=0-3" in done.stdout
     assert not calls and not Path("out.h5.shards").exists()
 
 
@@ -94,7 +136,7 @@ def test_what_cannot_be_submitted(submit):
         "--shards=0": "from 1 to 100000",
         "--resume": "no option --resume",
         "--gpus=1": "go after --",
-        "output.enabled=false": "no hdf5_output",
+        "output.enabled=false": "no output",
         "clusters.seed_treshold=1": "did you mean",
         "output.file=in.h5": "would overwrite",
     }
@@ -108,17 +150,28 @@ def test_what_cannot_be_submitted(submit):
 
 @pytest.mark.slow
 def test_a_real_slurm_runs_four_shards_of_which_one_is_killed(calopipe, monkeypatch):
+    """Its arrays hold three shards, and the folder's name has a pattern of Slurm's."""
     job = ["calopipe:demo.ini", "input.events=160", "--backend", "cpu"]
-    sharded = ["submit", *job, "output.file=merged file.h5", "output.events_per_file=2", "--threads", 1, "--shards", 4]
-    shards = Path("merged file.h5.shards/output")
+    sharded = [
+        "submit",
+        *job,
+        "output.file=merged %a file.h5",
+        "output.events_per_file=2",
+        "--threads",
+        1,
+        "--shards",
+        4,
+    ]
+    shards = Path("merged %a file.h5.shards/output")
     with running_slurm(monkeypatch):
         array = calopipe(*sharded, "--", "--time=5").stdout.split("\n")[0].split()[-1]
         wait_until((shards / "shard-2.000000.h5").exists)
         ask("scancel", "--signal=KILL", "--batch", f"{array}_2")
         wait_until(lambda: not ask("squeue", "--noheader"))
-        assert not Path("merged file.h5").exists() and not (shards / "shard-2.000019.h5").exists()
+        assert not Path("merged %a file.h5").exists() and not (shards / "shard-2.000019.h5").exists()
         assert "submitted shards 2 of 4" in calopipe(*sharded).stdout
         assert "nothing to submit" in calopipe(*sharded).stdout
         wait_until(lambda: not ask("squeue", "--noheader"))
+    assert "output " in (shards.parent / "shard-from-3-0.log").read_text()
     calopipe("run", *job, "output.file=whole.h5")
-    calopipe("diff", "merged file.h5", "whole.h5")
+    calopipe("diff", "merged %a file.h5", "whole.h5")

@@ -1,6 +1,6 @@
 #include "base/units.h"
 #include "files/detector.h"
-#include "files/shuffle.h"
+#include "files/filters.h"
 #include "scratch_folder.h"
 #include "suite.h"
 #include <calopipe/io.h>
@@ -37,8 +37,8 @@ static void unshuffling_undoes_shuffling(void) {
     for (uint32_t size = 1; size <= 8; size *= 2)
         for (uint64_t wanted = 0; wanted <= COUNT; wanted++) {
             memset(restored, 0, sizeof restored);
-            cp_shuffle(plain, shuffled, COUNT, size);
-            cp_unshuffle(shuffled, restored, COUNT, size, wanted);
+            shuffle_bytes(plain, shuffled, COUNT, size);
+            unshuffle_bytes(shuffled, restored, COUNT, size, wanted);
             CU_ASSERT(memcmp(plain, restored, wanted * size) == 0 && restored[wanted * size] == 0);
         }
 }
