@@ -67,7 +67,7 @@ static bool is_choice(const cp_param *param, const char *wanted) {
 static bool makes_sense(const cp_module *module, const mode_test *test) {
     const cp_param *param = find_param(module, test->key);
     if (test->verb == HAS)
-        return param && param->type == CP_PARAM_WORDS;
+        return param && (param->type == CP_PARAM_WORDS || param->type == CP_PARAM_TEXT);
     if (strcmp(test->word, "set") == 0)
         return has_key(module, test->key);
     if (param && param->type == CP_PARAM_BOOL)
@@ -125,19 +125,22 @@ static bool compare_numbers(const cp_param *param, const void *field, double num
     }
 }
 
-static bool has_word(const cp_words *list, const char *word) {
+static bool has_word(const char *text, const char *word) {
+    static const char between[] = " \t,:\"'";
     bool found = false;
-    for (uint32_t i = 0; i < list->count; i++)
-        found |= strcasecmp(list->word[i], word) == 0;
+    for (size_t length; *(text += strspn(text, between)); text += length) {
+        length = strcspn(text, between);
+        found |= length == strlen(word) && strncasecmp(text, word, length) == 0;
+    }
     return found;
 }
 
 static bool holds(const job_section *section, const void *state, const mode_test *test) {
     const cp_param *param = find_param(section->module, test->key);
     const void *field = (const char *)state + (param ? param->offset : 0);
-    if (test->verb == HAS)
-        return has_word(field, test->word);
     const char *value = value_of(section, test->key);
+    if (test->verb == HAS)
+        return has_word(value, test->word);
     const bool any = strcmp(test->word, "set") == 0;
     bool equal; /* to the word, or for "set" to nothing */
     if (!param || !compare_numbers(param, field, any ? 0 : strtod(test->word, NULL), &equal))

@@ -33,6 +33,12 @@ static const cp_param params[] = {
             "The exponential kernel falls as exp(-rate * distance), with the distance in mm or rad."),
     CP_PARAMS_END};
 
+static const cp_mode modes[] = {
+    {"sigma", "kernel is gaussian"},
+    {"rate", "kernel is exponential"},
+    CP_MODES_END,
+};
+
 static const char *const errors[] = {CP_HIT_ERRORS, NULL};
 
 static bool job_has_cells(cp_context *context) {
@@ -67,7 +73,7 @@ static int read_fall(clue_state *self, cp_context *context, uint32_t kernel, con
                      const char *unit) {
     const char *const name = kernel == GAUSSIAN ? "gaussian" : "exponential";
     if (self->kernel != kernel)
-        return *text ? cp_fail_key(context, key, "it has no effect unless kernel = %s", name) : CP_OK;
+        return CP_OK;
     if (!*text)
         return cp_fail_key(context, "kernel", "the %s kernel needs the key %s", name, key);
     const int status = cp_read_size(context, key, text, unit, kernel == EXPONENTIAL, &self->fall);
@@ -147,4 +153,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .setup = setup,
              .prepare = prepare,
              .size = size,
-             .produce = produce};
+             .produce = produce,
+             .modes = modes};

@@ -16,6 +16,7 @@ static const cp_param params[] = {
 
 static const cp_mode modes[] = {
     {"samplings threshold noise_threshold both_signs topo_neighbours", "edges is not set"},
+    {"product", "edges is not set or product is labels"},
     CP_MODES_END,
 };
 

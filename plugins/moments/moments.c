@@ -59,7 +59,7 @@ static const cp_port ports[] = {CP_CLUSTERS_INPUT(moments_state),
 
 static const char *const errors[] = {CP_NOISE_ERROR, "cell {} is in a cluster but has no hit", NULL};
 
-/* What a moment needs and the job lacks, or NULL. Such a moment would be 0 in every cluster. */
+/* What a moment needs and the job lacks, or NULL. Such a moment would be 0, or off, in every cluster. */
 static const char *what_is_missing(const moments_state *self, cp_context *context, uint32_t column) {
     if (column >= MOMENT(significance) && column <= MOMENT(cell_sig_sampling) && !cp_has_conditions(context, "noise"))
         return "/cells/noise in a file that job.conditions names";
@@ -72,18 +72,11 @@ static const char *what_is_missing(const moments_state *self, cp_context *contex
     if (column == MOMENT(center_lambda) && !self->barrel_front_samplings.entries &&
         !self->endcap_front_samplings.entries)
         return "the key barrel_front_samplings or endcap_front_samplings";
+    if (column == MOMENT(center_lambda) && self->barrel_front_samplings.entries && !cp_get_geometry(context)->dr)
+        return "/cells/dr in the geometry, to find the barrel's front";
+    if (column == MOMENT(center_lambda) && self->endcap_front_samplings.entries && !cp_get_geometry(context)->dz)
+        return "/cells/dz in the geometry, to find the end-cap's front";
     return NULL;
-}
-
-/* A front is a cell's face, which lies half its depth before its centre. */
-static int check_fronts(const moments_state *self, cp_context *context, const cp_geometry *geometry) {
-    if (self->barrel_front_samplings.entries && !geometry->dr)
-        return cp_fail_key(context, "barrel_front_samplings",
-                           "center_lambda needs /cells/dr in the geometry to find the barrel's front");
-    if (self->endcap_front_samplings.entries && !geometry->dz)
-        return cp_fail_key(context, "endcap_front_samplings",
-                           "center_lambda needs /cells/dz in the geometry to find the end-cap's front");
-    return CP_OK;
 }
 
 /* Marks the columns that a key names. For it, "all" means those from `first` to before `end` that can be had. */
@@ -122,7 +115,6 @@ static int configure(void *state, cp_context *context) {
     bool chosen[MOMENT_COUNT] = {false};
     if (!geometry || choose(self, context, "moments", self->moments, 0, FIRST_EXTRA, chosen) ||
         choose(self, context, "extra", self->extra, FIRST_EXTRA, MOMENT_COUNT, chosen) ||
-        (chosen[MOMENT(center_lambda)] && check_fronts(self, context, geometry)) ||
         read_vector(context, "shower_origin", self->shower_origin, self->origin) ||
         read_vector(context, "shower_direction", self->shower_direction, self->direction))
         return CP_BAD_JOB;

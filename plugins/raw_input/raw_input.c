@@ -50,6 +50,12 @@ static const cp_param params[] = {
            "65536, or without a geometry for 64 MiB of records"),
     CP_PARAMS_END};
 
+static const cp_mode modes[] = {
+    {"energy_unit", "record has energy"},
+    {"time_unit", "record has time"},
+    CP_MODES_END,
+};
+
 static const cp_port ports[] = {CP_PORT(raw_input, records, CP_ROLE_PRODUCT, 0, NULL, "", "hits", raw_records,
                                         "the records, untouched, for unpack"),
                                 CP_PORTS_END};
@@ -213,4 +219,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .fill = fill,
              .finish = finish,
              .reads = "files",
-             .neutral = "max_wait max_records"};
+             .neutral = "max_wait max_records",
+             .modes = modes};

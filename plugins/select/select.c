@@ -73,8 +73,6 @@ static bool is_part(cp_context *context, const char *table) {
 }
 
 static int configure_rows(selection *self, cp_context *context) {
-    if (self->min_rows != 1 || self->max_rows != CP_MAX_ROWS)
-        return cp_fail_key(context, "keep", "min_rows and max_rows apply only with keep = events");
     if (is_part(context, self->collection))
         return cp_fail_key(context, "collection", "%s is part of a collection; select from its main table",
                            self->collection);
@@ -194,6 +192,11 @@ static const cp_param params[] = {
     CP_PARAMS_END,
 };
 
+static const cp_mode modes[] = {
+    {"min_rows max_rows", "keep is events"},
+    CP_MODES_END,
+};
+
 static const char *const errors[] = {"an index names row {}, which the collection does not have", NULL};
 
 CP_MODULE = {
@@ -207,4 +210,5 @@ CP_MODULE = {
     .setup = setup,
     .size = size,
     .produce = produce,
+    .modes = modes,
 };

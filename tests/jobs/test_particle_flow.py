@@ -16,11 +16,11 @@ SEEDS = {"hit_threshold": [50, 75, 50], "seed_threshold": [200, 250, 200], "seed
 SEEDS |= {"seed_neighbours": "corners"}
 SHARED = {"depth": [1, 2, 4], "position_threshold": [50, 75, 40]}
 FIT = {"position_neighbours": "corners", "energy_scale": [50, 75, 50], "shower_sigma": 130, "min_fraction": 1e-7}
-FIT |= {"stopping_tolerance": 0, "max_iterations": 4, "depth_correction": False, "radiation_length": 9}
-FIT |= {"shower_t0": [7, 3, 5], "preshower_t0": 1, "preshower_eta_min": 0.5, "preshower_eta_max": 0.8}
-FIT |= {"log_weight_offset": 4.2}
+FIT |= {"stopping_tolerance": 0, "max_iterations": 4, "depth_correction": False}
+CORRECTION = {"shower_t0": [7, 3, 5], "preshower_t0": 1, "preshower_eta_min": 0.5, "preshower_eta_max": 0.8}
+CORRECTION |= {"radiation_length": 9, "log_weight_offset": 4.2}
 JOIN = {"n_sigma_eta": 2, "n_sigma_phi": 1.5, "min_width": 0.1}
-DEFAULTS = SEEDS | SHARED | FIT | JOIN | {"topo_neighbours": "corners"}
+DEFAULTS = SEEDS | SHARED | FIT | CORRECTION | JOIN | {"topo_neighbours": "corners"}
 
 
 def job(parameters):
@@ -32,7 +32,8 @@ def job(parameters):
     lines = ["[job]", "geometry = geometry.h5", *section("input", "hdf5_input", [], "files = events.h5")]
     lines += section("cells", "unpack", []) + section("kept", "pf_seeds", SEEDS, layers)
     lines += section("topo", "eclcc", ["topo_neighbours"], "product = labels")
-    lines += section("fitted", "pf_cluster", SHARED | FIT, layers) + section("joined", "pf_join", SHARED | JOIN, layers)
+    fit = SHARED | FIT | (CORRECTION if parameters["depth_correction"] else {})
+    lines += section("fitted", "pf_cluster", fit, layers) + section("joined", "pf_join", SHARED | JOIN, layers)
     return "\n".join(lines + section("output", "hdf5_output", [], "file = out.h5", "collections = fitted joined"))
 
 
@@ -199,7 +200,7 @@ def test_a_further_cut_in_eclcc_is_respected(run_job, detector):
     [
         (["kept.hit_threshold=1 2"], 2, "found 2 values"),
         (["kept.hit_threshold=0"], 2, "hit_threshold"),
-        (["fitted.preshower_eta_min=3"], 2, "at most preshower_eta_max"),
+        (["fitted.depth_correction=on", "fitted.preshower_eta_min=3"], 2, "at most preshower_eta_max"),
         (["topo.cells=cells"], 1, "cell 3 "),
         (["fitted.samplings=EM2 EM3 HAD"], 2, "HAD"),
         (["joined.samplings=EM2", "joined.depth=1", "joined.position_threshold=1"], 1, "sampling is not in"),

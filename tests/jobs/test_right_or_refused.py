@@ -88,7 +88,8 @@ def test_a_moment_that_lacks_what_it_needs_is_left_out_or_refused(run_job):
     run_job(MOMENTS, "moments.em_samplings=EM1", "moments.tile_samplings=EM2", "moments.barrel_front_samplings=EM1")
     (clusters,) = read_events("out.h5", "made")
     assert needy < set(clusters) and clusters["eng_frac_em"][0] == 1 and clusters["center_lambda"][0] > 0
-    assert "needs /cells/dz" in run_job(MOMENTS, "moments.endcap_front_samplings=EM1", status=2).stderr
+    endcap = ("moments.endcap_front_samplings=EM1", "moments.moments=center_lambda")
+    assert "needs /cells/dz" in run_job(MOMENTS, *endcap, status=2).stderr
     barrel = harness.barrel(layers=2)
     del barrel["cells"]["volume"]
     harness.write_geometry("g.h5", **barrel)

@@ -71,7 +71,7 @@ def test_outputs_write_the_events_that_pass_their_filters(run_job):
         ("cuts=" + " or ".join(["eta > 1"] * 33), "at most 32 comparisons"),
         ("collection=cluster", 'did you mean "clusters"?'),
         ("collection=clusters_members", "select from its main table"),
-        ("min_rows=2", "only with keep = events"),
+        ("min_rows=2", "only if keep is events"),
     ],
     ids=range(11),
 )

@@ -15,6 +15,7 @@ def chain(run_job):
     """chain(geometry, events, settings, *arguments), where an event maps cells to energies."""
 
     def call(geometry, events, settings=None, *arguments):
+        geometry["cells"].setdefault("dr", np.zeros(len(geometry["cells"]["x"])))
         tables = {"noise": np.full((1, len(geometry["cells"]["x"])), NOISE, "f4")}
         hits = [{"id": list(event), "energy": list(event.values())} for event in events]
         return check_chain(run_job, geometry, tables, hits, FRONT | (settings or {}), *arguments)
@@ -173,7 +174,7 @@ def test_energies_that_cancel_or_are_negative(chain):
     cancelling, negative = chain(barrel(), [{9: 900.0, 10: -900.0}, {9: -900.0, 10: -300.0}], {"grown.et_cut": -1})
     assert (cancelling["energy"], cancelling["et"], cancelling["eng_pos"], cancelling["significance"]) == (0, 0, 900, 0)
     assert negative["energy"] == -1200
-    assert not any(negative[name].any() for name in MOMENTS if name != "ncell_sampling")
+    assert not any(negative[name].any() for name in MOMENTS if name not in ("ncell_sampling", "avg_tile_q"))
 
 
 def test_a_cluster_whose_weights_are_all_zero(run_job):

@@ -100,7 +100,8 @@ def random_case(seed, events):
     columns = [name for name in ("time", "gain", "quality", "flags") if rng.random() < 0.85]
     columns = columns if "time" in columns else [name for name in columns if name != "flags"]
     hits = [random_event(rng, ids, columns) for _ in range(events)]
-    return geometry, random_conditions(rng, len(ids)), hits, random_settings(rng)
+    tables, settings = random_conditions(rng, len(ids)), random_settings(rng)
+    return geometry, tables, hits, settings if "time" in columns else settings | {"grown.time_cut": False}
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

@@ -66,6 +66,8 @@ MOMENTS = AXIS_MOMENTS | {
     **dict.fromkeys(("significance", "cell_significance", "isolation", "badlarq_frac"), 5e-5),
     **dict.fromkeys(("avg_lar_q", "avg_tile_q", "time", "second_time"), 1e-3),
 }
+# These are left out where a missing key makes them 0.
+NEEDY_MOMENTS = ("eng_frac_em", "avg_tile_q", "center_lambda", "first_eng_dens", "second_eng_dens")
 KINEMATICS = {"energy": 0.01, "et": 0.01, "eta": 1e-5, "phi": 1e-5}
 
 
@@ -93,6 +95,9 @@ def read_clusters(path, name):
 
 def check_values(where, columns, row, expected, tolerances):
     for name, absolute in tolerances.items():
+        if name in NEEDY_MOMENTS and name not in columns:
+            assert expected.get(name, 0) == 0, f"{where}: {name} is left out"
+            continue
         actual, wanted = columns[name][row].astype("f8"), expected.get(name, 0)
         error = abs(reference.wrap(actual - wanted) if name.endswith("phi") else actual - wanted)
         assert np.all(error <= absolute + RELATIVE * np.abs(wanted)), f"{where}: {name} is {actual}, not {wanted}"
@@ -142,8 +147,21 @@ def check_output(path, detector, events, settings):
     return results
 
 
+def is_ignored(settings, name):
+    """Whether the modules refuse the key in these settings. The reference still gets it, and must ignore it too."""
+    section, key = name.split(".")
+    own = {other: settings.get(f"{section}.{other}", default) for other, default in DEFAULTS[section].items()}
+    if section == "moments":
+        return False
+    if key.startswith(("restricted", "forward")):
+        return own["neighbours"] == "all2D" or (key == "forward_eta" and own["restricted_forward_samplings"] == "none")
+    if key.startswith(("time_cut_", "time_window", "untimed", "crosstalk")):
+        return not own["time_cut"] or (key.startswith("crosstalk") and own["crosstalk_samplings"] == "none")
+    return key == "shower_scale" and not own["share_border_cells"]
+
+
 def overrides(settings):
-    return [f"{key}={value}" for key, value in settings.items()]
+    return [f"{key}={value}" for key, value in settings.items() if not is_ignored(settings, key)]
 
 
 def check_chain(run_job, geometry, tables, events, settings, *arguments):
