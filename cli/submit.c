@@ -314,8 +314,13 @@ static int submit_job(job_line *line) {
     char program[PATH_MAX];
     if (!realpath("/proc/self/exe", program))
         return cp_error_set(&line->error, CP_ERROR, "cannot find the path of this program: %s", strerror(errno));
-    submission self = {line, .program = shell_word(line, program), .options = read_sbatch_options(line), .cluster = ""};
-    if (!job_says(line, cp_job_check(line->job)) && !find_outputs(&self))
+    submission self = {line,
+                       .program = shell_word(line, program),
+                       .options = read_sbatch_options(line),
+                       .cluster = "",
+                       .folder = "",
+                       .heading = ""};
+    if (!job_says(line, cp_job_check(line->job)) && !find_outputs(&self) && self.outputs)
         submit_missing(&self);
     return line->error.status;
 }
