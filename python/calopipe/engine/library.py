@@ -104,7 +104,12 @@ class SectionInfo(Structure):
 class ModuleInfo(Structure):
     """cp_module_info"""
 
-    _fields_ = (("section", c_char_p), ("module", c_void_p), *_fields(Names, "reads makes extends writes"))
+    _fields_ = (
+        ("section", c_char_p),
+        ("module", c_void_p),
+        *_fields(Names, "reads makes extends writes"),
+        ("library", c_char_p),
+    )
 
 
 class TableInfo(Structure):
