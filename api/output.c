@@ -1,6 +1,7 @@
 /* The callbacks of an output module: they cut the job's events into pieces, and hand those to the format. */
 #include "api/output.h"
 
+#include <calopipe/real_sum.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +48,16 @@ static int reserve_results(output_service *self, cp_context *context) {
     return CP_OK;
 }
 
+static void subtract_counts(const cp_result *result, const int64_t *before, int64_t *gain) {
+    const size_t bytes = result_bytes(result);
+    const bool real = cp_has_real_sums(result->attributes);
+    memcpy(gain, result->counts, bytes);
+    for (size_t k = 0; real && k < bytes / sizeof(cp_real_sum); k++)
+        cp_real_join((cp_real_sum *)gain + k, (const cp_real_sum *)before + k, -1);
+    for (size_t k = 0; !real && k < bytes / sizeof *gain; k++)
+        gain[k] = (int64_t)((uint64_t)gain[k] - (uint64_t)before[k]);
+}
+
 /* What the results have gained since the last call, in the piece's pool. */
 static const cp_result *take_results(output_service *self, cp_context *context, cp_error *error) {
     cp_result *gains = cp_pool_alloc(&self->piece_pool, self->record.result_count, sizeof *gains, error);
@@ -54,8 +65,8 @@ static const cp_result *take_results(output_service *self, cp_context *context, 
         const cp_result *result = cp_get_result(context, i);
         const size_t bytes = result_bytes(result);
         int64_t *gain = cp_pool_alloc(&self->piece_pool, bytes, 1, error);
-        for (size_t k = 0; gain && k < bytes / sizeof *gain; k++)
-            gain[k] = (int64_t)((uint64_t)result->counts[k] - (uint64_t)self->counts_before[i][k]);
+        if (gain)
+            subtract_counts(result, self->counts_before[i], gain);
         memcpy(self->counts_before[i], result->counts, bytes);
         gains[i] = *result;
         gains[i].counts = gain;

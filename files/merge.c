@@ -1,5 +1,5 @@
 /* Appends event files to one another, a block at a time, and adds up their results. */
-#include "files/file.h"
+#include "files/results.h"
 
 #include <calopipe/event_file.h>
 
@@ -27,9 +27,8 @@ typedef struct merger {
     cp_file *first; /* provides the memory */
     uint64_t events;
     target *targets;
-    void *names;                      /* the same, as a search tree */
-    const cp_dataset *const *results; /* as `first` has them */
-    int64_t **sums;
+    void *names; /* the same, as a search tree */
+    cp_result *results;
     const char **reasons;
     uint64_t skipped;
     size_t reasons_room;
@@ -124,20 +123,6 @@ static void copy_skipped(merger *self, cp_file *file) {
             self->reasons[self->skipped++] = file_print(self->first, self->error, "%s", reasons[i]);
 }
 
-static void add_results(merger *self, cp_file *file) {
-    for (uint32_t i = 0; self->results[i] && !self->error->status; i++) {
-        const cp_dataset *sum = self->results[i], *own = cp_file_dataset(file, sum->name, self->error);
-        if (own && memcmp(own->shape, sum->shape, sizeof own->shape) != 0)
-            cp_file_fail(file, self->error, "/%s has another shape than in %s", sum->name, self->first->path);
-        const int64_t *counts = cp_dataset_load(own, CP_I64, "", self->error);
-        if (!self->sums[i])
-            self->sums[i] = cp_file_alloc(self->first, sum->rows * sum->width, sizeof(int64_t), self->error);
-        for (uint64_t k = 0; k < sum->rows * sum->width && !self->error->status; k++)
-            if (__builtin_add_overflow(self->sums[i][k], counts[k], &self->sums[i][k]))
-                cp_file_fail(file, self->error, "a sum in /%s does not fit in 64 bits", sum->name);
-    }
-}
-
 static void copy_file(merger *self, const cp_event_file *file) {
     self->events += file->events;
     copy_list(self, file->file, "events", "run", CP_U32);
@@ -150,7 +135,7 @@ static void copy_file(merger *self, const cp_event_file *file) {
                         column->column.flags & CP_SCALAR ? &self->events : rows);
     }
     copy_skipped(self, file->file);
-    add_results(self, file->file);
+    results_add(self->results, self->first, file->file, self->error);
 }
 
 static void end_targets(merger *self) {
@@ -164,31 +149,13 @@ static void end_targets(merger *self) {
     }
 }
 
-static void write_results(merger *self) {
-    for (uint32_t i = 0; self->results[i] && !self->error->status; i++) {
-        const cp_dataset *result = self->results[i];
-        cp_write_array(self->draft, result->name, CP_I64, result->rank, result->shape, "", self->sums[i], self->error);
-        for (const char *const *pair = cp_file_attributes(self->first, result->name, self->error); pair && *pair;
-             pair += 2)
-            if (strcmp(pair[0], "scale") == 0)
-                cp_write_number_attribute(self->draft, result->name, "scale", CP_F64, &(double){strtod(pair[1], NULL)},
-                                          self->error);
-            else
-                cp_write_attribute(self->draft, result->name, pair[0], pair[1], self->error);
-    }
-}
-
 static void keep_target(CP_UNUSED void *in_the_pool) {}
 
 uint64_t cp_join_event_files(const char *const *paths, uint32_t count, cp_draft *draft, cp_error *error) {
     static const char *const hashes[] = {"geometry_hash", "positions_hash"};
     cp_file *first = cp_file_open(paths[0], "events", error);
-    merger self = {draft, first, .results = cp_file_datasets(first, "results", error), .error = error};
-    uint32_t results = 0;
-    while (self.results && self.results[results])
-        results++;
-    self.sums = cp_file_alloc(first, results, sizeof *self.sums, error);
-    for (uint32_t i = 0; i < count && self.results && self.sums; i++) {
+    merger self = {draft, first, .results = results_like(first, error), .error = error};
+    for (uint32_t i = 0; i < count && self.results; i++) {
         const cp_event_file *file = cp_event_file_open(paths[i], error);
         if (file) {
             copy_file(&self, file);
@@ -196,8 +163,8 @@ uint64_t cp_join_event_files(const char *const *paths, uint32_t count, cp_draft 
         }
     }
     end_targets(&self);
-    if (self.results && self.sums)
-        write_results(&self);
+    for (const cp_result *sum = self.results; !error->status && sum && sum->name; sum++)
+        cp_write_result(draft, sum, error);
     if (self.skipped)
         cp_write_strings(draft, "skipped/reason", self.reasons, self.skipped, error);
     for (size_t i = 0; i < CP_LENGTH(hashes); i++) {

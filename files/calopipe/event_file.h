@@ -71,6 +71,10 @@ CP_API int cp_read_provenance(cp_file *file, cp_provenance *provenance, cp_error
 CP_API int cp_check_same_job(const cp_file *file, const cp_provenance *own, const cp_provenance *other,
                              const char *other_name, cp_error *error);
 
+struct cp_result;
+/* Writes a result of a job under /results. */
+CP_API int cp_write_result(cp_draft *draft, const struct cp_result *result, cp_error *error);
+
 /* Writes the events and skipped events of these files, in their order, and the sums of their results. Returns the
  * number of events. */
 CP_API uint64_t cp_join_event_files(const char *const *paths, uint32_t count, cp_draft *draft, cp_error *error);

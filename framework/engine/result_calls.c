@@ -1,6 +1,7 @@
 /* The calls for consumers: parts, resuming and end-of-job results. */
 #include "engine/context.h"
 
+#include <calopipe/real_sum.h>
 #include <string.h>
 
 void cp_align_batches(cp_context *context, uint64_t events) {
@@ -38,6 +39,8 @@ int64_t *cp_declare_result(cp_context *context, const cp_result *result) {
     bool possible = result->name && result->rank <= CP_LENGTH(result->shape);
     for (uint32_t i = 0; possible && i < result->rank; i++)
         possible = !__builtin_mul_overflow(count, result->shape[i], &count);
+    if (possible && cp_has_real_sums(result->attributes))
+        possible = result->rank > 0 && result->shape[result->rank - 1] == CP_SUM_WORDS;
     if (allowed(context, IN_CONFIGURE, __func__) && !possible)
         cp_fail(context, "declares a result without a name, or with an impossible shape");
     cp_result *own = context->error->status ? NULL : cp_pool_copy(&chain->pool, result, sizeof *own, context->error);

@@ -152,14 +152,6 @@ static void end_table(hdf5_output *self, cp_context *context, const written_tabl
     }
 }
 
-static void write_result(hdf5_output *self, const cp_result *result, cp_error *error) {
-    const char *name = cp_pool_print(&self->pool, error, "results/%s", result->name);
-    cp_write_array(self->draft, name, CP_I64, result->rank, result->shape, "", result->counts, error);
-    cp_write_number_attribute(self->draft, name, "scale", CP_F64, &result->scale, error);
-    for (const char *const *pair = result->attributes; pair && *pair; pair += 2)
-        cp_write_attribute(self->draft, name, pair[0], pair[1], error);
-}
-
 static void write_skipped(hdf5_output *self, const cp_skipped_event *skipped, uint64_t count, cp_error *error) {
     cp_growing *position = cp_write_list(self->draft, "skipped", "position", CP_U64, error);
     cp_growing *run = cp_write_list(self->draft, "skipped", "run", CP_U32, error);
@@ -179,7 +171,7 @@ static void close_piece(void *state, cp_context *context, const cp_output_record
     for (uint32_t i = 0; i < self->output.table_count && !error->status; i++)
         end_table(self, context, &self->tables[i], error);
     for (uint32_t i = 0; i < record->result_count && !error->status; i++)
-        write_result(self, &record->results[i], error);
+        cp_write_result(self->draft, &record->results[i], error);
     if (!error->status && record->provenance.skipped)
         write_skipped(self, record->skipped, record->provenance.skipped, error);
     if (record->geometry_hash)

@@ -1,15 +1,19 @@
 /* Histograms of one or two dimensions. The device bins each event into a short list, which the host adds up. */
-#include "axis.h"
+#include "values.h"
 
 #include <calopipe/filter.h>
+#include <calopipe/real_sum.h>
 
-enum { MAX_SLOTS = 1 << 24, SHARED_SLOTS = 2048 };
+enum { MAX_SLOTS = 1 << 24, SHARED_WORDS = 2048 };
 enum { BAD_WEIGHT };
 
-/* An event has a row for each of its entries or a row for each slot, whichever are fewer. */
-#define FILLS_COLUMNS(X)                                             \
-    X(uint32_t, slot, 1, 0, "", "place in the histogram, y fastest") \
-    X(uint64_t, amount, 1, 0, "", "what to add, in two's complement")
+enum { SLOT_WORDS = 2 * CP_SUM_WORDS }; /* with weights: their sum, and that of their squares */
+#define MOST_WEIGHT 1e140               /* so that sums of squares stay finite */
+
+/* An event has a row for each of its entries, or for each word of the histogram, whichever are fewer. */
+#define FILLS_COLUMNS(X)                                                                            \
+    X(uint32_t, slot, 1, 0, "", "an entry's place in the histogram, y fastest; CP_NONE for a word") \
+    X(uint64_t, amount, 1, 0, "", "the bits of an entry's weight, or the word")
 CP_TABLE(fills, FILLS_COLUMNS)
 
 typedef struct histogram {
@@ -20,101 +24,89 @@ typedef struct histogram {
     cp_table input, filter, fills;
     axis across, up;
     quantity weighting;
-    uint32_t slots;
+    uint32_t slots, words;
     bool by_row; /* otherwise an event is one entry */
     int64_t *counts;
+    cp_real_sum *sums, *squares; /* in place of the counts, if there are weights */
 } histogram;
 
-#define SIGN_BIT 0x8000000000000000u
-#define INFINITE_BITS 0x7FF0000000000000u
+/* What an event's entries have in common: the quantities that are not taken from a row. */
+typedef struct of_event {
+    double x, y, weight;
+} of_event;
 
-/* In fixed point, scaled to the largest term, so that neither the order of the rows nor the team changes a bit. */
-CP_DEVICE double sum_rows(const operand *of, cp_event event, cp_table table, cp_team team) {
-    const uint32_t rows = cp_rows(event, table);
-    uint64_t largest = 0, sum = 0;
-    CP_FOR (team, row, rows) {
-        const uint64_t size = cp_double_bits(operand_value(of, event, table, row).value) & ~SIGN_BIT;
-        largest = size > largest ? size : largest;
+CP_DEVICE uint32_t entry_slot(const histogram *self, of_event common, cp_event event, uint32_t row) {
+    const double x = entry_value(&self->across.value, common.x, event, self->input, row);
+    const double y = entry_value(&self->up.value, common.y, event, self->input, row);
+    return find_slot(&self->across, x) * axis_slots(&self->up) + find_slot(&self->up, y);
+}
+
+CP_DEVICE double entry_weight(const histogram *self, of_event common, cp_event event, uint32_t row) {
+    const double weight = entry_value(&self->weighting, common.weight, event, self->input, row);
+    if (!(cp_abs(weight) <= MOST_WEIGHT)) {
+        cp_raise(event, BAD_WEIGHT, 0);
+        return 0;
     }
-    largest = cp_team_max64(team, largest);
-    if (largest >= INFINITE_BITS)
-        return CP_NAN;
-    uint64_t exponent = largest >> 52 > 62 ? (largest >> 52) - 61 : 1;
-    for (uint32_t rest = rows; rest > 1; rest = (rest + 1) / 2)
-        exponent++;
-    const double step = cp_bits_double(exponent << 52);
-    CP_FOR (team, row, rows)
-        sum += (uint64_t)(int64_t)(operand_value(of, event, table, row).value / step);
-    return (double)(int64_t)cp_team_add64(team, sum) * step;
+    const double steps = self->weight_step > 0 ? weight / self->weight_step : 0x1p62;
+    return cp_abs(steps) < 0x1p52 ? (double)(int64_t)(steps + cp_copysign(0.5, steps)) * self->weight_step : weight;
 }
 
-/* The largest of `sign` times the values, times `sign`. NaN if there is no row, or if one is NaN. */
-CP_DEVICE double extreme_row(const operand *of, cp_event event, cp_table table, cp_team team, double sign) {
-    uint64_t best = 0; /* ordered like the values; both ends of its range decode to NaN */
-    CP_FOR (team, row, cp_rows(event, table)) {
-        const double value = sign * operand_value(of, event, table, row).value;
-        const uint64_t bits = cp_double_bits(value);
-        const uint64_t key = value != value ? UINT64_MAX : bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
-        best = key > best ? key : best;
+/* Threads add to a cp_real_sum in two passes: the first settles its top group, and the second fills the groups. */
+CP_DEVICE void add_term(uint64_t *sum, double value, bool first_pass) {
+    const cp_term term = cp_term_of(value);
+    const int64_t top = (int64_t)cp_peek64(sum);
+    if (first_pass && cp_term_top(term) > top)
+        cp_atomic_max64(sum, (uint64_t)cp_term_top(term));
+    for (int k = 0; !first_pass && k < CP_SUM_GROUPS; k++)
+        if (cp_term_group(term, top - k))
+            cp_atomic_add64(sum + 1 + k, (uint64_t)cp_term_group(term, top - k));
+}
+
+/* Adds the event's entries to zeroed words. The whole team calls this. */
+CP_DEVICE void sum_entries(const histogram *self, of_event common, cp_event event, cp_team team, uint32_t entries,
+                           uint64_t *words) {
+    for (int pass = self->weighting.kind ? 0 : 1; pass < 2; pass++) {
+        CP_FOR (team, row, entries) {
+            const size_t slot = entry_slot(self, common, event, row);
+            if (self->weighting.kind) {
+                const double weight = entry_weight(self, common, event, row);
+                add_term(words + slot * SLOT_WORDS, weight, pass == 0);
+                add_term(words + slot * SLOT_WORDS + CP_SUM_WORDS, weight * weight, pass == 0);
+            } else {
+                cp_atomic_add64(words + slot, 1);
+            }
+        }
+        cp_barrier(team);
     }
-    best = cp_team_max64(team, best);
-    return sign * cp_bits_double(best & SIGN_BIT ? best & ~SIGN_BIT : ~best);
-}
-
-/* The value of a quantity that has one for the whole event. The whole team calls this. */
-CP_DEVICE double event_value(const quantity *value, cp_event event, cp_table table, cp_team team) {
-    if (value->kind == ROW_SUM)
-        return sum_rows(&value->of, event, table, team);
-    if (value->kind == ROW_MAX || value->kind == ROW_MIN)
-        return extreme_row(&value->of, event, table, team, value->kind == ROW_MAX ? 1 : -1);
-    return value->kind == ROW_COUNT ? cp_rows(event, table) : 0;
-}
-
-CP_DEVICE double entry_value(const quantity *value, double of_event, cp_event event, cp_table table, uint32_t row) {
-    return value->kind == EACH_ROW ? operand_value(&value->of, event, table, row).value : of_event;
-}
-
-/* The nearest whole number of steps. It is small enough that the event's entries cannot overflow their sum. */
-CP_DEVICE uint64_t fixed_point(double weight, double step, uint32_t entries, cp_event event) {
-    const double steps = weight / step, limit = 0x1p62 / entries;
-    if (steps > -limit && steps < limit)
-        return (uint64_t)(int64_t)(steps + (steps < 0 ? -0.5 : 0.5));
-    cp_raise(event, BAD_WEIGHT, 0);
-    return 0;
 }
 
 /* One team bins an event. Afterwards `fills` holds what the event adds to the histogram. */
 CP_TEAM_KERNEL(bin_event, histogram) {
-    CP_SHARED(team, uint64_t, nearby, SHARED_SLOTS);
+    CP_SHARED(team, uint64_t, nearby, SHARED_WORDS);
     const uint32_t entries = self->by_row ? cp_rows(event, self->input) : 1;
-    const bool dense = entries > self->slots;
-    if (!cp_passes(event, self->filter) || !cp_set_rows(event, self->fills, dense ? self->slots : entries))
+    const bool dense = entries > self->words;
+    if (!cp_passes(event, self->filter) || !cp_set_rows(event, self->fills, dense ? self->words : entries))
         return;
     const fills out = fills_write(event, self->fills);
-    uint64_t *sums = self->slots <= SHARED_SLOTS ? nearby : out.amount;
-    CP_FOR (team, slot, dense ? self->slots : 0)
-        sums[slot] = 0;
-    const double event_x = event_value(&self->across.value, event, self->input, team);
-    const double event_y = event_value(&self->up.value, event, self->input, team);
-    const double event_weight = event_value(&self->weighting, event, self->input, team);
-    cp_barrier(team);
-    CP_FOR (team, row, entries) {
-        const double x = entry_value(&self->across.value, event_x, event, self->input, row);
-        const double y = entry_value(&self->up.value, event_y, event, self->input, row);
-        const double weight = entry_value(&self->weighting, event_weight, event, self->input, row);
-        const uint32_t slot = find_slot(&self->across, x) * axis_slots(&self->up) + find_slot(&self->up, y);
-        const uint64_t amount = self->weighting.kind ? fixed_point(weight, self->weight_step, entries, event) : 1;
-        if (dense) {
-            cp_atomic_add64(&sums[slot], amount);
-        } else {
-            out.slot[row] = slot;
-            out.amount[row] = amount;
+    of_event common;
+    common.x = event_value(&self->across.value, event, self->input, team);
+    common.y = event_value(&self->up.value, event, self->input, team);
+    common.weight = event_value(&self->weighting, event, self->input, team);
+    if (!dense) {
+        CP_FOR (team, row, entries) {
+            out.slot[row] = entry_slot(self, common, event, row);
+            out.amount[row] = self->weighting.kind ? cp_double_bits(entry_weight(self, common, event, row)) : 1;
         }
+        return;
     }
+    uint64_t *words = self->words <= SHARED_WORDS ? nearby : out.amount;
+    CP_FOR (team, word, self->words)
+        words[word] = 0;
     cp_barrier(team);
-    CP_FOR (team, slot, dense ? self->slots : 0) {
-        out.slot[slot] = slot;
-        out.amount[slot] = sums[slot];
+    sum_entries(self, common, event, team, entries, words);
+    CP_FOR (team, word, self->words) {
+        out.slot[word] = CP_NONE;
+        out.amount[word] = words[word];
     }
 }
 
@@ -132,6 +124,7 @@ static int declare_counts(histogram *self, cp_context *context) {
     const char *x_edges = print_edges(context, &self->across), *y_edges = print_edges(context, &self->up);
     /* clang-format off */
     const char *const attributes[] = {
+        CP_REAL_SUMS, "weights",
         "kind", "histogram",
         "weight", self->weight,
         "x_label", self->x,
@@ -142,14 +135,20 @@ static int declare_counts(histogram *self, cp_context *context) {
         "y_edges", y_edges,
         NULL};
     /* clang-format on */
-    const cp_result result = {"counts",
-                              plane ? 2u : 1u,
-                              {axis_slots(&self->across), plane ? axis_slots(&self->up) : 0, 0, 0},
-                              self->weighting.kind ? self->weight_step : 1,
-                              attributes,
-                              NULL};
-    self->counts = x_edges && y_edges ? cp_declare_result(context, &result) : NULL;
-    return self->counts ? CP_OK : CP_ERROR;
+    cp_result result = {"counts", plane ? 2u : 1u, {axis_slots(&self->across), plane ? axis_slots(&self->up) : 0, 0, 0},
+                        1,        attributes + 2,  NULL};
+    if (!x_edges || !y_edges)
+        return CP_ERROR;
+    if (!self->weighting.kind)
+        return (self->counts = cp_declare_result(context, &result)) ? CP_OK : CP_ERROR;
+    static const char *const of_squares[] = {CP_REAL_SUMS, "squared weights", NULL};
+    result.shape[result.rank++] = CP_SUM_WORDS;
+    result.attributes = attributes;
+    self->sums = (cp_real_sum *)cp_declare_result(context, &result);
+    result.name = "squares";
+    result.attributes = of_squares;
+    self->squares = (cp_real_sum *)cp_declare_result(context, &result);
+    return self->sums && self->squares ? CP_OK : CP_ERROR;
 }
 
 static bool uses_column(const histogram *self, uint32_t column) {
@@ -173,6 +172,7 @@ static int configure(void *state, cp_context *context) {
     if ((uint64_t)axis_slots(&self->across) * axis_slots(&self->up) > MAX_SLOTS)
         return cp_fail_key(context, "y_bins", "has more than the %d bins that a histogram may have", MAX_SLOTS);
     self->slots = axis_slots(&self->across) * axis_slots(&self->up);
+    self->words = self->slots * (self->weighting.kind ? SLOT_WORDS : 1);
     self->by_row = by_row(&self->across.value) || by_row(&self->up.value) || by_row(&self->weighting);
     for (uint32_t c = 0; c < cp_get_schema(context, self->input)->count; c++)
         if (!uses_column(self, c))
@@ -191,7 +191,7 @@ static int setup(void *state, cp_context *context) {
 static int size(const void *state, cp_context *context) {
     const histogram *self = (const histogram *)state;
     const uint32_t entries = self->by_row ? cp_capacity(context, self->input) : 1;
-    cp_reserve(context, self->fills, entries < self->slots ? entries : self->slots);
+    cp_reserve(context, self->fills, entries < self->words ? entries : self->words);
     return CP_OK;
 }
 
@@ -204,14 +204,33 @@ static int produce(const void *state, cp_context *context) {
     return CP_OK;
 }
 
+/* False if a sum overflows. */
+static bool add_weights(const histogram *self, fills_const in) {
+    bool fits = true;
+    if (in.rows && in.slot[0] == CP_NONE) {
+        for (size_t slot = 0; slot < self->slots; slot++) {
+            cp_real_sum pair[2];
+            memcpy(pair, in.amount + slot * SLOT_WORDS, sizeof pair);
+            fits &= cp_real_join(&self->sums[slot], &pair[0], 1) && cp_real_join(&self->squares[slot], &pair[1], 1);
+        }
+        return fits;
+    }
+    for (uint32_t row = 0; row < in.rows; row++) {
+        const double weight = cp_bits_double(in.amount[row]);
+        fits &= cp_real_add(&self->sums[in.slot[row]], weight) &&
+                cp_real_add(&self->squares[in.slot[row]], weight * weight);
+    }
+    return fits;
+}
+
 static int consume(void *state, cp_context *context, CP_UNUSED void *packed) {
     const histogram *self = (const histogram *)state;
     for (uint32_t index = 0; index < cp_batch_events(context); index++) {
         const fills_const in = fills_read(cp_host_event(context, index), self->fills);
-        for (uint32_t row = 0; row < in.rows; row++)
-            if (__builtin_add_overflow(self->counts[in.slot[row]], (int64_t)in.amount[row],
-                                       &self->counts[in.slot[row]]))
-                return cp_fail(context, "the weights in a bin add up to more than 2^63 steps; raise weight_step");
+        if (self->sums && !add_weights(self, in))
+            return cp_fail(context, "a bin has more than the 2^43 weighted entries that it can hold");
+        for (uint32_t row = 0; self->counts && row < in.rows; row++)
+            self->counts[in.slot[row] == CP_NONE ? row : in.slot[row]] += (int64_t)in.amount[row];
     }
     return CP_OK;
 }
@@ -229,8 +248,8 @@ static const cp_param params[] = {
     CP_BOOL(histogram, y_log, "false", "like x_log"),
     CP_TEXT(histogram, y_edges, "", "like x_edges"),
     CP_TEXT(histogram, weight, "", "like x: what an entry adds to its bin, in place of 1"),
-    CP_DOUBLE(histogram, weight_step, "1.52587890625e-5", "", 1e-300, CP_HUGE,
-              "each weight is rounded to a multiple of this, so that sums are exact"),
+    CP_DOUBLE(histogram, weight_step, "0", "", 0, 1e100,
+              "Unless this is 0, each weight is first rounded to a multiple of it."),
     CP_PARAMS_END,
 };
 
@@ -249,7 +268,7 @@ static const cp_port ports[] = {
     CP_PORTS_END,
 };
 
-static const char *const errors[] = {"a weight is not finite, or too large for weight_step", NULL};
+static const char *const errors[] = {"a weight is not finite, or is beyond 1e140", NULL};
 
 CP_MODULE = {
     CP_MODULE_HEAD,

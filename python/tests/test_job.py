@@ -236,6 +236,19 @@ def test_histograms_add_up_over_calls_with_other_columns(job, events, stored):
     assert found.to_hist().axes[0].label == "energy [MeV]"
 
 
+def test_a_weighted_histogram_equals_the_stored_one(tmp_path):
+    (tmp_path / "job.ini").write_text(SPECTRUM + "weight = et\n")
+    calopipe.run(
+        tmp_path / "job.ini", {"output.file": tmp_path / "out.h5", "output.collections": "hits clusters"}, events=1
+    )
+    stored, job = calopipe.read(tmp_path / "out.h5"), calopipe.Job(tmp_path / "job.ini", backend="cpu")
+    job.run(hits=stored.hits)
+    found, expected = job.histograms()["spectrum"], calopipe.read(tmp_path / "out.h5", "spectrum")
+    assert np.array_equal(found.with_flow, expected.with_flow)
+    assert np.array_equal(found.squares, expected.squares)
+    assert found.squares.sum() == pytest.approx(np.sum(np.asarray(stored.clusters.et[0], float) ** 2))
+
+
 def test_clusters_are_four_vectors(job, events):
     clusters, plain = job.run(events).vectors(), events.clusters
     assert ak.any(plain.energy < 0)

@@ -1,7 +1,9 @@
 """`histogram` against NumPy."""
 
 import math
+from pathlib import Path
 
+import harness
 import numpy as np
 import pytest
 from sample_clusters import INPUT, OUTPUT, read_result, write_clusters
@@ -34,7 +36,7 @@ def test_rows_are_binned(run_job):
     job += section("shape", "x = shape; x_bins = 3; x_range = 0.001 1; x_log = true")
     job += section("plane", "x = abs(eta); x_edges = 0 0.5 2.5; y = axis[1]; y_bins = 5; y_range = -1 1")
     job += section("fine", "x = eta; x_bins = 45; x_range = -2 2; y = energy; y_bins = 45; y_range = 0 9000")
-    job += section("mixed", "x = vertices; x_edges = -1 0 1 4; weight = energy; weight_step = 50")
+    job += section("mixed", "x = vertices; x_edges = -1 0 1 4; weight = energy; weight_step = 150")
     job += section("shares", "x = weight; x_range = 0 1", "clusters_members")
     run_job(job, "--batch", 2)
     attributes = check("energy", rows["energy"])
@@ -43,7 +45,7 @@ def test_rows_are_binned(run_job):
     np.testing.assert_allclose(np.array(check("shape", rows["shape"])["x_edges"].split(), float), [1e-3, 1e-2, 0.1, 1])
     check("plane", abs(rows["eta"]), rows["axis"][:, 1])
     check("fine", rows["eta"], rows["energy"])
-    assert check("mixed", vertices, weights=(rows["energy"] / 50).astype(int))["scale"] == 50
+    assert check("mixed", vertices, weights=np.round(rows["energy"] / 150) * 150)["scale"] == 1
     check("shares", np.concatenate([event["weight"] for event in members]))
 
 
@@ -66,7 +68,7 @@ def test_events_are_binned(run_job):
 
     check("ends", each(np.max, "energy"), each(np.min, "eta"))
     check("spoilt", [event["shape"].sum() for event in clusters], each(np.max, "shape"))
-    check("beams", np.arange(20, 70, 10), weights=np.arange(20, 70, 10) << 16)
+    check("beams", np.arange(20, 70, 10), weights=np.arange(20, 70, 10))
 
 
 def test_counts_do_not_depend_on_batches_or_shards(run_job, calopipe):
@@ -78,6 +80,31 @@ def test_counts_do_not_depend_on_batches_or_shards(run_job, calopipe):
     calopipe("merge", "out.h5", "0.h5", "1.h5", "2.h5")
     assert read_result("h")[0].any()
     np.testing.assert_array_equal(read_result("h")[0], read_result("h", path="whole.h5")[0])
+
+
+@pytest.mark.parametrize("bins", [4, 300])
+def test_weights_of_any_size_add_up_alike_in_any_order_and_pieces(run_job, calopipe, bins):
+    """Small events send their entries, and large ones their sums, which with many bins are not in shared memory."""
+    random = np.random.default_rng(4)
+    events = []
+    for rows in (3, 4000, 0, 20, 3500, 1):
+        place = random.integers(0, 4, rows)
+        size = np.array([5e-6, 1e-120, 1e120, 1])[place] * np.where(place == 3, 10 ** random.uniform(-30, 30, rows), 1)
+        events.append({"place": place, "w": size * random.uniform(-0.3, 1, rows)})
+    job = INPUT + OUTPUT + section("h", f"x = place; x_range = 0 {bins}; x_bins = {bins}; weight = w", "hits")
+    harness.write_events("in.h5", events)
+    run_job(job, "output.file=whole.h5", "--batch", 1, "--backend", "cpu")
+    place, weight = (np.concatenate([event[name] for event in events]) for name in ("place", "w"))
+    for name, terms in (("counts", weight), ("squares", weight**2)):
+        expected = [math.fsum(terms[place == slot]) for slot in range(-1, bins + 2)]
+        np.testing.assert_allclose(read_result("h", name, "whole.h5")[0], expected, rtol=1e-14)
+    harness.write_events("in.h5", [{name: values[::-1] for name, values in event.items()} for event in events[::-1]])
+    for shard in range(2):
+        run_job(job, f"output.file=s{shard}.h5", "output.events_per_file=2", "--shard", f"{shard}/2")
+    calopipe("merge", "out.h5", *sorted(Path().glob("s?.*.h5")))
+    for name in ("counts", "squares", "counts_exact"):
+        np.testing.assert_array_equal(read_result("h", name)[0], read_result("h", name, "whole.h5")[0])
+    assert read_result("h")[1]["kind"] == "histogram"
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,13 @@ class Counts:
     attributes: dict[str, str]
 
 
+def _real_values(sums: Array) -> Array:
+    """What cp_real_value of real_sum.h gives for each sum along the last axis."""
+    whole = sums[..., 1:].astype(object) @ np.array([2**60, 2**40, 2**20, 1], object)
+    values: Array = np.ldexp(np.asarray(whole, float), ((sums[..., 0] - 3) * 20 - 1075).astype(np.int32))
+    return values
+
+
 def read(handle: Handle, earlier: dict[str, Counts]) -> dict[str, Counts]:
     """The results of a started job by SECTION/NAME, added to those from before it was last wired."""
     description = handle.ask("describe").contents
@@ -30,8 +37,9 @@ def read(handle: Handle, earlier: dict[str, Counts]) -> dict[str, Counts]:
     for result in (pointer.contents for pointer in description.results[: description.result_count]):
         name = os.fsdecode(result.name)
         counts = np.ctypeslib.as_array(result.counts, result.shape[: result.rank])
-        total = counts + (earlier[name].counts if name in earlier else 0)
-        found[name] = Counts(total, result.scale, library.pairs(result.attributes))
+        attributes = library.pairs(result.attributes)
+        values = _real_values(counts) if "real_sums" in attributes else counts
+        found[name] = Counts(values + (earlier[name].counts if name in earlier else 0), result.scale, attributes)
     return found
 
 
