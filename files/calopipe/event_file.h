@@ -48,6 +48,14 @@ typedef struct cp_provenance {
 CP_BEGIN_C
 
 CP_API const cp_event_file *cp_event_file_open(const char *path, cp_error *error);
+/* The same in memory that does not grow with the events. Do not index `run`, `number` or `offsets` of such a file: the
+ * next three calls stand for them, in any file and on any thread. cp_read_offsets needs a table that has some. */
+CP_API const cp_event_file *cp_event_file_skim(const char *path, cp_error *error);
+CP_API int cp_read_event_numbers(const cp_event_file *file, uint64_t first, uint64_t count, uint32_t *run,
+                                 uint64_t *number, cp_error *error);
+CP_API int cp_read_offsets(const cp_event_file *file, const cp_file_table *table, uint64_t first, uint64_t count,
+                           uint64_t *offsets, cp_error *error);
+CP_API uint64_t cp_file_table_rows(const cp_event_file *file, const cp_file_table *table);
 /* These give NULL for what is not there. `flags` says whether the column is a CP_SCALAR. */
 CP_API const cp_file_table *cp_find_file_table(const cp_event_file *file, const char *name);
 CP_API const cp_file_column *cp_find_file_column(const cp_file_table *table, const char *name, uint32_t flags);

@@ -186,7 +186,7 @@ int add_tables(input_state *input, cp_context *context, const cp_event_file *fil
         const bool first = !table;
         if (first && !(table = new_table(input, context, stored)))
             return CP_ERROR;
-        table->rows += stored->offsets ? stored->offsets[file->events] : 0;
+        table->rows += cp_file_table_rows(file, stored);
         for (const cp_file_column *column = stored->columns; column < stored->columns + stored->count; column++) {
             const bool shadowed = column->column.flags & CP_SCALAR && has(stored, column->column.name);
             if (shadowed && first)

@@ -27,7 +27,7 @@ static void close_file(source_file *file) {
 }
 
 static void open_file(source_file *file, cp_error *error) {
-    file->open = cp_event_file_open(file->path, error);
+    file->open = cp_event_file_skim(file->path, error);
     if (file->open &&
         (cp_has_changed(file->path, -1, &file->status) || (file->events && file->events != file->open->events))) {
         cp_file_fail(file->open->file, error, "it has changed since the job began");

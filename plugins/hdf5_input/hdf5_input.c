@@ -124,24 +124,27 @@ static void refuse_misnamed_ids(const cp_event_file *file, const cp_file_table *
 
 typedef enum presence { UNUSED, PRESENT, ABSENT } presence;
 
+enum { AHEAD = 256 }; /* the events whose numbers and offsets are read at once */
+
 /* One call of `claim`. */
 typedef struct offer {
     const input_state *input;
     cp_context *context;
     uint64_t position;
     bool started;
-    presence *columns;        /* of all tables, as the batch's first file has them */
-    const uint64_t **offsets; /* of each table in the current file */
+    presence *columns;            /* of all tables, as the batch's first file has them */
+    const cp_file_table **stored; /* each table in the current file, if it has rows there */
+    uint64_t (*offsets)[AHEAD + 1];
     uint32_t *rows;
 } offer;
 
 /* Whether the file has the same used columns as the batch. Its first file settles them. */
 static bool fits_batch(offer *batch, const cp_event_file *file, cp_error *error) {
     presence *expected = batch->columns;
-    const uint64_t **offsets = batch->offsets;
+    const cp_file_table **with_rows = batch->stored;
     for (const input_table *table = batch->input->tables; table; table = table->next) {
         const cp_file_table *stored = cp_find_file_table(file, table->name);
-        *offsets++ = stored ? stored->offsets : NULL;
+        *with_rows++ = stored && stored->offsets ? stored : NULL;
         for (uint32_t i = 0; i < table->count; i++, expected++) {
             if (batch->started ? *expected == UNUSED : !cp_has_column(batch->context, table->table, i))
                 continue;
@@ -166,13 +169,24 @@ static bool fits_batch(offer *batch, const cp_event_file *file, cp_error *error)
 }
 
 /* Whether the batch took all the rest of the file. */
-static bool offer_events(offer *batch, const source_file *source, const cp_event_file *file) {
+static bool offer_events(offer *batch, const source_file *source, const cp_event_file *file, cp_error *error) {
+    const uint32_t tables = batch->input->table_count;
+    uint32_t run[AHEAD];
+    uint64_t number[AHEAD];
     cp_claim_from(batch->context, source->path);
-    for (uint64_t i = batch->position - source->first; i < file->events; i++, batch->position++) {
-        for (uint32_t t = 0; t < batch->input->table_count; t++)
-            batch->rows[t] = batch->offsets[t] ? (uint32_t)(batch->offsets[t][i + 1] - batch->offsets[t][i]) : 0;
-        if (!cp_claim_event(batch->context, file->run[i], file->number[i], batch->rows))
+    for (uint64_t first; (first = batch->position - source->first) < file->events;) {
+        const uint64_t count = cp_least(AHEAD, file->events - first);
+        for (uint32_t t = 0; t < tables; t++)
+            if (batch->stored[t])
+                cp_read_offsets(file, batch->stored[t], first, count + 1, batch->offsets[t], error);
+        if (cp_read_event_numbers(file, first, count, run, number, error))
             return false;
+        for (uint64_t i = 0; i < count; i++, batch->position++) {
+            for (uint32_t t = 0; t < tables; t++)
+                batch->rows[t] = batch->stored[t] ? (uint32_t)(batch->offsets[t][i + 1] - batch->offsets[t][i]) : 0;
+            if (!cp_claim_event(batch->context, run[i], number[i], batch->rows))
+                return false;
+        }
     }
     return true;
 }
@@ -187,15 +201,17 @@ static int claim(void *state, cp_context *context, uint64_t position) {
                    position,
                    false,
                    cp_temporary(context, columns, sizeof *batch.columns),
+                   cp_temporary(context, input->table_count, sizeof(void *)),
                    cp_temporary(context, input->table_count, sizeof *batch.offsets),
                    cp_temporary(context, input->table_count, sizeof *batch.rows)};
     cp_error error = {0};
-    for (bool more = batch.columns && batch.offsets && batch.rows; more && batch.position < input->events;) {
+    for (bool more = batch.columns && batch.stored && batch.offsets && batch.rows;
+         more && batch.position < input->events;) {
         source_file *source = find_file(input->list, batch.position);
         const cp_event_file *file = acquire_file(input->list, source, &error);
         if (!file)
             break;
-        more = fits_batch(&batch, file, &error) && offer_events(&batch, source, file);
+        more = fits_batch(&batch, file, &error) && offer_events(&batch, source, file, &error);
         release_file(input->list, source);
     }
     return report(context, &error);
@@ -208,6 +224,11 @@ static void read_events(const input_state *input, cp_context *context, const cp_
     const cp_event event = cp_host_event(context, first);
     for (const input_table *table = input->tables; table; table = table->next) {
         const cp_file_table *stored = cp_find_file_table(file, table->name);
+        uint64_t begin = 0, end = 0;
+        if (stored && stored->offsets) {
+            cp_read_offsets(file, stored, index, 1, &begin, error);
+            cp_read_offsets(file, stored, index + count, 1, &end, error);
+        }
         for (uint32_t i = 0; i < table->count; i++) {
             const cp_column *column = &table->columns[i];
             const cp_dataset *dataset =
@@ -216,8 +237,7 @@ static void read_events(const input_state *input, cp_context *context, const cp_
                 continue;
             const bool scalar = column->flags & CP_SCALAR,
                        ids = table->kind == HITS && !scalar && strcmp(column->name, "id") == 0;
-            const uint64_t row = scalar ? index : stored->offsets[index];
-            cp_dataset_read(dataset, row, scalar ? count : stored->offsets[index + count] - row,
+            cp_dataset_read(dataset, scalar ? index : begin, scalar ? count : end - begin,
                             ids ? cp_id_type(dataset) : column->type, column->unit,
                             cp_column_data(event, table->table, i), error);
         }
