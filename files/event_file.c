@@ -156,7 +156,9 @@ static void load_events(opened_file *whole, uint64_t most_loaded, cp_error *erro
         cp_file_fail(self->file, error, "/events/run has %" PRIu64 " events; the limit for one file is %d",
                      self->events, MOST_EVENTS);
     whole->run = file_list_dataset(self->file, "events/run", self->events, "events", error);
+    cp_dataset_read(whole->run, 0, 0, CP_U32, "", NULL, error);
     whole->number = file_list_dataset(self->file, "events/event", self->events, "events", error);
+    cp_dataset_read(whole->number, 0, 0, CP_U64, "", NULL, error);
     whole->loaded = self->events <= most_loaded;
     if (whole->loaded) {
         self->run = cp_dataset_load(whole->run, CP_U32, "", error);

@@ -74,12 +74,15 @@ static int agree_on_unit(cp_context *context, const input_table *table, cp_colum
     return CP_OK;
 }
 
-/* A default would stand in for the column of hits that was meant, and nothing else would tell. */
-static void warn_of_letter_case(cp_context *context, const cp_event_file *file, const cp_file_column *stored) {
-    for (uint32_t i = 0; i < cp_hits_schema.count; i++)
-        if (strcasecmp(stored->column.name, cp_hits_schema.columns[i].name) == 0)
-            cp_warn(context, "%s: /%s is not the standard column \"%s\", since letter case counts",
-                    cp_file_path(file->file), stored->dataset->name, cp_hits_schema.columns[i].name);
+/* A default would stand in for the column of hits that was meant. The first, `id`, is checked by those that need it. */
+static int check_letter_case(cp_context *context, const cp_event_file *file, const input_table *table,
+                             const cp_file_column *stored) {
+    for (const cp_column *meant = cp_hits_columns + 1; meant < cp_hits_columns + cp_hits_schema.count; meant++)
+        if (strcasecmp(stored->column.name, meant->name) == 0 &&
+            !cp_find_file_column(cp_find_file_table(file, table->name), meant->name, 0))
+            return cp_fail(context, "%s: /%s is not the standard column \"%s\", since letter case counts; rename it",
+                           cp_file_path(file->file), stored->dataset->name, meant->name);
+    return CP_OK;
 }
 
 /* Notes the table that the column holds rows of, if the file names one. The files must agree on it. */
@@ -114,8 +117,9 @@ static int add_column(cp_context *context, input_table *table, const cp_event_fi
                 return CP_ERROR;
             table->columns = table->count ? memcpy(longer, table->columns, table->count * sizeof *longer) : longer;
         }
-        if (!known && table->kind == HITS && !(stored->column.flags & CP_SCALAR))
-            warn_of_letter_case(context, file, stored);
+        if (!known && table->kind == HITS && !(stored->column.flags & CP_SCALAR) &&
+            check_letter_case(context, file, table, stored))
+            return CP_ERROR;
         column = &table->columns[table->count++];
         *column = known ? *known : other_column(context, table, stored->column);
         column->flags |= CP_OPTIONAL; /* so that it is read only if something uses it */

@@ -24,6 +24,13 @@ static const cp_param params[] = {
               "SoftKiller's patches reach this far in rapidity on both sides. Keep it within the detector."),
     CP_PARAMS_END};
 
+static const cp_mode modes[] = {
+    {"radius", "algorithm is not durham"},
+    {"n_jets y_cut", "algorithm is durham"},
+    {"patch_size patch_rapidity", "pileup is softkiller"},
+    CP_MODES_END,
+};
+
 static const cp_port ports[] = {
     CP_PORT(jet_finder, input, CP_ROLE_INPUT, 0, "clusters", "", "clusters", either,
             "The clusters or particles to make jets of."),
@@ -107,4 +114,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .errors = errors,
              .configure = configure,
              .size = size,
-             .produce = produce};
+             .produce = produce,
+             .modes = modes};

@@ -383,7 +383,10 @@ def test_near_misses_of_standard_names_are_not_passed_over(calopipe):
     harness.write_events("in.h5", [{"id": [1], "energy": [2], "Gain": [1]}])
     with h5py.File("in.h5", "a") as file:
         file["hits/energy"].attrs["units"] = "GeV"
-    assert '/hits/Gain is not the standard column "gain"' in calopipe("run", "copy.ini").stderr
+    assert '/hits/Gain is not the standard column "gain"' in calopipe("run", "copy.ini", status=1).stderr
+    with h5py.File("in.h5", "a") as file:
+        file.move("hits/Gain", "hits/gain")
+    calopipe("run", "copy.ini")
     assert list(contents("out.h5")["hits/energy"]) == [2000]
 
 
