@@ -8,6 +8,15 @@
 
 enum { NOISE_CHUNK = 64 };
 
+/* The columns after those of cp_readout are there with the key `positions`. */
+#define READ_HITS_COLUMNS(X)                               \
+    CP_READOUT_COLUMNS(X)                                  \
+    X(float, x, 1, CP_OPTIONAL, "mm", "the cell's centre") \
+    X(float, y, 1, CP_OPTIONAL, "mm", "the cell's centre") \
+    X(float, z, 1, CP_OPTIONAL, "mm", "the cell's centre") \
+    X(int32_t, layer, 1, CP_OPTIONAL, "", "the number of the cell's sampling")
+CP_TABLE(read_hits, READ_HITS_COLUMNS)
+
 typedef struct electronics {
     const cp_geometry *geometry;
     const float *noise; /* by cell, or NULL */
@@ -49,17 +58,30 @@ static inline float draw_tail(double threshold, cp_random random, uint32_t *draw
     }
 }
 
+static inline void place_hit(const cp_geometry *geometry, read_hits hits, uint32_t row, uint32_t cell) {
+    if (hits.x)
+        hits.x[row] = geometry->x[cell];
+    if (hits.y)
+        hits.y[row] = geometry->y[cell];
+    if (hits.z)
+        hits.z[row] = geometry->z[cell];
+    if (hits.layer)
+        hits.layer[row] = geometry->sampling[cell];
+}
+
 /* Counts a hit, and writes it if there is room. */
-static inline void write_hit(const electronics *self, cp_readout hits, uint32_t *rows, uint32_t cell, float energy) {
+static inline void write_hit(const electronics *self, read_hits hits, uint32_t *rows, uint32_t cell, float energy) {
     if (hits.id && *rows < hits.rows)
         hits.id[*rows] = self->geometry->id[cell];
-    if (*rows < hits.rows)
+    if (*rows < hits.rows) {
         hits.energy[*rows] = energy;
+        place_hit(self->geometry, hits, *rows, cell);
+    }
     ++*rows;
 }
 
 /* Writes the cells without a deposit whose noise passes. It jumps from one to the next, and visits no others. */
-static inline void write_noise_hits(const electronics *self, cp_random random, const tally *deposits, cp_readout hits,
+static inline void write_noise_hits(const electronics *self, cp_random random, const tally *deposits, read_hits hits,
                                     uint32_t *rows) {
     const double rate = -cp_log(1 - tail_chance(self));
     random.stream = STREAM_NOISE_TAIL;
@@ -77,7 +99,7 @@ static inline void write_noise_hits(const electronics *self, cp_random random, c
 /* Writes the hits that pass the threshold, and returns their number. If `row_of` is not NULL, it gets
  * the row of each slot's hit, or CP_NONE. */
 static inline uint32_t write_suppressed(const electronics *self, cp_random random, const tally *deposits,
-                                        cp_readout hits, uint32_t *row_of) {
+                                        read_hits hits, uint32_t *row_of) {
     uint32_t rows = 0;
     random.stream = STREAM_NOISE;
     for (uint32_t slot = 0; slot < deposits->slots; slot++) {

@@ -18,7 +18,7 @@ enum { TOO_MUCH_NOISE };
 typedef struct simulate {
     int64_t events, seed, run, first_event, jets, pileup, gun_particles;
     uint32_t readout, gun;
-    bool noise, keep_pileup, true_showers;
+    bool noise, positions, keep_pileup, true_showers;
     cp_numbers jet_energy, gun_energy, gun_direction, eta, phi, origin, sampling_fraction, hadron_response;
     cp_samplings samplings;
     double noise_threshold;
@@ -40,6 +40,8 @@ static const cp_param params[] = {
               "every cell; those beyond noise_threshold; or those with a deposit, without noise, for digitize"),
     CP_BOOL(simulate, noise, "true", "add the noise of the conditions, except to deposits"),
     CP_DOUBLE(simulate, noise_threshold, "2", "", 0, 100, "zero suppression keeps |energy| above this times the noise"),
+    CP_BOOL(simulate, positions, "false",
+            "Whether the hits also get x, y, z and layer, so that they can be clustered without the geometry."),
     CP_INT(simulate, jets, "0", "", 0, 1e5, "jets in each event, of 12 particles each"),
     CP_NUMBERS(simulate, jet_energy, "30000 500000", "MeV", 1, 1e9, "one energy, or a range flat in its logarithm"),
     CP_INT(simulate, pileup, "0", "", 0, 1e7, "soft particles in each event, all over the detector"),
@@ -80,7 +82,7 @@ static const cp_mode modes[] = {
 };
 
 static const cp_port ports[] = {
-    CP_PORT(simulate, hits, CP_ROLE_PRODUCT, 0, "hits", "", "hits", cp_readout, "the readout"),
+    CP_PORT(simulate, hits, CP_ROLE_PRODUCT, 0, "hits", "", "hits", read_hits, "the readout"),
     CP_PORT(simulate, particles, CP_ROLE_PRODUCT, 0, "particles", "", "particles", true_particles, "the truth"),
     CP_PORTS_END,
 };
@@ -175,7 +177,9 @@ static int configure(void *state, cp_context *context) {
     if (self->noise && cp_check_noise(context))
         return CP_BAD_JOB;
     if (self->readout == READOUT_FULL)
-        cp_drop_column(context, self->hits, CP_COLUMN(cp_readout, id));
+        cp_drop_column(context, self->hits, CP_COLUMN(read_hits, id));
+    for (uint32_t column = CP_COLUMN(read_hits, x); !self->positions && column < read_hits_schema.count; column++)
+        cp_drop_column(context, self->hits, column);
     if (self->true_showers && declare_showers(self, context))
         return CP_BAD_JOB;
     const int status = configure_generator(self, context);
@@ -312,7 +316,10 @@ static void write_showers(const simulate *self, cp_event event, workspace room) 
 
 static void fill_full(const simulate *self, cp_event event, workspace room) {
     const cp_random random = event_random(self, cp_event_number(event));
-    tally deposits = {cp_readout_write(event, self->hits).energy, NULL, self->view.geometry->cells};
+    const read_hits hits = read_hits_write(event, self->hits);
+    tally deposits = {hits.energy, NULL, self->view.geometry->cells};
+    for (uint32_t cell = 0; self->positions && cell < deposits.slots; cell++)
+        place_hit(self->view.geometry, hits, cell, cell);
     tally_clear(&deposits);
     fly_particles(self, event, random, &deposits);
     if (self->true_showers)
@@ -325,7 +332,7 @@ static void fill_full(const simulate *self, cp_event event, workspace room) {
 
 static void fill_sparse(const simulate *self, cp_event event, workspace room) {
     const cp_random random = event_random(self, cp_event_number(event));
-    const cp_readout hits = cp_readout_write(event, self->hits);
+    const read_hits hits = read_hits_write(event, self->hits);
     room.deposits.slots = tally_slots(hits.rows);
     tally_clear(&room.deposits);
     fly_particles(self, event, random, &room.deposits);
