@@ -46,7 +46,8 @@ typedef struct __attribute__((aligned(8))) cp_direction {
 
 enum { CP_ORDER_BY_ET, CP_ORDER_BY_ENERGY };
 
-/* Call the field `build`, and put CP_CLUSTER_STAGES_PORTS(state) among the ports. */
+/* Call the field `build`, and put CP_CLUSTER_STAGES_PORTS(state) among the ports. For clusters with further columns
+ * after the standard ones, put CP_STAGES_PORTS_OF(state, build, view) instead. */
 typedef struct cp_cluster_stages {
     cp_cells_input cells;
     cp_table clusters, members, entries, groups;
@@ -57,13 +58,14 @@ typedef struct cp_cluster_stages {
 } cp_cluster_stages;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define CP_STAGES_PORTS_AT(state, at)                                                                              \
+#define CP_STAGES_PORTS_OF(state, at, view)                                                                        \
     CP_PORT(state, at.cells.table, CP_ROLE_INPUT, 0, "cells", "", NULL, cp_cells, "the event's cells"),            \
         CP_PORT(state, at.cells.lookup, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "cells", "_lookup", NULL, cp_lookup, ""), \
-        CP_PRODUCT(state, at.clusters, "", cp_clusters, "the clusters"),                                           \
+        CP_PRODUCT(state, at.clusters, "", view, "the clusters"),                                                  \
         CP_PRODUCT(state, at.members, "_members", cp_members, "their cells"),                                      \
         CP_PORT(state, at.entries, CP_ROLE_SCRATCH, 0, NULL, "entries", NULL, cp_entries, ""),                     \
         CP_PORT(state, at.groups, CP_ROLE_SCRATCH, 0, NULL, "groups", NULL, cp_groups, "")
+#define CP_STAGES_PORTS_AT(state, at) CP_STAGES_PORTS_OF(state, at, cp_clusters)
 #define CP_CLUSTER_STAGES_PORTS(state) CP_STAGES_PORTS_AT(state, build)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -43,12 +43,12 @@ typedef struct topo_grow {
     uint32_t thresholds;
     cp_numbers fixed_noise;
     float seed_threshold, grow_threshold, cell_threshold, seed_energy, grow_energy, cell_energy, et_cut, energy_cut;
-    bool seed_absolute, grow_absolute, cell_absolute, time_cut, time_cut_excludes;
+    bool seed_absolute, grow_absolute, cell_absolute, time_cut, time_cut_excludes, explain;
     float time_window, time_cut_max_significance, crosstalk_max_eta, crosstalk_ratio, crosstalk_delay;
     cp_samplings samplings, seed_samplings, untimed_samplings, crosstalk_samplings, two_gaussian_samplings;
 
     cp_cluster_stages build;
-    cp_table tags, core, joins;
+    cp_table tags, core, joins, reasons;
 
     bool all_samplings; /* take part, and may seed */
     grow_test seed, grow, cell;

@@ -66,11 +66,11 @@ typedef struct topo_split {
     float energy_cut, ridge_fraction;
     int64_t min_neighbours;
     double shower_scale;
-    bool share_border_cells, absolute_energy;
+    bool share_border_cells, absolute_energy, explain;
 
     cp_table clusters, members;
     cp_cluster_stages build;
-    cp_table marks, work, parents, high, candidates, parts, pool;
+    cp_table marks, work, parents, high, candidates, parts, pool, reasons;
 
     cp_links all_links, links, reverse_links, columns;
     cp_links inward_links, outward_links;      /* only if some cell's column is not listed */

@@ -1,4 +1,5 @@
 /* The module topo_grow: ATLAS's topological clusters before splitting. */
+#include "topo/grow_explain.h"
 #include "topo/grow_flood.h"
 #include <calopipe/by_sampling.h>
 
@@ -33,6 +34,9 @@ static const cp_param params[] = {
     CP_FLOAT(topo_grow, crosstalk_ratio, "4", "", 0, CP_HUGE, "how many times larger that neighbour must be"),
     CP_FLOAT(topo_grow, crosstalk_delay, "15 ns", "ns", 0, CP_HUGE, "how far beyond time_window it excuses"),
     CP_SAMPLINGS(topo_grow, two_gaussian_samplings, "none", "cells whose noise is the sum of two Gaussians"),
+    CP_BOOL(topo_grow, explain, "false",
+            "Whether the cells get the columns `significance` and `topo_role`: 0 in no cluster, 1 boundary, 2 core, "
+            "3 seed."),
     CP_TOPO_PARAMS(topo_grow),
     CP_PARAMS_END};
 
@@ -76,7 +80,7 @@ static cp_samplings find_seed_samplings(const topo_grow *self, const cp_geometry
 static int configure(void *state, cp_context *context) {
     topo_grow *const self = (topo_grow *)state;
     const cp_geometry *const geometry = cp_get_geometry(context);
-    if (!geometry)
+    if (!geometry || grow_declare_reasons(self, context))
         return CP_BAD_JOB;
     const bool noise = self->thresholds == THRESHOLDS_IN_NOISE;
     self->seed = grow_test_of(noise ? self->seed_threshold : self->seed_energy, self->seed_absolute);
@@ -167,6 +171,7 @@ static int produce(const void *state, cp_context *context) {
     CP_LAUNCH(context, grow_make_groups, self, cp_capacity(context, self->core) / 2);
     CP_LAUNCH(context, grow_collect, self, rows / CP_AT_ONCE);
     cp_launch_stages(context, &self->build);
+    grow_launch_reasons(self, context);
     return CP_OK;
 }
 

@@ -1,4 +1,5 @@
 /* The module topo_split: splits clusters around their local maxima, as ATLAS does. */
+#include "topo/split_explain.h"
 #include "topo/split_groups.h"
 #include "topo/split_maxima.h"
 #include "topo/split_ridge.h"
@@ -16,6 +17,9 @@ static const cp_param params[] = {
     CP_BOOL(topo_split, share_border_cells, "true", "cells between two clusters go to both, with weights"),
     CP_DOUBLE(topo_split, shower_scale, "50 mm", "mm", 1e-30, CP_HUGE, "distance over which such a weight falls by e"),
     CP_BOOL(topo_split, absolute_energy, "false", "negative cells count as positive"),
+    CP_BOOL(topo_split, explain, "false",
+            "Whether the clusters get the column `parent`, and the cells `maximum` (1 for a local maximum) and "
+            "`shares` (the number of clusters that hold the cell)."),
     CP_TOPO_PARAMS(topo_split),
     CP_PARAMS_END};
 
@@ -26,7 +30,7 @@ static const cp_mode modes[] = {
 };
 
 static const cp_port ports[] = {CP_CLUSTERS_INPUT(topo_split),
-                                CP_CLUSTER_STAGES_PORTS(topo_split),
+                                CP_STAGES_PORTS_OF(topo_split, build, split_clusters),
                                 CP_SCRATCH(topo_split, marks, split_marks),
                                 CP_SCRATCH(topo_split, work, split_work),
                                 CP_SCRATCH(topo_split, parents, split_parents),
@@ -44,7 +48,7 @@ static int configure(void *state, cp_context *context) {
     topo_split *const self = (topo_split *)state;
     self->build.order_by = self->order_by;
     cp_drop_column(context, self->build.entries, CP_COLUMN(cp_entries, group));
-    return cp_get_geometry(context) ? CP_OK : CP_BAD_JOB;
+    return cp_get_geometry(context) ? split_declare_reasons(self, context) : (int)CP_BAD_JOB;
 }
 
 static int setup_links(topo_split *self, cp_context *context) {
@@ -122,10 +126,12 @@ static int produce(const void *state, cp_context *context) {
         CP_LAUNCH(context, split_walk_columns, self, 64 * (uint64_t)cp_capacity(context, self->candidates));
     if (self->ridge_fraction > 0)
         CP_LAUNCH(context, split_follow_ridges, self, cp_capacity(context, self->high));
+    split_launch_maxima_reasons(self, context);
     CP_LAUNCH(context, split_regrow, self, 32 * (uint64_t)cp_capacity(context, self->clusters));
     CP_LAUNCH(context, split_centre_groups, self, cp_group_threads(context, &self->build));
     CP_LAUNCH(context, split_measure_groups, self, cp_group_threads(context, &self->build));
     cp_launch_output_stages(context, &self->build);
+    split_launch_cluster_reasons(self, context);
     return CP_OK;
 }
 

@@ -24,6 +24,7 @@ UNITS_KEY = "calopipe_units"  # under this name, the Parquet and ROOT files that
 ATTRIBUTES_KEY = "calopipe_attributes"  # likewise, collections to their attributes
 _HDF5_KINDS = ("events", "geometry", "conditions", "calibration")
 _STARTS = {"parquet": b"PAR1", "png": b"\x89PNG", "pdf": b"%PDF", "jpg": b"\xff\xd8\xff", "jpeg": b"\xff\xd8\xff"}
+_CALLED = {"html": "event display"}
 _LONGEST_NAME = 230  # bytes; with ".XXXXXXXX.partial" it stays within the 255 that a name may have
 
 
@@ -63,7 +64,11 @@ def _reason_to_keep(output: Output) -> str | None:
         return None if writer == output.writer else f"{writer or 'another program'} wrote it, not {output.writer}"
     if output.kind == "root":  # such a file may hold anything, and is often the only copy of recorded events
         return None if _is_exported_root(output.path) else f"another program wrote it, not {output.writer}"
-    return None if _has_format(output.path, output.kind) else f"is no {output.kind.upper()} file"
+    return (
+        None
+        if _has_format(output.path, output.kind)
+        else f"is no {_CALLED.get(output.kind, output.kind.upper() + ' file')}"
+    )
 
 
 def _hdf5_writer(output: Output) -> str:
@@ -108,6 +113,8 @@ def _has_format(path: Path, kind: str) -> bool:
         return b"\0" not in start
     if kind == "svg":
         return b"<svg" in start
+    if kind == "html":
+        return b'<meta name="generator" content="calopipe">' in start
     if kind == "json":
         return start.lstrip().startswith(b"{")
     return start.startswith(_STARTS[kind])

@@ -188,7 +188,7 @@ def test_many_samplings_are_keyed_by_their_calorimeters(draw):
     barrel(layers / 100, layers / 100, layers, names, {"offsets": [0] * 41, "cell": [], "kind": []})
     side, layer = draw("--geometry", "g.h5", "--cell", "12")
     assert [text.get_text() for text in side.get_legend().get_texts()] == ["E", "H"]
-    assert layer.get_title() == "ECalBarrel…_layer12"
+    assert layer.get_title() == "ECalBarrelCollection\nlayer12"
 
 
 def test_surveyed_planes_are_seen_in_x_and_y(draw):

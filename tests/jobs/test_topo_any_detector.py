@@ -61,6 +61,26 @@ def test_showers_are_split_sideways_but_not_along_their_depth(cluster, slope):
     assert cluster(detector, sum(showers))["energy"].tolist() == pytest.approx(halves, rel=0.03)
 
 
+def test_the_reasons_are_columns_on_request(cluster):
+    detector = planar()
+    energy = shower(detector["cells"], -40, 0, 9000) + shower(detector["cells"], 40, 0, 5000)
+    energy[[0, 80]] = 15, 60  # in the corners: one too weak to seed, and a cluster of its own
+    energy[energy < 3] = 0
+    keys = ("output.collections=cells grown clusters", "grown.thresholds=noise", "grown.fixed_noise=10")
+    assert "parent" not in cluster(detector, energy, *keys)
+    assert "topo_role" not in read_events("out.h5", "cells")[0]
+    found = cluster(detector, energy, *keys, "grown.explain=true", "clusters.explain=true")
+    cells, grown, members = (read_events("out.h5", name)[0] for name in ("cells", "grown_members", "clusters_members"))
+    significance = cells["energy"] / np.float32(10)
+    assert cells["significance"].tolist() == significance.tolist()
+    role = np.isin(cells["cell"], grown["cell"]) * (1 + (significance > 2) + (significance > 4))
+    assert cells["topo_role"].tolist() == role.tolist() and set(role) == {0, 1, 2, 3}
+    assert cells["cell"][cells["maximum"] == 1].tolist() == [SIDE**2 + 38, SIDE**2 + 42]
+    assert cells["shares"].tolist() == np.bincount(members["cell"], minlength=len(energy))[cells["cell"]].tolist()
+    assert cells["shares"].max() == 2
+    assert found["parent"].tolist() == [0, 0, 1]
+
+
 def test_the_energy_cut_is_strict(cluster):
     energy = np.zeros(LAYERS * SIDE**2)
     energy[[0, 40, 80]] = 100, 101, 50

@@ -240,7 +240,7 @@ class Job:
         if (hits := tables.get("hits")) is not None:  # the caller may reuse its buffers before it asks for labels
             by_id = "id" in hits.columns and wired.labeller.cell_ids is not None
             hits = given.Table(hits.offsets, {"id": foreign.copy(hits.columns["id"])} if by_id else {})
-        return Result(output, wired, hits)
+        return Result(output, wired, hits, self._recipe, tables)
 
     def _inputs_only(self, events: given.Events) -> given.Events:
         """Leaves out the collections that the job makes anew, such as the clusters of an earlier run."""
@@ -251,7 +251,7 @@ class Job:
         return events
 
     def _take(self, count: int) -> Result:
-        return Result(*self._serve((), foreign.HOST, lambda handle: handle.take(count), True), None)
+        return Result(*self._serve((), foreign.HOST, lambda handle: handle.take(count), True), None, self._recipe)
 
     def run(
         self,

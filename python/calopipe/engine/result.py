@@ -1,7 +1,8 @@
 """What a call of `Job.run` gives back."""
 
+import html
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from calopipe import foreign, given
 from calopipe.engine import library
 from calopipe.engine.handle import Output, table_data, view
+from calopipe.engine.recipe import Recipe
 from calopipe.engine.wiring import Kept, Wiring
 from calopipe.errors import Error, missing
 from calopipe.job import without_point
@@ -17,6 +19,7 @@ from calopipe.units import Array
 
 if TYPE_CHECKING:
     from calopipe.events import Batch
+    from calopipe.plot.page import Page
 
 PointChoice = int | Mapping[str, object] | None
 
@@ -43,8 +46,16 @@ class Result:
     or as {"section.key": value}.
     """
 
-    def __init__(self, output: Output, wiring: Wiring, hits: given.Table | None) -> None:
+    def __init__(
+        self,
+        output: Output,
+        wiring: Wiring,
+        hits: given.Table | None,
+        recipe: Recipe,
+        fed: dict[str, given.Table] | None = None,
+    ) -> None:
         self._output, self._wiring, self._hits = output, wiring, hits
+        self._recipe, self._fed = recipe, fed  # with which `display` runs an event again
         self._labelled: dict[str, Output] = {}
 
     def __len__(self) -> int:
@@ -172,7 +183,9 @@ class Result:
             if name == "events":
                 batch.events |= scalars
             else:
-                batch.collections[name] = Collection(np.diff(output.offsets(table)), columns, scalars, units)
+                batch.collections[name] = Collection(
+                    np.diff(output.offsets(table)), columns, scalars, units, references=dict(kept.references)
+                )
         return batch
 
     def at(self, point: PointChoice) -> Any:
@@ -185,6 +198,34 @@ class Result:
     def events(self) -> Any:
         """An awkward array on the host, as `calopipe.read` gives it."""
         return self.at(None)
+
+    def display(
+        self,
+        collection: str | None = None,
+        beside: str | None = None,
+        *,
+        events: int | Iterable[int] = 0,
+        point: PointChoice = None,
+    ) -> "Page":
+        """The event display of the events at these places, which a notebook shows and `save` writes."""
+        from calopipe.engine.streaming import sliced
+        from calopipe.plot import fetching, page
+
+        places = list(events) if isinstance(events, Iterable) else [events]
+        page.check_count(len(places))
+        if absent := [place for place in places if not 0 <= place < len(self)]:
+            raise Error(f"the result has {len(self)} events, counted from 0, so none at place {absent[0]}")
+        wanted = [collection or fetching.likeliest(self.tables) or "clusters", *filter(None, [beside])]
+        names, batch = [self._stored(name, point) for name in wanted], self.batch()
+        found = [fetching.of_batch(sliced(batch, k, k + 1), names, self._recipe, self._fed, k) for k in places]
+        return page.make([scene for scene, _ in found], "calopipe", list({note: 0 for _, note in found if note}))
+
+    def _repr_html_(self) -> str | None:
+        """In a notebook: the first event's display, if there is anything to draw."""
+        try:
+            return f"<p>{html.escape(repr(self))}</p>{self.display()._repr_html_()}"
+        except Error:
+            return None
 
     def vectors(self, collection: str = "clusters", point: PointChoice = None) -> Any:
         """Clusters or jets, [event][row], as four-vectors of the package `vector`. See `calopipe.four_vectors`."""

@@ -27,7 +27,7 @@ def counting(results: Iterable[_Step], total: str, progress: bool) -> Iterator[_
             bar.update(len(result))
 
 
-def _sliced(batch: Batch, start: int, stop: int) -> Batch:
+def sliced(batch: Batch, start: int, stop: int) -> Batch:
     """Events `start` to `stop` - 1."""
     part = Batch({name: column[start:stop] for name, column in batch.events.items()}, {})
     for name, table in batch.collections.items():
@@ -71,7 +71,7 @@ def steps(
             whole = batches.joined(waiting)
             end = len(whole) - len(whole) % step
             for start in range(0, end, step):
-                yield _as_events(_sliced(whole, start, start + step))
-            waiting = [_sliced(whole, end, len(whole))]
+                yield _as_events(sliced(whole, start, start + step))
+            waiting = [sliced(whole, end, len(whole))]
     if not step or any(len(batch) for batch in waiting):
         yield _as_events(batches.joined(waiting))

@@ -16,6 +16,7 @@ from calopipe.engine.recipe import Recipe
 from calopipe.errors import JobError, missing
 from calopipe.job import without_point
 
+EVERYTHING = "*"  # as the collections to keep
 # Each fed table with its columns and scalars, as name, type and shape of a row. It is empty for the job's own source.
 Layout = tuple[tuple[str, tuple[Any, ...], tuple[Any, ...]], ...]
 
@@ -100,6 +101,8 @@ def _wanted(description: library.Description, recipe: Recipe, known: Outline, fe
     """The collections to keep: the caller's, or those that the outputs name, or else those that no module uses up."""
     tables = _tables(description)
     present = _collections(tables)
+    if recipe.keep == [EVERYTHING]:
+        return present
     if recipe.keep is not None:
         if absent := [name for name in recipe.keep if name not in present]:
             raise JobError(str(missing("the job", "collection", absent[0], present)), library.BAD_JOB)

@@ -12,6 +12,8 @@ from calopipe.errors import UsageError
 from calopipe.writing import Output
 
 FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
+# M. Okabe's and K. Ito's colours, which colour-blind readers can tell apart; black and yellow are left out.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 
 
 def plain(text: object) -> str:
@@ -47,11 +49,11 @@ def halves(heights: Sequence[float]) -> tuple[Figure, SubFigure, SubFigure]:
     return figure, figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
 
 
-def picture(path: str, program: str, force: bool) -> Output:
+def picture(path: str, program: str, force: bool, formats: Sequence[str] = FORMATS) -> Output:
     """A picture to write, in the format that its name asks for."""
     suffix = Path(path).suffix.lower().removeprefix(".")
-    if suffix not in FORMATS:
-        raise UsageError(f"{path}: a picture's name must end in one of .{', .'.join(FORMATS)}")
+    if suffix not in formats:
+        raise UsageError(f"{path}: a picture's name must end in one of .{', .'.join(formats)}")
     return Output(Path(path), suffix, program, force)
 
 

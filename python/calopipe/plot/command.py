@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 from calopipe import commands, events, files, results, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error, UsageError, missing
-from calopipe.plot import canvas, event, geometry, resolution, spectra
+from calopipe.plot import canvas, event, fetching, geometry, resolution, spectra
 from calopipe.plot.view import View
 from calopipe.results import Histogram, PointChoice
 from calopipe.study import tables, truth
@@ -32,13 +33,10 @@ def _points(options: argparse.Namespace) -> dict[str, PointChoice]:
 
 def _collection(file: Any, options: argparse.Namespace) -> str:
     """The collection that was asked for, or else the likeliest."""
-    names = [results.without_point(name)[0] for name in events.collection_names(file)]
-    likely = [options.collection] if options.collection else []
-    likely += [name for name in ("clusters", *names) if f"{name}_members" in names]
-    likely += [name for name in ("clusters", "cells", "hits", *names) if name in names]
-    if not likely:
+    name = options.collection or fetching.likeliest(events.collection_names(file))
+    if name is None:
         raise Error(f"{file.filename} has no collection to draw")
-    return str(likely[0])
+    return str(name)
 
 
 def _curves(file: Any, options: argparse.Namespace) -> dict[str, Table]:
@@ -48,35 +46,47 @@ def _curves(file: Any, options: argparse.Namespace) -> dict[str, Table]:
     return found if len({table.name for table in found.values()}) > 1 else {"": next(iter(found.values()))}
 
 
-def _position(file: Any, options: argparse.Namespace) -> int:
-    count = events.event_count(file)
+def _positions(file: Any, options: argparse.Namespace) -> list[int]:
     if options.only:
-        run, number = options.only
-        places = np.flatnonzero((file["events/run"][:] == run) & (file["events/event"][:] == number))
-        if not places.size:
-            raise Error(f"{file.filename} has no event {run}:{number}")
-        return int(places[0])
-    if not 0 <= (options.event or 0) < count:
-        raise Error(f"{file.filename} has {count} events, counted from 0, so none at position {options.event or 0}")
-    return int(options.event or 0)
+        return [fetching.find_event(file, run, number) for run, number in options.only]
+    count = events.event_count(file)
+    for position in (position for position in options.event or [0] if not 0 <= position < count):
+        raise Error(f"{file.filename} has {count} events, counted from 0, so none at position {position}")
+    return list(options.event or [0])
+
+
+def _scenes(stack: ExitStack, file: Any, options: argparse.Namespace) -> fetching.FileScenes:
+    cells = read_geometry(options.geometry) if options.geometry else None
+    if cells:
+        cells.check(file)
+    beside = None
+    if options.beside:
+        path, _, name = options.beside.rpartition(":")
+        other = stack.enter_context(files.open_file(path, "events")) if path else file
+        beside = tables.open_table(other, name, None if path or "@" in name else options.point)
+    table = tables.open_table(file, _collection(file, options), options.point)
+    return fetching.FileScenes(table, beside, cells, not options.no_rerun)
 
 
 def _event(file: Any, options: argparse.Namespace) -> Figure:
-    if not options.geometry:
-        raise UsageError("drawing an event needs --geometry")
-    view = View(read_geometry(options.geometry), options.view)
-    view.geometry.check(file)
-    position = _position(file, options)
-    table = tables.open_table(file, _collection(file, options), options.point)
-    if table.members:
-        present = (Table(file, name) for name in ("cells", "hits") if events.is_collection(file, name))
-        offered = (cells for cells in present if "energy" in cells.columns)
-        painting = event.paint_clusters(table, position, view, options.cluster, next(offered, None))
-    elif {"eta", "px", "seed_cell"} & set(table.columns) and not {"id", "cell"} & set(table.columns):
-        raise Error(f"{table} has no members, so there are no cells to draw; try --spectra")
-    else:
-        painting = event.paint_hits(table, position, view)
-    return event.draw(view, painting, f"Run {file['events/run'][position]}, event {file['events/event'][position]}")
+    [position] = _positions(file, options)
+    with ExitStack() as stack:
+        scene = _scenes(stack, file, options).scene(position, with_reasons=False)
+    view = View(scene.geometry, options.view, in_order=scene.free)
+    painting = event.paint_clusters(scene, view, options.cluster) if scene.clusterings else event.paint_hits(scene)
+    return event.draw(view, painting, scene.title)
+
+
+def _write_page(options: argparse.Namespace, output: Output) -> None:
+    from calopipe.plot import page
+
+    with ExitStack() as stack:
+        file = stack.enter_context(files.open_file(options.file, "events"))
+        page.check_count(len(positions := _positions(file, options)))
+        source = _scenes(stack, file, options)
+        scenes = [source.scene(position, with_reasons=True) for position in positions]
+    page.make(scenes, Path(options.file).name, source.notes).save(output)
+    print(f"wrote {output}")
 
 
 def _geometry(path: str, options: argparse.Namespace) -> Figure:
@@ -155,16 +165,28 @@ def _run(options: argparse.Namespace) -> None:
         raise UsageError("--cell and --cell-id draw the file given with --geometry, and take no other")
     if options.json and options.resolution is None:
         raise UsageError("--json goes with --resolution")
-    picture = canvas.picture(options.output, PROGRAM, options.force)
+    picture = canvas.picture(options.output, PROGRAM, options.force, [*canvas.FORMATS, "html"])
+    still = (options.spectra, options.histograms, options.resolution, options.cluster, options.view)
+    if picture.kind == "html" and (not options.file or any(choice is not None for choice in still)):
+        raise UsageError("an .html page shows events, and has its own controls for the cluster and the view")
+    if picture.kind != "html" and (options.beside or len(options.event or options.only or []) > 1):
+        raise UsageError("--beside and several events need a page: end the output's name in .html")
     options.json = Output(Path(options.json), "json", PROGRAM, options.force) if options.json else None
     commands.check_outputs([picture, options.json], [options.file, options.geometry])
-    canvas.save(_draw(options), picture, options.dpi)
+    if picture.kind == "html":
+        _write_page(options, picture)
+    else:
+        canvas.save(_draw(options), picture, options.dpi)
 
 
-@commands.expecting("RUN:EVENT")
-def _identity(text: str) -> tuple[int, int]:
-    run, number = text.split(":")
-    return int(run), int(number)
+@commands.expecting("RUN:EVENT, or several with commas")
+def _identities(text: str) -> list[tuple[int, int]]:
+    return [(int(run), int(number)) for run, number in (item.split(":") for item in text.split(","))]
+
+
+@commands.expecting("a position, or several with commas")
+def _numbers(text: str) -> list[int]:
+    return [int(item) for item in text.split(",")]
 
 
 @commands.expecting("a whole number, in decimal or after 0x")
@@ -173,19 +195,30 @@ def _cell_id(text: str) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    about = "Draws an event (FILE and --geometry), a geometry (--geometry alone), or a file's distributions."
+    about = "Draws an event (FILE, with --geometry or --event or to .html), a geometry, or a file's distributions."
     parser = argparse.ArgumentParser(prog=PROGRAM, description=about)
     add = parser.add_argument
     add("file", nargs="?", metavar="FILE", help="an event file")
-    add("-o", "--output", required=True, metavar="PICTURE", help="a .png, .pdf, .svg or .jpg file")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="PICTURE",
+        help="a .png, .pdf, .svg or .jpg file, or the event display as .html",
+    )
     commands.add_force_option(parser)
     add("--geometry", help="a geometry file, such as calopipe:demo-geometry.h5")
     add("--collection", metavar="NAME", help="what to draw (default: clusters, or else cells or hits)")
     add("--point", type=commands.scan_point, help="one point of a scan: a number, or KEY=VALUE,... (default: all)")
     add("--dpi", type=commands.between(10, 1000), default=110, help="dots per inch (default: %(default)s)")
     add = parser.add_argument_group("what to draw").add_mutually_exclusive_group().add_argument
-    add("--event", type=int, metavar="POSITION", help="the event at this position (default: 0, the first)")
-    add("--only", type=_identity, metavar="RUN:EVENT", help="the event with these numbers")
+    add(
+        "--event",
+        type=_numbers,
+        metavar="POSITION",
+        help="the event at this position, or for a page 0,1,5 (default: 0)",
+    )
+    add("--only", type=_identities, metavar="RUN:EVENT", help="the event with these numbers, or for a page several")
     add("--cell", type=int, metavar="INDEX", help="the neighbours of the cell with this index")
     add("--cell-id", type=_cell_id, metavar="ID", help="the neighbours of the cell with this id")
     add("--spectra", nargs="*", metavar="COLUMN", help="distributions of these columns (default: the kinematics)")
@@ -194,6 +227,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("events and geometries").add_argument
     add("--view", choices=["eta-phi", "x-y"], help="the plane (default: x-y for a planar detector)")
     add("--cluster", type=int, metavar="ROW", help="the cluster of the close-ups (default: the leading one)")
+    add("--beside", metavar="[FILE:]NAME", help="on a page, a second collection of the same hits, such as grown")
+    add("--no-rerun", action="store_true", help="show only what the file holds, and do not run its job again")
     group = parser.add_argument_group("resolutions")
     group.add_argument(
         "--bins", type=commands.between(1, 1000), default=8, help="in true energy (default: %(default)s)"

@@ -1,5 +1,6 @@
 """Cells as rectangles, in the eta-phi plane or in the x-y plane."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,14 @@ from calopipe.units import Array
 _CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 
-def _is_planar(cells: dict[str, Array], layers: list[Array]) -> bool:
+def _layers(cells: dict[str, Array]) -> list[Array]:
+    order = np.argsort(cells["sampling"], kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(cells["sampling"][order])) + 1) if order.size else []
+
+
+def is_planar(cells: dict[str, Array]) -> bool:
+    """Whether the cells are best seen in x and y."""
+    layers = _layers(cells)
     boxes = all(np.all(cells.get(name, 0) > 0) for name in ("dx", "dy"))
     if not np.isfinite(cells["eta"]).all() or (boxes and not cells["z"].min() < 0 < cells["z"].max()):
         return True
@@ -22,15 +30,24 @@ def _is_planar(cells: dict[str, Array], layers: list[Array]) -> bool:
     return all(z <= 0.05 * max(x, y) + 1e-3 for x, y, z in spreads)
 
 
+def depth(geometry: Geometry, cells: Array, planar: bool) -> Array:
+    """The cells' distance from the origin; or in a planar detector that the origin lies in, their z."""
+    x, y, z = (geometry.cells[axis][cells].astype(float) for axis in "xyz")
+    straddles = geometry.cells["z"].min(initial=1) <= 0 <= geometry.cells["z"].max(initial=-1)
+    distance: Array = (z if straddles else np.abs(z)) if planar else np.sqrt(x * x + y * y + z * z)
+    return distance
+
+
 class View:
     """A geometry's cells in a plane. A planar detector is seen in x and y by default."""
 
-    def __init__(self, geometry: Geometry, plane: str | None = None) -> None:
+    def __init__(self, geometry: Geometry, plane: str | None = None, in_order: bool = False) -> None:
         self.geometry = geometry
+        self.in_order = in_order  # whether the samplings are known to be numbered by depth, as those of hits are
         cells = geometry.cells
         self.sampling = cells["sampling"]
-        layers = [np.flatnonzero(self.sampling == number) for number in np.unique(self.sampling)]
-        self.axes = (plane or ("x-y" if _is_planar(cells, layers) else "eta-phi")).split("-")
+        layers = _layers(cells)
+        self.axes = (plane or ("x-y" if is_planar(cells) else "eta-phi")).split("-")
         self.round = self.axes[1] == "phi"
         self.centre = np.stack([cells[axis] for axis in self.axes], axis=1).astype(float)
         self.visible = np.isfinite(self.centre).all(axis=1)
@@ -47,7 +64,7 @@ class View:
         linked = np.zeros(len(self.centre), bool)
         linked[owner[links["kind"] <= KINDS.index("corner")]] = True
         gaps = np.full(len(self.centre), np.inf)
-        for rows in layers:
+        for rows in (rows for rows in layers if rows.size):
             gaps[rows] = KDTree(np.unique(self.centre[rows], axis=0)).query(self.centre[rows], 2)[0][:, 1]
         known = np.isfinite(gaps)
         usual = np.median(gaps[known]) if known.any() else 0.01 if self.round else 10
@@ -56,9 +73,13 @@ class View:
             self.size[rows] = np.where(self.size[rows] > 0, self.size[rows], np.median(own) if own.size else usual)
 
     def name(self, sampling: int) -> str:
-        """A sampling's name for a small panel. A long one, as ECalBarrelCollection_layer12, loses its middle."""
+        """A sampling's name for a small panel. A long one, as ECalBarrelCollection_layer12, takes several lines."""
         name = self.geometry.samplings["name"][sampling]
-        return plain(name if len(name) <= 20 else f"{name[:10]}…{name[-8:]}")
+        return plain("\n".join(textwrap.wrap(name.replace("_", " "), 20)) if len(name) > 20 else name)
+
+    def depth(self, cells: Array) -> Array:
+        """How far along a shower the cells lie."""
+        return depth(self.geometry, cells, not self.round)
 
     def around(self, cells: Array, middle: Array) -> Array:
         """The cells' centres, with phi within half a turn of `middle`, so that the seam does not cut a close-up."""

@@ -104,7 +104,7 @@ def spans(*tables: Table | None) -> Iterator[tuple[int, int]]:
         yield start, min(start + step, count)
 
 
-def cell_indices(table: Table, rows: Collection, geometry: Geometry | None) -> Array:
+def cell_indices(table: Table | str, rows: Collection, geometry: Geometry | None) -> Array:
     """The geometry index of each row of cells, members or hits."""
     if "cell" in rows.columns:
         cells = rows.columns["cell"].astype(np.int64)
