@@ -23,6 +23,32 @@ static int compare_text(const void *first, const void *second) {
 
 static void keep_text(CP_UNUSED void *text) {}
 
+/* An attribute of any table, which need not be written or even exist. */
+static const char *attribute_of(cp_context *context, const char *name, const char *key) {
+    cp_table table;
+    if (!name || cp_open_table(context, "collections", name, CP_PORT_OPTIONAL, &table) || !cp_present(table))
+        return NULL;
+    for (uint32_t i = 0; i < cp_get_schema(context, table)->count; i++)
+        cp_drop_column(context, table, i);
+    return cp_get_attribute(context, table, key);
+}
+
+/* Members also say which collections their hits were joined from, since the file may lack the hits. */
+static const char *const *list_attributes(cp_context *context, const cp_output_table *table) {
+    const char **pairs = cp_alloc(context, 2 * CP_LENGTH(cp_hits_attributes), sizeof *pairs), **next = pairs;
+    for (const char *const *key = cp_hits_attributes; pairs && *key; key++) {
+        const char *text = cp_get_attribute(context, table->table, *key);
+        for (uint32_t i = 0; !text && strcmp(*key, "collections") == 0 && i < table->schema->count; i++)
+            if (strcmp(table->schema->columns[i].name, "hit") == 0)
+                text = attribute_of(context, cp_get_reference(context, table->table, i), *key);
+        if (text) {
+            *next++ = *key;
+            *next++ = text;
+        }
+    }
+    return pairs;
+}
+
 static int add_table(choice *self, const char *name, const char *collection) {
     if (tfind(name, &self->names, compare_text))
         return CP_OK;
@@ -34,24 +60,37 @@ static int add_table(choice *self, const char *name, const char *collection) {
     if (cp_open_table(self->context, "collections", name, CP_PORT_CONSUME, &table.table))
         return CP_ERROR;
     table.schema = cp_get_schema(self->context, table.table);
-    if (!(table.chosen = cp_alloc(self->context, table.schema->count + 1, sizeof *table.chosen)))
+    if (!(table.chosen = cp_alloc(self->context, table.schema->count + 1, sizeof *table.chosen)) ||
+        !(table.attributes = list_attributes(self->context, &table)))
         return CP_ERROR;
     self->tables[self->count++] = table;
     return CP_OK;
 }
 
+static int add_collection(choice *self, const cp_output *output, const char *name) {
+    if (add_table(self, name, name))
+        return CP_ERROR;
+    for (const char *const *part = cp_list_tables(self->context, name); part && *part; part++)
+        if ((output->members || strcmp(*part + strlen(name), "_members") != 0) && add_table(self, *part, name))
+            return CP_ERROR;
+    return CP_OK;
+}
+
+/* A selection that a column refers to comes along, since its rows are in no other file. */
 static int add_tables(choice *self, const cp_output *output) {
     for (const char *const *name = cp_list_tables(self->context, NULL); name && *name; name++)
         if (strcmp(*name, "events") == 0 && add_table(self, *name, ""))
             return CP_ERROR;
-    for (uint32_t i = 0; i < output->collections.count; i++) {
-        const char *name = output->collections.word[i];
-        if (add_table(self, name, name))
+    for (uint32_t i = 0; i < output->collections.count; i++)
+        if (add_collection(self, output, output->collections.word[i]))
             return CP_ERROR;
-        for (const char *const *part = cp_list_tables(self->context, name); part && *part; part++)
-            if ((output->members || strcmp(*part + strlen(name), "_members") != 0) && add_table(self, *part, name))
+    for (uint32_t t = 0; t < self->count; t++)
+        for (uint32_t i = 0; i < self->tables[t].schema->count; i++) {
+            const char *target = cp_get_reference(self->context, self->tables[t].table, i);
+            if (target && !tfind(target, &self->names, compare_text) &&
+                attribute_of(self->context, target, "replaces") && add_collection(self, output, target))
                 return CP_ERROR;
-    }
+        }
     return CP_OK;
 }
 

@@ -103,6 +103,11 @@ static const uint64_t *copy_offsets(merger *self, const cp_event_file *file, con
     const bool first = !to->dataset;
     if (first && table->collection != table->name)
         cp_write_attribute(self->draft, table->name, "part_of", table->collection, self->error);
+    for (const char *const *key = cp_hits_attributes; first && *key; key++) {
+        const char *text = cp_file_attribute(file->file, table->name, *key, self->error);
+        if (text)
+            cp_write_attribute(self->draft, table->name, *key, text, self->error);
+    }
     for (uint64_t i = 0; i <= file->events; i++)
         offsets[i] = to->table_rows + table->offsets[i];
     append(self, to, offsets + !first, file->events + first);

@@ -20,6 +20,7 @@ typedef struct cp_output_table {
     cp_table table;
     const cp_schema *schema;
     const bool *chosen; /* for each column, whether to write it; a batch may still lack it, as cp_has_column tells */
+    const char *const *attributes; /* to keep with it, as deposits.h describes them: key, text and so on, then NULL */
 } cp_output_table;
 
 /* The first field of an output module's state. */

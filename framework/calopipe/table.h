@@ -39,6 +39,9 @@ typedef struct cp_column {
     const char *help;
 } cp_column;
 
+/* The attributes of a table that files keep, then NULL. deposits.h describes them. */
+static const char *const cp_hits_attributes[] CP_UNUSED = {"deposits", "sampling_fraction", "collections", NULL};
+
 typedef struct cp_schema {
     const cp_column *columns;
     uint32_t count;

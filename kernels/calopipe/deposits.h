@@ -15,9 +15,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Those attributes, then NULL. */
-static const char *const cp_hits_attributes[] CP_UNUSED = {"deposits", "sampling_fraction", "collections", NULL};
-
 /* The parameter, for the field `cp_numbers sampling_fraction`. */
 #define CP_SAMPLING_FRACTION(state)                                                                                   \
     CP_NUMBERS(state, sampling_fraction, "", "", 1e-9, 1,                                                             \

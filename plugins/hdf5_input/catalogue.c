@@ -2,6 +2,7 @@
 #include "input.h"
 
 #include <calopipe/clusters.h>
+#include <calopipe/deposits.h>
 
 #include <search.h>
 #include <stdlib.h>
@@ -151,7 +152,8 @@ void free_catalogue(input_state *input) {
 }
 
 static bool is_wanted(const input_state *input, const cp_file_table *table) {
-    return !input->collections.count || !table->offsets ||
+    const bool with_hits = strcmp(table->name, "hits") == 0 || strcmp(table->name, "particles") == 0;
+    return !input->collections.count || !table->offsets || (input->chosen.count && with_hits) ||
            bsearch(&table->collection, input->wanted, input->collections.count, sizeof *input->wanted,
                    cp_compare_names);
 }
@@ -188,7 +190,7 @@ int add_tables(input_state *input, cp_context *context, const cp_event_file *fil
             continue;
         input_table *table = find_table(input, stored->name);
         const bool first = !table;
-        if (first && !(table = new_table(input, context, stored)))
+        if ((first && !(table = new_table(input, context, stored))) || note_attributes(table, context, file, first))
             return CP_ERROR;
         table->rows += cp_file_table_rows(file, stored);
         for (const cp_file_column *column = stored->columns; column < stored->columns + stored->count; column++) {
@@ -214,11 +216,15 @@ static void drop_rules(input_table *table) {
 
 int declare_tables(input_state *input, cp_context *context) {
     for (uint32_t i = 0; i < input->collections.count; i++) {
-        if (!find_table(input, input->collections.word[i]))
+        const char *name = input->collections.word[i];
+        if (!find_table(input, name) && !is_chosen_collection(input, name))
             return cp_fail_key(context, "collections",
-                               "names \"%s\", which no input file has; `calopipe show %s` lists what is there",
-                               input->collections.word[i], input->files.word[0]);
+                               "names \"%s\", which no input file has; `calopipe show %s` lists what is there%s%s",
+                               name, input->files.word[0], input->joined.count ? ", and its hits join " : "",
+                               cp_join_words(context, input->joined));
     }
+    if (check_hits(input, context))
+        return CP_BAD_JOB;
     for (input_table *table = input->tables; table; table = table->next) {
         if (table->kind == CELLS)
             drop_rules(table);
@@ -227,6 +233,8 @@ int declare_tables(input_state *input, cp_context *context) {
                               table->collection, &schema, 0,    "from the files"};
         if (cp_declare(context, &port, &table->table))
             return CP_ERROR;
+        if (declare_attributes(input, context, table))
+            return CP_BAD_JOB;
         for (const reference *link = table->references; link; link = link->next)
             cp_set_reference(context, table->table, link->column, link->table);
         if (input->geometry_hash)

@@ -1,13 +1,17 @@
 /* A source that reads event files. */
 #include "input.h"
 
+#include <calopipe/deposits.h>
 #include <calopipe/readout.h>
 
 #include <string.h>
 
 static const cp_param params[] = {
     CP_PATHS(input_state, files, NULL, "event files, or patterns for them, read in this order"),
-    CP_WORDS(input_state, collections, "", "the collections to offer to the job; empty for all that the files have"),
+    CP_WORDS(input_state, collections, "",
+             "The collections to offer to the job; empty for all that the files have. Naming collections that the "
+             "converter joined in `hits` takes only their hits, in this order."),
+    CP_SAMPLING_FRACTION(input_state),
     CP_BOOL(input_state, incomplete, "false",
             "whether to read several shards or parts of a job's output although others are missing"),
     CP_PARAMS_END};
@@ -82,8 +86,8 @@ static int configure(void *state, cp_context *context) {
         file->first = input->events;
         file->events = open->events;
         input->events += open->events;
-        const bool failed = check_hash(input, context, open->file) || check_positions(input, context, open) ||
-                            add_tables(input, context, open) ||
+        const bool failed = note_collections(input, context, file) || check_hash(input, context, open->file) ||
+                            check_positions(input, context, open) || add_tables(input, context, open) ||
                             (input->files.count > 1 && note_piece(context, file, pieces, &piece_count));
         release_file(input->list, file);
         if (failed)
@@ -257,6 +261,7 @@ static int fill(const void *state, cp_context *context, uint32_t first, uint32_t
         const cp_event_file *file = acquire_file(input->list, source, &error);
         if (file) {
             read_events(input, context, file, position - source->first, next, run, &error);
+            arrange_hits(input, context, source, position - source->first, next, run, &error);
             release_file(input->list, source);
         }
     }

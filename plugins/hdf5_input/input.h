@@ -15,6 +15,7 @@ typedef struct source_file {
     uint64_t first, events; /* `first` is the position of its first event in the job's input */
     const cp_event_file *open;
     uint32_t users;
+    uint32_t collections, *places; /* those joined in its hits, and each one's place among the job's */
 } source_file;
 
 /* A job may list more files than it can have open, so only those in use and the latest few others are. */
@@ -35,6 +36,8 @@ typedef struct reference {
     struct reference *next;
 } reference;
 
+enum { DEPOSITS, FRACTION, COLLECTIONS, ATTRIBUTES }; /* in the order of cp_hits_attributes */
+
 /* A product: every column that a table of this name has in any file. */
 typedef struct input_table {
     const char *name, *collection;
@@ -42,6 +45,8 @@ typedef struct input_table {
     cp_column *columns;
     uint32_t count;
     reference *references;
+    const char *attributes[ATTRIBUTES];
+    bool mixed;    /* the files join different collections in it */
     uint64_t rows; /* in all files */
     cp_table table;
     struct input_table *next;
@@ -49,6 +54,7 @@ typedef struct input_table {
 
 typedef struct input_state {
     cp_words files, collections;
+    cp_numbers sampling_fraction;
     bool incomplete;
     file_list *list;
     input_table *tables, *last_table;
@@ -58,6 +64,9 @@ typedef struct input_state {
     uint64_t events;
     const char *geometry_hash, *positions_hash; /* the job's, or else the first that a file has */
     bool positions_differ;
+    cp_words joined, chosen; /* the collections in the first file's hits, and those of them that `collections` names */
+    input_table *hits;       /* the table that is scaled or chosen from, if any */
+    bool rearranges;         /* the choice is not all of each file's hits in their order */
 } input_state;
 
 /* files.c */
@@ -85,5 +94,19 @@ int add_tables(input_state *input, cp_context *context, const cp_event_file *fil
 int declare_tables(input_state *input, cp_context *context);
 /* The column of the table's kind that has this name, or NULL. */
 const cp_column *known_column(const input_table *table, const cp_column *column);
+
+/* joined.c */
+
+/* For each file, while it is open and before add_tables. */
+int note_collections(input_state *input, cp_context *context, source_file *source);
+bool is_chosen_collection(const input_state *input, const char *name);
+/* For each file that has the table. */
+int note_attributes(input_table *table, cp_context *context, const cp_event_file *file, bool first);
+/* Before the tables are declared, and after each one is. */
+int check_hits(input_state *input, cp_context *context);
+int declare_attributes(const input_state *input, cp_context *context, const input_table *table);
+/* In `fill`, once `count` events from the file's `index` on are in the batch from `first` on. */
+void arrange_hits(const input_state *input, cp_context *context, const source_file *source, uint64_t index,
+                  uint32_t first, uint32_t count, cp_error *error);
 
 #endif

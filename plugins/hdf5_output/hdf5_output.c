@@ -51,6 +51,8 @@ static void open_piece(void *state, cp_context *context, const cp_partial *file,
         cp_write_rows(table->offsets, &zero, 1, error);
         if (strcmp(from->name, from->collection) != 0)
             cp_write_attribute(self->draft, from->name, "part_of", from->collection, error);
+        for (const char *const *pair = from->attributes; *pair; pair += 2)
+            cp_write_attribute(self->draft, from->name, pair[0], pair[1], error);
     }
 }
 

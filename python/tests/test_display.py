@@ -149,6 +149,22 @@ def test_split_clusters_beside_their_parents(chromium, program, tmp_path, monkey
 
 
 @pytest.mark.slow
+def test_jets_and_truth_at_two_points_of_a_scan(chromium, program, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("job.ini").write_text("include = calopipe:gun.ini\n[jets]\nmodule = jets\nmin_pt = 5 GeV\n")
+    keys = ("input.gun_particles=2", "input.gun_energy=90 GeV", "readout.noise=false", "output.file=scan.h5")
+    calopipe.run("job.ini", *keys, events=1, scan={"clusters.et_cut": [200, 1e6]}, backend="cpu")
+    page = Display(chromium, write_page("scan.h5", "--collection", "clusters@0", "--beside", "clusters@1")).wait()
+    assert page.texts("h2")[1].startswith("clusters@1: ")
+    assert not page.find("section:last-child tbody tr")
+    assert {"jet", "truth", "significance"} <= set(page.texts("#colour option"))
+    assert len(page.find("section:first-child .shapelayer path")) == 2
+    assert page.texts("section:first-child tbody td:last-child")[:2] == ["0", "1"]
+    page.choose("#colour", "truth")
+    assert page.texts(".key span")[0] == "nearest true particle 0 (PDG 22, 90 GeV)"
+
+
+@pytest.mark.slow
 def test_many_hits_are_thinned_and_the_page_says_so(chromium, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     random = np.random.default_rng(1)
@@ -183,7 +199,9 @@ def test_a_job_is_believed_only_if_it_gives_the_stored_clusters(capsys):
 
 
 @pytest.mark.usefixtures("clustered")
-@pytest.mark.parametrize(("old", "new"), [("module = clue", "module = ./mine.so"), ("plugin_path =", "plugin_path = .")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("module = clue", "module = ./mine.so"), ("plugin_path =", "plugin_path = .")]
+)
 def test_a_file_cannot_name_code_to_load(capsys, old, new):
     with h5py.File("out.h5", "r+") as file:
         file["provenance/job"] = file.pop("provenance/job")[()].decode().replace(old, new)

@@ -13,6 +13,15 @@ def test_your_own_detector(follow, source):
     follow(source / "docs/your-detector.md")
 
 
+@pytest.mark.slow
+def test_from_an_edm4hep_file_to_a_plot(follow, source, shared, tmp_path):
+    (tmp_path / "clic_gamma_barrel.root").symlink_to(shared / "data/samples/clic_gamma_barrel.root")
+    follow(source / "docs/hits-tutorial.md")
+    assert len(list(tmp_path.glob("*.html"))) == 2
+    found, true = calopipe.read(tmp_path / "showers.h5").clusters, calopipe.read(tmp_path / "deposits.h5").particles
+    assert np.sum(found.energy) == pytest.approx(np.sum(true.energy), rel=0.05)
+
+
 def same_layer_links(geometry, cells):
     links = geometry.neighbours
     start = np.repeat(np.arange(len(cells)), np.diff(links["offsets"]))

@@ -117,6 +117,9 @@ def test_spectra_count_every_finite_value(draw):
         ("a.h5 --spectra enrgy", 1, 'did you mean "energy"'),
         ("a.h5 --histograms", 1, "no histograms"),
         ("a.h5 --resolution", 1, 'no collection "particles"'),
+        ("a.h5 --geometry g.h5 --event 0,1", 2, "need a page"),
+        ("a.h5 --spectra -o picture.html", 2, "shows events"),
+        ("a.h5 --geometry g.h5 --beside grown -o picture.html", 1, 'no collection "grown"'),
         ("a.h5 -o picture.bmp", 2, ".png"),
         ("a.h5 --resolution --json picture.png", 2, "the name of two outputs"),
         ("a.h5 --resolution --json picture.json -o absent/a.png", 1, "the folder absent does not exist"),
@@ -189,6 +192,29 @@ def test_many_samplings_are_keyed_by_their_calorimeters(draw):
     side, layer = draw("--geometry", "g.h5", "--cell", "12")
     assert [text.get_text() for text in side.get_legend().get_texts()] == ["E", "H"]
     assert layer.get_title() == "ECalBarrelCollection\nlayer12"
+
+
+def test_hits_without_a_geometry_have_seeds_a_scale_and_layers_by_depth(draw):
+    layers = {"layer": [10, 2, 2, 0], "collection": [1, 1, 1, 0], "z": [1060, 1020, 1020, 1500]}
+    hits = {"offsets": [0, 4], "x": [0, 0, 5, 0], "y": [100] * 4, "energy": [20, 900, 10, 30]} | layers
+    members = {"offsets": [0, 4], "cluster": [0] * 4, "hit": range(4), "weight": [1] * 4}
+    clusters = {"offsets": [0, 1], "energy": [960], "seed_hit": [1]}
+    calopipe.write_events("a.h5", hits=hits, clusters=clusters, clusters_members=members)
+    whole, side, *layers = draw("a.h5", "--event", "0")
+    assert whole.collections[1].get_offsets().tolist() == [[0, 100]]
+    assert side.child_axes[0].get_ylim() == pytest.approx((10, 900))
+    assert [axes.get_title()[11:].split() for axes in layers] == [
+        ["1", "layer", "2"],
+        ["1", "layer", "10"],
+        ["0", "layer", "0"],
+    ]
+
+
+def test_layers_are_in_the_order_of_their_depth(draw):
+    cells = {"id": [1, 2, 3], "sampling": [0, 1, 2], "x": [0] * 3, "y": [0] * 3, "z": [-300, -100, -200]}
+    calopipe.write_geometry("g.h5", cells, ["back", "front", "middle"], {"offsets": [0] * 4, "cell": [], "kind": []})
+    calopipe.write_events("a.h5", hits={"energy": np.ones((1, 3))})
+    assert [axes.get_title() for axes in draw("a.h5", "--geometry", "g.h5")[2:]] == ["front", "middle", "back"]
 
 
 def test_surveyed_planes_are_seen_in_x_and_y(draw):

@@ -120,6 +120,8 @@ def test_units_scale_energy_and_time(run_job):
     run_job(READ, f"input.record={layout}", "input.energy_unit=0.5 GeV", "input.time_unit=25 ns")
     [cells] = read_events("out.h5", "cells")
     assert (cells["energy"], cells["time"]) == (-1500, 50)
+    run_job(READ, f"input.record={layout}", "input.sampling_fraction=0.25", "--force")
+    assert read_events("out.h5", "cells")[0]["energy"] == -12
 
 
 @pytest.mark.parametrize(("field", "value"), [("gain:u16", 256), ("quality:u32", 65536), ("flags:i8", -1)])

@@ -59,11 +59,10 @@ def _scenes(stack: ExitStack, file: Any, options: argparse.Namespace) -> fetchin
     cells = read_geometry(options.geometry) if options.geometry else None
     if cells:
         cells.check(file)
-    beside = None
-    if options.beside:
+    beside: Table | str | None = options.beside
+    if ":" in (options.beside or ""):
         path, _, name = options.beside.rpartition(":")
-        other = stack.enter_context(files.open_file(path, "events")) if path else file
-        beside = tables.open_table(other, name, None if path or "@" in name else options.point)
+        beside = tables.open_table(stack.enter_context(files.open_file(path, "events")), name)
     table = tables.open_table(file, _collection(file, options), options.point)
     return fetching.FileScenes(table, beside, cells, not options.no_rerun)
 

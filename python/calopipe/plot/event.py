@@ -68,7 +68,7 @@ def paint_clusters(scene: Scene, view: View, chosen: int | None) -> Painting:
     greys = LinearSegmentedColormap.from_list("shades", [str(1 - _PALEST), "0"])
     scale = ScalarMappable(_energy_scale(strength), greys)
     if len(cells):
-        depth = _PALEST + (1 - _PALEST) * np.asarray(scale.norm(strength))
+        depth = _PALEST + (1 - _PALEST) * np.asarray(scale.norm(strength)).clip(0, 1)
         colours[:, :3] = 1 - (1 - colours[:, :3]) * depth[:, None]
     order = np.lexsort((strength, clusters.weight >= 0.5))
     if chosen is None and len(energy):

@@ -13,7 +13,7 @@ import numpy as np
 
 from calopipe import events, files, reading, results
 from calopipe.detector import Geometry
-from calopipe.errors import Error
+from calopipe.errors import Error, missing
 from calopipe.events import Batch
 from calopipe.plot import members, staging
 from calopipe.plot.scene import Scene
@@ -55,9 +55,11 @@ def find_event(file: Any, run: int, number: int, near: int = 0) -> int:
 class FileScenes:
     """The scenes of a collection in a file, perhaps beside a second one, which may be in another file."""
 
-    def __init__(self, table: Table, beside: Table | None, geometry: Geometry | None, may_rerun: bool) -> None:
-        self._file, self._beside, self._geometry, self._may_rerun = table.file, beside, geometry, may_rerun
-        self._names = [table.name, *([beside.name] if beside and beside.file == table.file else [])]
+    def __init__(self, table: Table, beside: Table | str | None, geometry: Geometry | None, may_rerun: bool) -> None:
+        """A `beside` that is only a name may be any collection of the job, written or not."""
+        self._file, self._geometry, self._may_rerun = table.file, geometry, may_rerun
+        self._names = [table.name, *([beside] if isinstance(beside, str) else [])]
+        self._beside = None if isinstance(beside, str) else beside
         self.notes: list[str] = []
 
     def _note(self, text: str) -> None:
@@ -90,10 +92,20 @@ class FileScenes:
         self._note("the hits and the reasons come from running the file's job again, which gave the same clusters")
         return event
 
+    def _found(self, event: Batch) -> list[str]:
+        """The stored names of the collections. In a scan, the second is at the first one's point unless it has its own."""
+        point, found = results.without_point(self._names[0])[1], []
+        for name in self._names:
+            present = [stored for stored in results.stored_names(name, point) if stored in event.collections]
+            if not present:
+                raise missing(self._file.filename, "collection", name, event.collections)
+            found.append(present[-1])
+        return found
+
     def _with_other_file(self, event: Batch, position: int) -> list[str]:
         """Adds the second collection, and gives the names to draw."""
-        if self._beside is None or self._beside.file == self._file:
-            return self._names
+        if self._beside is None:
+            return self._found(event)
         file, name = self._beside.file, self._beside.name
         if self._beside.members is None:
             raise Error(f"{self._beside} has no members, so there are no cells to draw")

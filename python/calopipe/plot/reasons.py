@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from calopipe import reading
 from calopipe.events import Batch, Collection
 from calopipe.plot import members
 from calopipe.plot.scene import ROLES, Clustering, Scene, spread
