@@ -38,7 +38,8 @@ class Painting:
 
 
 def _energies(scene: Scene) -> Array:
-    return np.nan_to_num(scene.hits["energy"].astype(float), posinf=0, neginf=0)
+    energy: Array = np.nan_to_num(scene.hits["energy"].astype(float), posinf=0, neginf=0)
+    return energy
 
 
 def _energy_scale(energy: Array) -> LogNorm:

@@ -93,7 +93,7 @@ class FileScenes:
         return event
 
     def _found(self, event: Batch) -> list[str]:
-        """The stored names of the collections. In a scan, the second is at the first one's point unless it has its own."""
+        """The collections' stored names. In a scan, the second is at the first one's point unless it has its own."""
         point, found = results.without_point(self._names[0])[1], []
         for name in self._names:
             present = [stored for stored in results.stored_names(name, point) if stored in event.collections]

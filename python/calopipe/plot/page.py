@@ -109,8 +109,8 @@ def _resource(name: str) -> str:
 
 def _text(scenes: Sequence[Scene], title: str, notes: Sequence[str], most: int) -> str:
     arrays = _Arrays()
-    about = {"title": title, "notes": list(notes), "colours": canvas.COLOURS, "roles": ROLES}
-    about |= {"events": [_scene(scene, most, arrays) for scene in scenes]}  # type: ignore[dict-item]
+    events = [_scene(scene, most, arrays) for scene in scenes]
+    about = {"title": title, "notes": list(notes), "colours": canvas.COLOURS, "roles": ROLES, "events": events}
     return Template(_resource("display.html")).substitute(
         title=html.escape(title),
         about=json.dumps(about).replace("<", "\\u003c"),  # so that no name can end the element

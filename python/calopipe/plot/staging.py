@@ -17,11 +17,10 @@ from calopipe.units import Array
 
 def _own_geometry(hits: Collection) -> Geometry:
     """Samplings go by collection, the innermost first, and then by layer."""
-    cells = {axis: hits.columns.get(axis, np.zeros(hits.counts.sum())).astype(np.float32) for axis in "xyz"}
+    zeros = np.zeros(hits.counts.sum())
+    cells: dict[str, Array] = {axis: hits.columns.get(axis, zeros).astype(np.float32) for axis in "xyz"}
     cells["eta"], cells["phi"] = detector.direction(*cells.values())
-    group, layer = (
-        hits.columns.get(name, np.zeros(len(cells["x"]))).astype(np.int64) for name in ("collection", "layer")
-    )
+    group, layer = (hits.columns.get(name, zeros).astype(np.int64) for name in ("collection", "layer"))
     joined = dict(enumerate(hits.attributes.get("collections", "").split()))
     distance = np.linalg.norm([cells[axis] for axis in "xyz"], axis=0)
     groups, place = np.unique(group, return_inverse=True)
@@ -41,7 +40,7 @@ def _own_geometry(hits: Collection) -> Geometry:
 
 
 def _hit_columns(hits: Collection) -> dict[str, Array]:
-    found = {name: hits.columns[name] for name in ("energy", "id", "time") if name in hits.columns}
+    found: dict[str, Array] = {name: hits.columns[name] for name in ("energy", "id", "time") if name in hits.columns}
     if "time" in found and "flags" in hits.columns:
         found["time"] = np.where(hits.columns["flags"].astype(np.int64) & 1, found["time"], np.nan)
     return found
