@@ -45,8 +45,11 @@ static int configure(CP_UNUSED void *state, cp_context *context) {
         }
         const cp_schema schema = {columns, table->schema.count};
         const cp_port port = {.role = CP_ROLE_PRODUCT, .suffix = "", .fallback = table->name, .schema = &schema};
-        if (!columns || cp_declare(context, &port, &(cp_table){0}))
+        cp_table declared;
+        if (!columns || cp_declare(context, &port, &declared))
             return CP_ERROR;
+        for (const text_list *pair = table->attributes; pair; pair = pair->next->next)
+            cp_set_attribute(context, declared, pair->text, pair->next->text);
     }
     return CP_OK;
 }

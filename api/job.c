@@ -72,6 +72,21 @@ void cp_job_on_progress(cp_job *job, void (*progress)(void *user, uint64_t done,
     job->order.progress_user = user;
 }
 
+int cp_job_folder(cp_job *job, const char *folder) {
+    cp_error error = {0};
+    job_config *config = job->order.config;
+    if (*folder != '/')
+        cp_error_set(&error, CP_ERROR, "cp_job_folder needs an absolute path, not \"%s\"", folder);
+    const char *copy = may_change(job, __func__, &error) ? cp_pool_print(&config->pool, &error, "%s", folder) : NULL;
+    EACH (const job_section, section, copy ? config->sections : NULL)
+        EACH (job_setting, setting, section->settings)
+            if (setting->folder == config->folder)
+                setting->folder = copy;
+    if (copy)
+        config->folder = copy;
+    return job_answer(job, &error);
+}
+
 int cp_job_geometry(cp_job *job, const cp_geometry *geometry) {
     IN_OWN_MANNERS;
     cp_error error = {0};
@@ -109,6 +124,23 @@ static int add_table(cp_job *job, own_table **list, const char *name, cp_schema 
 
 int cp_job_feed(cp_job *job, const char *table, const cp_schema *schema) {
     return add_table(job, &job->order.fed, table, *schema, __func__);
+}
+
+int cp_job_attribute(cp_job *job, const char *table, const char *key, const char *text) {
+    cp_error error = {0};
+    cp_host_pool *pool = &job->order.table_pool;
+    own_table *fed = job->order.fed;
+    while (fed && strcmp(fed->name, table) != 0)
+        fed = fed->next;
+    if (!fed)
+        cp_error_set(&error, CP_ERROR, "cp_job_attribute needs the table \"%s\" from cp_job_feed", table);
+    text_list *pair = fed && may_change(job, __func__, &error) ? cp_pool_alloc(pool, 2, sizeof *pair, &error) : NULL;
+    if (pair) {
+        pair[0] = (text_list){cp_pool_print(pool, &error, "%s", key), pair + 1};
+        pair[1] = (text_list){cp_pool_print(pool, &error, "%s", text), fed->attributes};
+        fed->attributes = error.status ? fed->attributes : pair;
+    }
+    return job_answer(job, &error);
 }
 
 int cp_job_keep(cp_job *job, const char *table) {

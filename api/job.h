@@ -18,6 +18,7 @@ typedef struct own_table {
     const char *name;
     cp_schema schema;
     struct own_table *next;
+    text_list *attributes; /* key, text, key, text and so on */
 } own_table;
 
 /* What the program has asked for. */

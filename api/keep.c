@@ -187,16 +187,27 @@ static void describe_part(result *whole, placed_piece part, cp_error *error) {
     }
 }
 
-static int copy_part(void *shared, uint64_t index, cp_error *error) {
-    const joining *all = shared;
-    const placed_piece part = all->pieces[index];
+static void plan_part(const joining *all, placed_piece part, copy_list *list, cp_error *error) {
     const cp_events *to = &all->whole->events, *from = &part.piece->events;
-    copy_list list = {0};
     for (uint32_t t = 0; t < to->table_count; t++)
         for (uint32_t c = 0; c < to->tables[t].schema.count; c++)
             if (to->tables[t].columns[c])
-                add_copy(&list, (const char *)to->tables[t].columns[c] + result_bytes(&to->tables[t], c, 0, part.first),
+                add_copy(list, (const char *)to->tables[t].columns[c] + result_bytes(&to->tables[t], c, 0, part.first),
                          from->tables[t].columns[c], result_bytes(&from->tables[t], c, 0, from->count), error);
+}
+
+static int copy_part(void *shared, uint64_t index, cp_error *error) {
+    const joining *all = shared;
+    copy_list list = {0};
+    plan_part(all, all->pieces[index], &list, error);
+    return run_copies(&list, &all->whole->device, error);
+}
+
+/* A GPU gets all copies at once, and is waited for once. */
+static int copy_on_device(const joining *all, cp_error *error) {
+    copy_list list = {0};
+    for (size_t i = 0; i < all->count; i++)
+        plan_part(all, all->pieces[i], &list, error);
     return run_copies(&list, &all->whole->device, error);
 }
 
@@ -215,7 +226,9 @@ static int join(const job_session *session, const request *asked, joining *all, 
         describe_part(whole, all->pieces[i], error);
     if (!whole || error->status || result_place_columns(whole, error))
         return error->status;
-    const uint64_t threads = asked->location == CP_ON_DEVICE ? 1 : 1 + whole->block.bytes / JOIN_BYTES;
+    if (asked->location == CP_ON_DEVICE)
+        return copy_on_device(all, error);
+    const uint64_t threads = 1 + whole->block.bytes / JOIN_BYTES;
     return cp_run_tasks(copy_part, all, all->count, (uint32_t)cp_least(threads, (uint64_t)session->settings.threads),
                         error);
 }

@@ -61,6 +61,8 @@ CP_API int cp_job_open_text(const char *text, const char *const *overrides, cp_j
 CP_API void cp_job_on_warning(cp_job *job, void (*warn)(void *user, const char *text), void *user);
 /* `progress` is called likewise after each batch. `total` is UINT64_MAX if it is not known. */
 CP_API void cp_job_on_progress(cp_job *job, void (*progress)(void *user, uint64_t done, uint64_t total), void *user);
+/* Straight after opening: the paths that would start in the working folder start in this one, which is absolute. */
+CP_API int cp_job_folder(cp_job *job, const char *folder);
 /* Takes the place of job.geometry. It is checked as a file's is; `hash` is not read. */
 CP_API int cp_job_geometry(cp_job *job, const cp_geometry *geometry);
 /* A conditions table, named as for cp_has_conditions, that holds from `first_run` up to the next one of that name. It
@@ -70,9 +72,11 @@ CP_API int cp_job_conditions(cp_job *job, const char *name, uint32_t first_run, 
 /* The program will bring this table with each event, and the job's own source is left out. Columns are converted to
  * the types and units that the modules read. */
 CP_API int cp_job_feed(cp_job *job, const char *table, const cp_schema *schema);
+/* Attaches text to such a table, as cp_set_attribute does: "deposits" = "simulated" marks hits that need scaling. */
+CP_API int cp_job_attribute(cp_job *job, const char *table, const char *key, const char *text);
 /* The program wants this table of each event. In a scan, that is the table of every point. */
 CP_API int cp_job_keep(cp_job *job, const char *table);
-/* Forgets all tables of the two calls above. */
+/* Forgets all tables of the calls above. */
 CP_API int cp_job_forget_tables(cp_job *job);
 /* Adds an axis of a scan, as SECTION.KEY=VALUE,VALUE,... */
 CP_API int cp_job_scan(cp_job *job, const char *axis);

@@ -22,11 +22,25 @@ bool cuda_is_there(void) {
     return access("/dev/nvidiactl", F_OK) == 0;
 }
 
+/* In a wheel the modules do not link CUDA's runtime, which is optional, and the file cuda.needs has its name. */
+static int load_runtime(cp_error *error) {
+    char path[PATH_MAX], name[64];
+    snprintf(path, sizeof path, "%s/backends/cuda.needs", cp_install_folder(CP_INSTALL_PLUGINS));
+    FILE *file = fopen(path, "re");
+    if (file && (fscanf(file, "%63s", name) != 1 || !dlopen(name, RTLD_NOW | RTLD_GLOBAL)))
+        cp_error_set(error, CP_ERROR, "NVIDIA's runtime is missing; pip installs it with the extra calopipe[cuda]");
+    if (file)
+        fclose(file);
+    return error->status;
+}
+
 int cuda_open(device *self, int index, cp_error *error) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/backends/cuda.so", cp_install_folder(CP_INSTALL_PLUGINS));
     if (access(path, F_OK) != 0)
         return cp_error_set(error, CP_ERROR, "this calopipe was built without CUDA");
+    if (load_runtime(error))
+        return error->status;
     void *library = dlopen(path, RTLD_NOW);
     *self = (device){cuda_device.calls, library ? dlsym(library, "cp_cuda_driver") : NULL, .index = index};
     if (!self->driver)

@@ -14,7 +14,7 @@
 #define nvtxRangePop() ((void)0)
 #endif
 
-enum { SMALL_PAGE = 4096, HUGE_PAGE = 2 << 20, MOST_GPUS = 1025, KEPT_RESULT_BYTES = 1 << 30 };
+enum { SMALL_PAGE = 4096, HUGE_PAGE = 2 << 20, MOST_GPUS = 1025 };
 
 struct cuda_queue {
     int index;
@@ -100,11 +100,13 @@ static void *pin_huge_pages(size_t bytes) {
     return NULL;
 }
 
-/* Results come from a pool of our own, which keeps some of what is given back. One serves each GPU, for good. */
-static cudaMemPool_t result_pool(int index) {
+/* Results come from a pool of our own, one for each GPU and for good. Of what is given back it keeps up to a quarter
+ * of the card, since a large call would otherwise map its results afresh each time. */
+static cudaMemPool_t result_pool(const device *gpu) {
+    const int index = gpu->index;
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static cudaMemPool_t pools[MOST_GPUS];
-    uint64_t kept = KEPT_RESULT_BYTES;
+    uint64_t kept = gpu->free_bytes / 4;
     cudaMemPoolProps properties = {};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location = {cudaMemLocationTypeDevice, index};
@@ -121,7 +123,7 @@ static void *allocate(const device *gpu, memory_space space, size_t bytes) {
     if (space == STAGING_MEMORY && gpu->pins_in_place)
         return pin_huge_pages(bytes);
     if (space == RESULT_MEMORY) {
-        cudaMallocFromPoolAsync(&data, bytes, result_pool(gpu->index), cudaStreamPerThread);
+        cudaMallocFromPoolAsync(&data, bytes, result_pool(gpu), cudaStreamPerThread);
         return reason(cudaStreamSynchronize(cudaStreamPerThread)) ? NULL : data;
     }
     return reason(space == STAGING_MEMORY ? cudaHostAlloc(&data, bytes, cudaHostAllocMapped) : cudaMalloc(&data, bytes))

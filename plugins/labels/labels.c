@@ -14,6 +14,9 @@ CP_TABLE(shares, SHARES_COLUMNS)
 #define IDS_COLUMNS(X) X(uint64_t, id, 1, CP_OPTIONAL, "", "absent in full readout")
 CP_TABLE(ids, IDS_COLUMNS)
 
+#define SELECTED_COLUMNS(X) X(uint32_t, source_row, 1, 0, "", "the row among the hits")
+CP_TABLE(selected, SELECTED_COLUMNS)
+
 #define LABELS_COLUMNS(X)                                                           \
     X(int32_t, label, 1, 0, "", "the row of the hit's cluster in its event, or -1") \
     X(float, weight, 1, 0, "", "the hit's share in that cluster, or 0")
@@ -26,7 +29,7 @@ CP_TABLE(claims, CLAIMS_COLUMNS)
 CP_TABLE(slots, SLOTS_COLUMNS)
 
 typedef struct labeller {
-    cp_table clusters, members, hits, labels, claims, slots;
+    cp_table clusters, members, hits, selection, labels, claims, slots;
     bool by_id;              /* the members are cells, and the hits only some of those */
     uint32_t cells;          /* of the geometry, if the members are cells */
     const uint64_t *cell_id; /* if `by_id` */
@@ -34,13 +37,16 @@ typedef struct labeller {
 
 static const cp_schema no_columns_schema = {NULL, 0};
 static const cp_param params[] = {CP_PARAMS_END};
-static const cp_port ports[] = {CP_INPUT(labeller, clusters, no_columns, "the clusters"),
-                                CP_INPUT_PART(labeller, members, "clusters", "_members", shares),
-                                CP_PORT(labeller, hits, CP_ROLE_INPUT, 0, "hits", "", "hits", ids, "the hits to label"),
-                                CP_PRODUCT(labeller, labels, "", labels, "a row for each hit, in the hits' order"),
-                                CP_SCRATCH(labeller, claims, claims),
-                                CP_SCRATCH(labeller, slots, slots),
-                                CP_PORTS_END};
+static const cp_port ports[] = {
+    CP_INPUT(labeller, clusters, no_columns, "the clusters"),
+    CP_INPUT_PART(labeller, members, "clusters", "_members", shares),
+    CP_PORT(labeller, hits, CP_ROLE_INPUT, 0, "hits", "", "hits", ids, "the hits to label"),
+    CP_PORT(labeller, selection, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "selection", "", NULL, selected,
+            "the selection of those hits that was clustered, if the others are to be labelled too"),
+    CP_PRODUCT(labeller, labels, "", labels, "a row for each hit, in the hits' order"),
+    CP_SCRATCH(labeller, claims, claims),
+    CP_SCRATCH(labeller, slots, slots),
+    CP_PORTS_END};
 
 enum { NO_SUCH_ROW, NOT_ALL_CELLS };
 static const char *const errors[] = {
@@ -94,15 +100,19 @@ CP_KERNEL(enter_ids, labeller) {
 CP_KERNEL(claim_hits, labeller) {
     const shares_const members = shares_read(event, self->members);
     const ids_const hits = ids_read(event, self->hits);
+    const selected_const chosen = selected_read(event, self->selection);
     const uint32_t *const named = members.hit ? members.hit : members.cell;
     const uint32_t *const table = slots_read(event, self->slots).hit;
     uint64_t *const best = claims_write(event, self->claims).best;
     CP_FOR (team, m, members.rows) {
-        if (named[m] >= (self->by_id ? self->cells : hits.rows)) {
+        uint32_t row = named[m];
+        if (members.hit && cp_present(self->selection))
+            row = row < chosen.rows ? chosen.source_row[row] : CP_NONE;
+        if (row >= (self->by_id ? self->cells : hits.rows)) {
             cp_raise(event, NO_SUCH_ROW, named[m]);
             continue;
         }
-        const uint32_t hit = self->by_id ? find_hit(hits, table, self->cell_id[named[m]]) : named[m];
+        const uint32_t hit = self->by_id ? find_hit(hits, table, self->cell_id[row]) : row;
         if (hit != CP_NONE)
             cp_atomic_max64(&best[hit], (uint64_t)cp_order_key(members.weight[m]) << 32 | ~members.cluster[m]);
     }
@@ -126,9 +136,11 @@ static int configure(void *state, cp_context *context) {
     labeller *const self = (labeller *)state;
     const uint32_t id = CP_COLUMN(ids, id), hit = CP_COLUMN(shares, hit);
     const char *const hits = cp_table_name(context, self->hits);
+    const char *const named = cp_present(self->selection) ? cp_table_name(context, self->selection) : hits;
     const char *const clustered = cp_get_reference(context, self->members, hit);
-    if (clustered && strcmp(clustered, hits) != 0)
-        return cp_fail_key(context, "hits", "would label \"%s\", but the clusters are made of \"%s\"", hits, clustered);
+    if (clustered && strcmp(clustered, named) != 0)
+        return cp_fail_key(context, "hits", "would label \"%s\", but the clusters are made of \"%s\"", named,
+                           clustered);
     if (cp_has_column(context, self->members, hit)) {
         cp_drop_column(context, self->hits, id);
         return CP_OK;

@@ -8,8 +8,10 @@ from calopipe.errors import Error, JobError
 if TYPE_CHECKING:
     from calopipe.convert.geometry import derive_links
     from calopipe.detector import Geometry, make_geometry, read_geometry, write_conditions, write_geometry
+    from calopipe.engine.estimator import CLUE, clue
     from calopipe.engine.resident import Job
     from calopipe.engine.result import Result
+    from calopipe.engine.streaming import load
     from calopipe.events import write_events
     from calopipe.job import run
     from calopipe.reading import read
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from calopipe.vectors import four_vectors
 
 __all__ = [
+    "CLUE",
     "Error",
     "Geometry",
     "Histogram",
@@ -26,8 +29,10 @@ __all__ = [
     "Point",
     "Result",
     "Score",
+    "clue",
     "derive_links",
     "four_vectors",
+    "load",
     "make_geometry",
     "read",
     "read_geometry",
@@ -45,8 +50,10 @@ __all__ = [
 _HOMES = {
     "convert.geometry": "derive_links",
     "detector": "Geometry make_geometry read_geometry write_conditions write_geometry",
+    "engine.estimator": "CLUE clue",
     "engine.resident": "Job",
     "engine.result": "Result",
+    "engine.streaming": "load",
     "events": "write_events",
     "job": "run",
     "reading": "read",

@@ -197,13 +197,13 @@ def write_events(
     carries that geometry's hashes. `simulated` marks the hits as simulated deposits, which need a sampling fraction.
     `force` replaces a file that this function did not write.
     """
-    found = given.gather(events, collections, run, event, per_event)
+    found = given.gather(events, collections, run, event, per_event, simulated)
     batch = Batch({"run": np.zeros(found.count, np.uint32), "event": np.arange(found.count), **found.values}, {})
     for name, table in found.tables.items():
         columns, scalars = ({k: foreign.to_host(v) for k, v in part.items()} for part in (table.columns, table.scalars))
         own = batch.collections[name] = Collection(np.diff(table.offsets), columns, scalars)
         own.references = _usual_references(name, columns)
-        own.attributes = {"deposits": "simulated"} if simulated and name == "hits" else {}
+        own.attributes = table.attributes
     output = Output(Path(path), "events", "calopipe.write_events", force)
     write_batches(output, [typed(batch, path)], read_geometry(geometry).attributes() if geometry else {})
 

@@ -4,6 +4,7 @@ import errno
 import importlib
 import math
 import os
+import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -96,9 +97,11 @@ def require_readable(dataset: Any) -> None:
     creation = dataset.id.get_create_plist()
     for number, _, _, name in map(creation.get_filter, range(creation.get_nfilters())):
         if not h5py.h5z.filter_avail(number):
-            importlib.import_module("hdf5plugin")  # registers LZ4, zstd, Blosc and others
+            with suppress(ImportError):
+                importlib.import_module("hdf5plugin")  # registers LZ4, zstd, Blosc and others
         if not h5py.h5z.filter_avail(number):
-            raise Error(f'{where} needs the HDF5 filter "{text(name)}" ({number}); write it with gzip')
+            remedy = "write it with gzip" if sys.modules.get("hdf5plugin") else "run `pip install hdf5plugin`"
+            raise Error(f'{where} needs the HDF5 filter "{text(name)}" ({number}); {remedy}')
 
 
 def _inspect(group: Any, seen: set[Any]) -> None:

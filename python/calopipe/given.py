@@ -14,6 +14,8 @@ from calopipe.foreign import HOST, Place
 from calopipe.units import Array
 
 _TYPES = {name: np.dtype(dtype) for name, dtype in units.TYPES.items()}
+_HIT_TYPES = _TYPES | dict.fromkeys(["layer", "adc"], np.dtype(np.int32))
+MARKS = "calopipe"  # under this key, the `attrs` of what `read` returns have each table's attributes
 _IDENTITY = ("run", "event")
 # A list of records within a record is a table of its own, whose column of this name holds the owner's row.
 _OWNERS = {"members": "cluster", "constituents": "jet"}
@@ -27,6 +29,8 @@ class Table:
     columns: dict[str, Any]
     scalars: dict[str, Any] = field(default_factory=dict)
     place: Place = HOST
+    units: dict[str, str] = field(default_factory=dict)  # by column, where that is not the standard one
+    attributes: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -36,6 +40,10 @@ class Events:
     count: int
     tables: dict[str, Table]
     values: dict[str, Array]
+
+
+def _types(table: str) -> dict[str, np.dtype[Any]]:
+    return _HIT_TYPES if table == "hits" else _TYPES
 
 
 def _is(given: object, module: str, *kinds: str) -> bool:
@@ -121,7 +129,7 @@ def _group(name: str, columns: dict[str, Any], values: dict[str, Array]) -> Arra
 def _ungrid(name: str, columns: dict[str, Any], place: Place) -> Array:
     """Flattens the columns of a table that has no offsets, and returns those. The shape is that of `energy`, or else
     of the first standard column: [rows] is one event, and [events, ...] a grid of cells for each."""
-    standard = [key for key in ("energy", "adc", *columns) if key in columns and (key in _TYPES or key == "adc")]
+    standard = [key for key in ("energy", "adc", *columns) if key in columns and key in _HIT_TYPES]
     shape = (
         columns[standard[0]].shape if standard else min((v.shape[:2] for v in columns.values()), key=len, default=())
     )
@@ -154,7 +162,7 @@ def _add_columns(events: Events, name: str, given: Mapping[str, Any]) -> None:
     columns, lists = {}, {}
     places: dict[Place, str] = {}
     for key, column in given.items():
-        dtype = _TYPES.get(key)
+        dtype = _types(name).get(key)
         if type(column) is np.ndarray and column.dtype is dtype and column.flags.c_contiguous:
             columns[key], places[HOST] = column, name
         elif key not in ("offsets", "scalars"):
@@ -190,7 +198,7 @@ def _unlist(
         if key in _OWNERS and items.fields:
             _add_part(events, f"{name}_{key}", _OWNERS[key], _offsets(counts), items)
         else:
-            columns[key] = _column(_numbers(items, f"{name}/{key}"), _TYPES.get(key), f"{name}/{key}", {})
+            columns[key] = _column(_numbers(items, f"{name}/{key}"), _types(name).get(key), f"{name}/{key}", {})
     for key, column in flat.items():
         if key in _IDENTITY:
             _note(events.values, key, column, f"{name}/{key}")
@@ -245,16 +253,26 @@ def _check_shapes(name: str, table: Table, count: int) -> None:
 
 
 def gather(
-    whole: Any, collections: Mapping[str, Any], run: Any, event: Any, per_event: Mapping[str, Any] | None
+    whole: Any,
+    collections: Mapping[str, Any],
+    run: Any,
+    event: Any,
+    per_event: Mapping[str, Any] | None,
+    simulated: bool = False,
 ) -> Events:
     """The arguments of `write_events` and `Job.run` as checked tables."""
     events = Events(0, {}, {})
     values: dict[str, Any] = {}
+    explicit = collections
     if whole is not None:
         tables, values = _split(whole)
         collections = {**tables, **collections}
     for name, table in collections.items():
         _add_columns(events, name, _as_columns(table))
+        if _is(origin := table if name in explicit else whole, "awkward", "Array", "Record"):
+            events.tables[name].attributes |= origin.attrs.get(MARKS, {}).get(name, {})
+    if simulated and "hits" in events.tables:
+        events.tables["hits"].attributes["deposits"] = "simulated"
     for name, column in (per_event or {}).items():
         if name in _IDENTITY or name in events.tables:
             raise Error(f'per_event has "{name}", which is an argument of its own')

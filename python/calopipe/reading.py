@@ -7,7 +7,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from calopipe import events, files, results
+from calopipe import events, files, given, results
 from calopipe.errors import Error, missing
 from calopipe.events import Batch, Collection
 from calopipe.files import PathLike
@@ -66,7 +66,8 @@ def to_awkward(batch: Batch) -> Any:
             fields[name] = _lists(_records(columns, int(table.counts.sum())), table.counts)
         if table.scalars:
             fields[f"{name}_scalars"] = _records(table.scalars, len(batch))
-    return _records(fields, len(batch))
+    marks = {name: table.attributes for name, table in tables.items() if table.attributes}
+    return ak.Array(_records(fields, len(batch)), attrs={given.MARKS: marks} if marks else None)
 
 
 def _family(tables: dict[str, Collection], name: str) -> dict[str, Collection]:

@@ -6,7 +6,6 @@ import sys
 import zlib
 
 import h5py
-import hdf5plugin
 import numpy as np
 import pytest
 
@@ -105,6 +104,7 @@ def test_a_file_that_h5py_has_open_is_read(clusters):
 
 def test_other_filters_are_read(tmp_path, source):
     """In a process of its own, since this one has the filters loaded."""
+    hdf5plugin = pytest.importorskip("hdf5plugin")
     calopipe.write_events(tmp_path / "a.h5", hits={"energy": np.ones((1, 999))})
     with h5py.File(tmp_path / "a.h5", "a") as file:
         for name, packing in {
@@ -114,12 +114,10 @@ def test_other_filters_are_read(tmp_path, source):
         }.items():
             assert file.create_dataset(f"hits/{name}", data=np.full(999, 7), **packing).id.get_storage_size() < 999
     script = "import calopipe; hit = calopipe.read('a.h5').hits[0, -1]; assert hit.lzf == hit.lz4 == hit.zstd == 7"
-    subprocess.run(
-        [sys.executable, "-c", script],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(source / "python")},
-        check=True,
-    )
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(source / "python")}}
+    subprocess.run([sys.executable, "-c", script], check=True, **options)
+    without = [sys.executable, "-c", f"import sys; sys.modules['hdf5plugin'] = None; {script}"]
+    assert "run `pip install hdf5plugin`" in subprocess.run(without, capture_output=True, text=True, **options).stderr
 
 
 def test_clusters_are_refused_with_a_moved_geometry(tmp_path):

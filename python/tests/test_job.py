@@ -1,5 +1,6 @@
 """calopipe.Job against the program: the same events must give the same bits."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -16,6 +17,8 @@ import pyarrow as pa
 import pytest
 
 import calopipe
+from calopipe import installed
+from calopipe.engine import library
 
 SPECTRUM = """
 [job]
@@ -339,3 +342,15 @@ def test_heavy_libraries_load_only_when_they_are_used(program):
     subprocess.run(
         [sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, check=True
     )
+
+
+def test_the_structures_are_those_of_the_headers(program, tmp_path):
+    checks = ["#include <calopipe/calopipe.h>"]
+    for kind in vars(library).values():
+        if isinstance(kind, type) and kind.__module__ == library.__name__ and issubclass(kind, ctypes.Structure):
+            checks.append(f'_Static_assert(sizeof({kind.__doc__}) == {ctypes.sizeof(kind)}, "");')
+            for name, _ in kind._fields_:
+                checks.append(f'_Static_assert(offsetof({kind.__doc__}, {name}) == {getattr(kind, name).offset}, "");')
+    assert len(checks) > 100
+    compiler = ["cc", "-fsyntax-only", f"-I{installed.prefix('')}/include", "-x", "c", "-"]
+    subprocess.run(compiler, input="\n".join(checks), text=True, check=True)

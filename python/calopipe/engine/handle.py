@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from calopipe import foreign
+from calopipe import foreign, units
 from calopipe.engine import library
 from calopipe.errors import JobError
 from calopipe.foreign import Place
@@ -118,11 +118,13 @@ class Handle:
         """What cp_job_fact or cp_job_value gives."""
         return os.fsdecode(getattr(self._library, f"cp_job_{name}")(self._job, *map(library.encode, keys)) or b"")
 
-    def feed(self, table: str, columns: Columns) -> None:
-        """Declares a table that each call brings."""
+    def feed(self, table: str, columns: Columns, own_units: dict[str, str] | None = None) -> None:
+        """Declares a table that each call brings. A column is in the standard unit of its name, or in its own."""
         described = (library.Column * max(len(columns), 1))()
         for index, (name, dtype, width, flags) in enumerate(columns):
-            described[index] = library.Column(library.encode(name), library.DTYPES.index(dtype), width, flags)
+            unit = "" if flags or dtype.kind != "f" else (own_units or {}).get(name, units.UNITS.get(name, ""))
+            typed = (library.DTYPES.index(dtype), width, flags)
+            described[index] = library.Column(library.encode(name), *typed, library.encode(unit))
         self.call("feed", table, library.Schema(described, len(columns)))
 
     def _run(self, function: Any, arguments: tuple[Any, ...], place: Place) -> Output:

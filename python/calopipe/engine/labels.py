@@ -10,6 +10,7 @@ from calopipe.foreign import Place
 from calopipe.units import Array
 
 _JOB = "[labels]\nmodule = labels\nclusters = clusters\n"
+Schemas = tuple[Columns, ...]  # of the members, and of the selection of hits that they are rows of, if any
 
 
 class Labeller:
@@ -19,9 +20,10 @@ class Labeller:
         self.cell_ids, self._threads = cell_ids, threads
         self._jobs: dict[object, Handle] = {}
 
-    def _start(self, members: Columns, has_ids: bool, gpu: int | None) -> Handle:
+    def _start(self, schemas: Schemas, has_ids: bool, gpu: int | None) -> Handle:
         device = ["job.backend=cpu"] if gpu is None else ["job.backend=cuda", f"job.device={gpu}"]
-        handle = Handle(_JOB, True, [*device, f"job.threads={self._threads}"])
+        selection = ["labels.selection=selection"] * len(schemas[1:])
+        handle = Handle(_JOB, True, [*device, *selection, f"job.threads={self._threads}"])
         if self.cell_ids is not None:  # only the ids count
             count = len(self.cell_ids)
             cells = dict.fromkeys(("x", "y", "z", "eta", "phi"), np.zeros(count, np.float32))
@@ -30,14 +32,15 @@ class Labeller:
             recipe.give_geometry(handle, cells, {"name": ["cells"], "calorimeter": ["CALO"]}, links)
         handle.feed("hits", [("id", np.dtype(np.uint64), 1, 0)] if has_ids else [])
         handle.feed("clusters", [])
-        handle.feed("clusters_members", members)
+        for name, columns in zip(("clusters_members", "selection"), schemas, strict=False):
+            handle.feed(name, columns)
         handle.call("keep", "labels")
         handle.call("start")
         return handle
 
-    def label(self, count: int, tables: list[library.TableData], members: Columns, ids: bool, place: Place) -> Output:
-        """`tables` are the hits, the clusters and their members, which have the columns `members`."""
-        key = (members, ids, place.gpu, os.getpid())
+    def label(self, count: int, tables: list[library.TableData], schemas: Schemas, ids: bool, place: Place) -> Output:
+        """`tables` are the hits, the clusters, and those of `schemas`."""
+        key = (schemas, ids, place.gpu, os.getpid())
         if (handle := self._jobs.get(key)) is None:
-            handle = self._jobs.setdefault(key, self._start(members, ids, place.gpu))
+            handle = self._jobs.setdefault(key, self._start(schemas, ids, place.gpu))
         return handle.process(count, tables, place)

@@ -13,6 +13,7 @@ import numpy as np
 from calopipe import installed
 from calopipe.errors import Error
 
+RELEASE = "0.3"  # whose structures these are
 DTYPES = [np.dtype(name) for name in ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")]  # by cp_type
 SCALAR = 1
 ON_HOST, ON_DEVICE = 0, 1
@@ -136,15 +137,21 @@ class Counts(Structure):
     )
 
 
+class ScanInfo(Structure):
+    """cp_scan_info"""
+
+    _fields_ = (*_fields(c_uint32, "axes points"), *_fields(Names, "keys values"))
+
+
 class Description(Structure):
-    """cp_description, with its cp_scan_info spelled out."""
+    """cp_description"""
 
     _fields_ = (
         ("modules", POINTER(ModuleInfo)),
         ("tables", POINTER(TableInfo)),
         ("results", POINTER(POINTER(Counts))),
-        *_fields(c_uint32, "module_count table_count result_count padding axes points"),
-        *_fields(Names, "keys values"),
+        *_fields(c_uint32, "module_count table_count result_count"),
+        ("scan", ScanInfo),
         ("geometry", POINTER(Geometry)),
     )
 
@@ -156,6 +163,8 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "geometry": (c_int, POINTER(Geometry)),
     "conditions": (c_int, c_char_p, c_uint32, POINTER(Numbers), c_char_p),
     "feed": (c_int, c_char_p, POINTER(Schema)),
+    "attribute": (c_int, c_char_p, c_char_p, c_char_p),
+    "folder": (c_int, c_char_p),
     "keep": (c_int, c_char_p),
     "scan": (c_int, c_char_p),
     "select": (c_int, POINTER(Selection)),
@@ -181,9 +190,9 @@ def load() -> ctypes.CDLL:
     )
     if path is None:
         raise Error(f"the installation in {prefix} has no libcalopipe.so.0")
+    if f"Version: {RELEASE}." not in (path.parent / "pkgconfig" / "calopipe.pc").read_text():
+        raise Error(f"{path} is not of the package's release, {RELEASE}; install the engine and the package together")
     library = ctypes.CDLL(str(path), os.RTLD_LOCAL)
-    if not hasattr(library, "cp_job_outline"):
-        raise Error(f"{path} is older than this package; install the engine of the same release")
     for name, (returned, *arguments) in _CALLS.items():
         function = getattr(library, f"cp_job_{name}")
         function.restype, function.argtypes = returned, [c_void_p, *arguments]

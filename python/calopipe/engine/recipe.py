@@ -30,11 +30,16 @@ class Recipe:
     keep: list[str] | None
     geometry: "Geometry | None"
     conditions: dict[int, dict[str, units.Array]]
-    folder: str = field(default_factory=os.getcwd)
+    folder: str = field(default_factory=os.getcwd)  # where relative paths start
+    name: str = field(default_factory=lambda: os.urandom(16).hex(), init=False)
 
     def open(self) -> Handle:
         """The job, not yet started."""
-        handle = Handle(self.job, self.is_text, self.overrides.values())
+        moved = not self.is_text and not self.job.startswith("calopipe:") and self.folder != os.getcwd()
+        handle = Handle(
+            os.path.join(self.folder, self.job) if moved else self.job, self.is_text, self.overrides.values()
+        )
+        handle.call("folder", self.folder)
         handle.call("select", library.Selection(*self.selection))
         if self.geometry is not None:
             give_geometry(handle, self.geometry.cells, self.geometry.samplings, self.geometry.neighbours)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from calopipe import foreign, given
-from calopipe.engine import histograms, library, recipe, wiring
+from calopipe.engine import deposits, histograms, library, recipe, wiring
 from calopipe.engine.handle import Handle, Output, table_data
 from calopipe.engine.labels import Labeller
 from calopipe.engine.recipe import Recipe, Sections
@@ -222,6 +222,8 @@ class Job:
         tables, values = events.tables, events.values
         if not tables:
             raise Error("the events have no table that the job could take")
+        if "hits" in tables and (fractions := self._known().reading.get("sampling_fraction")):
+            deposits.scale(tables["hits"], fractions)
         place = foreign.one_place({table.place: name for name, table in tables.items()})
         if own := {
             name: foreign.send(v, place) if place.gpu is not None else v
@@ -244,9 +246,7 @@ class Job:
 
     def _inputs_only(self, events: given.Events) -> given.Events:
         """Leaves out the collections that the job makes anew, such as the clusters of an earlier run."""
-        with self._gate:
-            self._opened()
-        made = tuple(f"{section}_" for section in self._outline.sections)
+        made = tuple(f"{section}_" for section in self._known().sections)
         events.tables = {name: table for name, table in events.tables.items() if not f"{name}_".startswith(made)}
         return events
 
@@ -261,6 +261,7 @@ class Job:
         run: Any = None,
         event: Any = None,
         per_event: Mapping[str, Any] | None = None,
+        simulated: bool = False,
         **collections: Any,
     ) -> Result:
         """Runs events, which are given as to `calopipe.write_events`, or as the path of a file that `iterate` reads.
@@ -271,7 +272,7 @@ class Job:
         if isinstance(events, str | os.PathLike):
             from calopipe.engine import streaming
 
-            whole = streaming.steps([events], None, False, self._source_options())
+            whole = streaming.steps([events], None, False, self._known().reading)
             return self._process_events(self._inputs_only(next(whole)))
         if events is None and not collections:
             with self._gate:
@@ -279,16 +280,14 @@ class Job:
                 result = self._take(library.ALL)
                 self.finish()
             return result
-        gathered = given.gather(events, collections, run, event, per_event)
+        gathered = given.gather(events, collections, run, event, per_event, simulated)
         return self._process_events(gathered if events is None else self._inputs_only(gathered))
 
-    def _source_options(self) -> dict[str, str]:
-        """The overrides of the job's source, by key."""
-        with self._gate:
-            self._opened()
-        start = f"{self._outline.source}.".lower()
-        overrides = self._recipe.overrides.items()
-        return {key.removeprefix(start): text.partition("=")[2] for key, text in overrides if key.startswith(start)}
+    def _known(self) -> wiring.Outline:
+        if self._handle is None or self._process != os.getpid():
+            with self._alone():
+                self._opened()
+        return self._outline
 
     def iterate(
         self,
@@ -316,7 +315,7 @@ class Job:
             yield from streaming.counting(iter(lambda: self._take(step) or None, None), total, progress)
         else:
             try:
-                for events in streaming.steps(files, step, progress, self._source_options(), **options):
+                for events in streaming.steps(files, step, progress, self._known().reading, **options):
                     yield self._process_events(self._inputs_only(events))
             except (Exception, KeyboardInterrupt):
                 self._note_stop()
@@ -330,20 +329,32 @@ class Job:
         """
         changes = recipe.by_key(overrides)
         with self._alone():
-            handle, wired, outline = self._opened(), self._wiring, self._outline
+            handle, wired = self._opened(), self._wiring
             self._refuse_while_writing("its settings cannot change")
             wanted = dataclasses.replace(self._recipe, overrides=self._recipe.overrides | changes)
-            keys = [key.partition(".") for key in changes]
-            if wired is None or any(
-                section in outline.outputs or key in ("enabled", "module") for section, _, key in keys
-            ):
-                self._open(wanted)
-            else:
+            if wired is not None:
+                self._counts = histograms.read(handle, self._counts)
+            self._wiring = None  # so that after a failure the job is wired afresh
+            if wired is not None and not self._outline.is_changed_by(changes):
                 handle.call("set", library.to_names(changes.values()))
-                self._recipe, self._stopped = wanted, False
                 self._wiring = wiring.describe(handle, wired.layout, list(wired.kept), self._labeller)
-                self._labeller = self._wiring.labeller
-            self._counts, self._finished = {}, False
+            else:
+                self._handle = None  # and opened afresh
+                outline = wiring.reshape(handle, wanted, self._outline, list(changes.values()))
+                self._wiring = wired and wiring.start(handle, wanted, outline, wired.layout, self._labeller)
+                self._handle, self._outline = handle, outline
+            self._labeller = self._wiring.labeller if self._wiring else self._labeller
+            self._recipe, self._counts, self._stopped, self._finished = wanted, {}, False, False
+
+    def map(self, events: Any, labels: str | None = None) -> Any:
+        """Runs the job on each partition of a dask-awkward array, of events as `read` gives them or of their hits.
+
+        The new array has what `Result.events` has; and if `labels` names clusters, their `Result.hit_labels` in the
+        field "labels". Each worker opens the job once, so it must see the job's files under the same paths.
+        """
+        from calopipe.engine.partitions import map_job
+
+        return map_job(self.__getstate__(), events, labels)
 
     def histograms(self, point: PointChoice = None) -> "dict[str, Histogram]":
         """The job's histograms by section, of all events since it was made or last `set`."""

@@ -129,13 +129,16 @@ class Result:
             kept, tables = self._wiring.kept, self._output.events.tables
             if (members := kept.get(f"{name}_members")) is None:
                 raise Error(f'"{clusters}" has no members, so it gives the hits no labels')
+            parts = [members]
             if (clustered := members.references.get("hit", "hits")) != "hits":
-                raise Error(f'"{clusters}" is made of "{clustered}", not of the hits; take arrays("{name}_members")')
+                parts.append(kept.get(clustered) or self._wiring.selections.get(clustered, members))
+                if "source_row" not in parts[1].references:
+                    raise Error(f'"{clusters}" is made of "{clustered}", not of hits; take arrays("{name}_members")')
             held: list[object] = []
             hits, has_ids = self._hits_table(held)
-            inputs = [hits, tables[kept[name].index], tables[members.index]]
-            labeller = self._wiring.labeller
-            self._labelled[name] = labeller.label(len(self), inputs, members.columns, has_ids, self._output.place)
+            inputs = [hits, tables[kept[name].index], *(tables[part.index] for part in parts)]
+            schemas, place = tuple(part.columns for part in parts), self._output.place
+            self._labelled[name] = self._wiring.labeller.label(len(self), inputs, schemas, has_ids, place)
         return self._labelled[name]
 
     def labels(self, clusters: str = "clusters", point: PointChoice = None) -> Any:

@@ -3,7 +3,6 @@
 import dataclasses
 import glob
 import os
-import shlex
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
@@ -12,9 +11,9 @@ from tqdm import tqdm
 from calopipe import given
 from calopipe.convert import batches, sources
 from calopipe.convert.options import Reporter
-from calopipe.errors import Error
 from calopipe.events import Batch
 from calopipe.job import PathLike
+from calopipe.reading import to_awkward
 
 _Step = TypeVar("_Step", bound=Sized)
 
@@ -44,7 +43,10 @@ def sliced(batch: Batch, start: int, stop: int) -> Batch:
 def _as_events(batch: Batch) -> given.Events:
     tables = {name: {**batches.arrays(table), "scalars": table.scalars} for name, table in batch.collections.items()}
     values = dict(batch.events)
-    return given.gather(None, tables, values.pop("run"), values.pop("event"), values)
+    events = given.gather(None, tables, values.pop("run"), values.pop("event"), values)
+    for name, table in batch.collections.items():
+        events.tables[name].units, events.tables[name].attributes = table.units, table.attributes
+    return events
 
 
 def _paths(files: PathLike | Iterable[PathLike]) -> list[PathLike]:
@@ -54,18 +56,28 @@ def _paths(files: PathLike | Iterable[PathLike]) -> list[PathLike]:
     return [path for name, found in matches for path in sorted(found) or [os.fspath(name)]]
 
 
+def _batches(files: PathLike | Iterable[PathLike], progress: bool, options: dict[str, Any]) -> Iterator[Batch]:
+    if isinstance(options.get("collections"), str):
+        options["collections"] = options["collections"].split()
+    return sources.iterate(_paths(files), report=Reporter(quiet=not progress), **options)
+
+
+def load(files: PathLike | Iterable[PathLike], **options: Any) -> Any:
+    """All events of files in any format that calopipe-convert reads, as `read` would give them after converting.
+
+    The keywords are the converter's options for reading, as in `collections=["ECALBarrel"]` or `true_showers=True`.
+    """
+    return to_awkward(batches.joined(list(_batches(files, True, options))))
+
+
 def steps(
     files: PathLike | Iterable[PathLike], step: int | None, progress: bool, source: dict[str, str], **options: Any
 ) -> Iterator[given.Events]:
-    """The files' events, `step` at a time or else all at once. `source` has the overrides of the job's own source."""
+    """The files' events, `step` at a time or else all at once. `source` has the keys of the job's own input."""
     if "collections" in source:
-        options.setdefault("collections", shlex.split(source["collections"].replace(",", " ")))
-    if idle := source.keys() - {"collections", "files"}:
-        raise Error(f'the source\'s key "{min(idle)}" has no effect on files that Python reads; leave it out')
-    if isinstance(options.get("collections"), str):
-        options["collections"] = options["collections"].split()
+        options.setdefault("collections", source["collections"].replace(",", " "))
     waiting: list[Batch] = []
-    for batch in sources.iterate(_paths(files), report=Reporter(quiet=not progress), **options):
+    for batch in _batches(files, progress, options):
         waiting.append(batch)
         if step and sum(map(len, waiting)) >= step:
             whole = batches.joined(waiting)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count, takewhile
 from typing import Any
@@ -17,8 +18,9 @@ from calopipe.errors import JobError, missing
 from calopipe.job import without_point
 
 EVERYTHING = "*"  # as the collections to keep
-# Each fed table with its columns and scalars, as name, type and shape of a row. It is empty for the job's own source.
-Layout = tuple[tuple[str, tuple[Any, ...], tuple[Any, ...]], ...]
+# Each fed table with its columns and scalars, as name, type and shape of a row, its units and attributes. It is empty
+# for the job's own source.
+Layout = tuple[tuple[str, tuple[Any, ...], tuple[Any, ...], dict[str, str], dict[str, str]], ...]
 
 
 def layout_of(tables: dict[str, given.Table]) -> Layout:
@@ -28,6 +30,8 @@ def layout_of(tables: dict[str, given.Table]) -> Layout:
             name,
             tuple([(key, column.dtype, column.shape[1:]) for key, column in table.columns.items()]),
             tuple([(key, column.dtype, column.shape[1:]) for key, column in table.scalars.items()]),
+            table.units,
+            table.attributes,
         )
         for name, table in tables.items()
     )
@@ -40,8 +44,24 @@ class Outline:
     sections: frozenset[str]  # that are enabled, but for the source
     source: str | None
     outputs: frozenset[str]  # the sections that can write files, in lower case
-    writes: bool  # whether the caller asked one of them to
-    collections: list[str]  # that they name
+    idle: list[str]  # those that the caller did not ask to, and that are left out
+    collections: list[str]  # that the outputs name
+    reading: dict[str, str]  # the keys of an input of files that also hold for the hits that Python brings
+
+    @property
+    def writes(self) -> bool:
+        """Whether the job writes a file."""
+        return len(self.idle) < len(self.outputs)
+
+    def is_changed_by(self, keys: Iterable[str]) -> bool:
+        """Whether overrides of these keys, each SECTION.KEY in lower case, may change the outline."""
+        own = self.outputs | {str(self.source).lower()}
+        return any(key.partition(".")[0] in own or key.endswith((".enabled", ".module")) for key in keys)
+
+
+def _reading(handle: Handle, source: str | None) -> dict[str, str]:
+    keys = ("collections", "sampling_fraction") if source and handle.text("value", source, "files") else ()
+    return {key: text for key in keys if (text := handle.text("value", str(source), key).replace('"', ""))}
 
 
 def outline(handle: Handle, recipe: Recipe) -> Outline:
@@ -53,8 +73,16 @@ def outline(handle: Handle, recipe: Recipe) -> Outline:
     outputs = [name for name in keys if keys[name]]
     named = re.findall(r"[\w@-]+", " ".join(handle.text("value", name, "collections") for name in outputs))
     idle = [name for name in outputs if not any(f"{name}.{key}".lower() in recipe.overrides for key in keys[name])]
+    reading = _reading(handle, source)
     handle.call("set", library.to_names(f"{name}.enabled=false" for name in idle))
-    return Outline(frozenset(keys), source, frozenset(map(str.lower, outputs)), idle != outputs, named)
+    return Outline(frozenset(keys), source, frozenset(map(str.lower, outputs)), idle, named, reading)
+
+
+def reshape(handle: Handle, recipe: Recipe, earlier: Outline, changes: list[str]) -> Outline:
+    """Applies overrides that change the outline. `recipe` has them already."""
+    handle.call("reset")
+    handle.call("set", library.to_names([*(f"{name}.enabled=true" for name in earlier.idle), *changes]))
+    return outline(handle, recipe)
 
 
 @dataclass(frozen=True)
@@ -72,6 +100,7 @@ class Wiring:
 
     layout: Layout
     kept: dict[str, Kept]
+    selections: dict[str, Kept]  # of the hits, which are kept only for the labels of their clusters
     made: list[str]  # all its collections
     points: list[dict[str, str]]  # the settings of each point of a scan
     gpu: int | None
@@ -79,11 +108,13 @@ class Wiring:
 
 
 def _feed(handle: Handle, layout: Layout) -> None:
-    for name, columns, scalars in layout:
+    for name, columns, scalars, units, attributes in layout:
         flagged = [(column, 0) for column in columns] + [(scalar, library.SCALAR) for scalar in scalars]
         handle.feed(
-            name, [(key, foreign.numpy_type(dtype), (*row, 1)[0], flags) for (key, dtype, row), flags in flagged]
+            name, [(key, foreign.numpy_type(dtype), (*row, 1)[0], flags) for (key, dtype, row), flags in flagged], units
         )
+        for key, text in attributes.items():
+            handle.call("attribute", name, key, text)
 
 
 def _tables(description: library.Description) -> dict[str, library.TableInfo]:
@@ -132,15 +163,21 @@ def _labeller(handle: Handle, description: library.Description, earlier: Labelle
     return Labeller(None if ids is None else ids.copy(), handle.text("fact", "threads"))
 
 
+def _selections(tables: dict[str, library.TableInfo], names: list[str]) -> list[str]:
+    targets = {_kept(0, tables[name]).references.get("hit") for name in names} - {"hits", *names}
+    return [name for name in tables if name in targets and "source_row" in _kept(0, tables[name]).references]
+
+
 def describe(handle: Handle, layout: Layout, names: list[str], labeller: Labeller | None) -> Wiring:
-    """A started job that keeps the tables `names`."""
+    """A started job that keeps the tables `names`, and then their selections."""
     description = handle.ask("describe").contents
-    tables, axes = _tables(description), description.axes
-    keys = [os.fsdecode(key) for key in description.keys[:axes]]
-    values = [os.fsdecode(value) for value in description.values[: axes * description.points]]
+    tables, axes = _tables(description), description.scan.axes
+    keys = [os.fsdecode(key) for key in description.scan.keys[:axes]]
+    values = [os.fsdecode(value) for value in description.scan.values[: axes * description.scan.points]]
     return Wiring(
         layout,
         {name: _kept(index, tables[name]) for index, name in enumerate(names)},
+        {name: _kept(index, tables[name]) for index, name in enumerate(_selections(tables, names), len(names))},
         _collections(tables),
         [dict(zip(keys, values[first : first + axes], strict=True)) for first in range(0, len(values), axes or 1)],
         int(handle.text("value", "job", "device")) if handle.text("fact", "backend") == "cuda" else None,
@@ -158,7 +195,7 @@ def start(handle: Handle, recipe: Recipe, known: Outline, layout: Layout, labell
     wanted = {"events", *_wanted(description, recipe, known, {name for name, *_ in layout})}
     tables = _tables(description)
     names = [name for name, table in tables.items() if without_point(os.fsdecode(table.collection))[0] in wanted]
-    for name in names:
+    for name in names + _selections(tables, names):
         handle.call("keep", name)
     handle.call("start")
     return describe(handle, layout, names, labeller)
