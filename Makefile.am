@@ -44,7 +44,10 @@ detaildir = $(pkgincludedir)/detail
 detail_HEADERS = $(call sources,framework/calopipe/detail/*.h)
 headers = framework/*/*.h files/*.h api/*.h cli/*.h kernels/*/*.h plugins/*/*.h benchmarks/*.h tests/*/*.h
 noinst_HEADERS = $(filter-out $(pkginclude_HEADERS),$(call sources,$(headers)))
-dist_doc_DATA = $(call sources,README.md CHANGELOG.md docs/*.md docs/*.png)
+# The manual is installed as it lies in the source, so that its links hold.
+dist_doc_DATA = $(call sources,README.md CHANGELOG.md CONTRIBUTING.md)
+pagedir = $(docdir)/docs
+dist_page_DATA = $(call sources,docs/*.md docs/*.png)
 EXTRA_DIST = $(call sources,bootstrap .clang-format .clang-tidy ruff.toml kernels/*.py)
 EXTRA_DIST += $(call sources,python/*.toml python/*.md python/*/*.py python/*/*/*.py python/*/py.typed)
 EXTRA_DIST += $(call sources,python/calopipe/plot/*.html python/calopipe/plot/*.js)

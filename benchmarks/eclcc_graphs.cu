@@ -1,7 +1,7 @@
 /* Times the ECL-CC of <calopipe/eclcc.h> on resident adjacency lists, and checks its labels against a serial search.
  *
  * The graphs are symmetric, with ascending lists and without self or repeated edges. A time is the median of 21 runs of
- * all four launches. docs/connected-components.md defines the graphs.
+ * all four launches. CONTRIBUTING.md defines the graphs.
  */
 #include <calopipe/eclcc.h>
 

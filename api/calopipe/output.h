@@ -1,4 +1,4 @@
-/* The output service: all that an output module needs but its file format. docs/outputs.md has an example.
+/* The output service: all that an output module needs but its file format. See docs/sources-and-outputs.md.
  *
  * The service chooses the tables, columns and events, holds the lock, decides what may be replaced, writes under a
  * temporary name, splits the output into parts, resumes, and collects the provenance, results and skipped events. A

@@ -53,19 +53,20 @@ def convert(tmp_path, monkeypatch, capsys):
     return run
 
 
-def _blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+def _blocks(page, language, heading=""):
+    text = page.read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```$", text[text.index(heading) :], re.MULTILINE | re.DOTALL)
 
 
 @pytest.fixture(scope="session")
 def blocks():
-    """blocks(page, language) gives the code blocks of a page of the manual."""
+    """blocks(page, language, heading="") gives the code blocks of a page of the manual, from that heading on."""
     return _blocks
 
 
 @pytest.fixture
-def follow(source, program, tmp_path):
-    """follow(page) runs its shell blocks but the downloads, then its Python, and compares the printed output."""
+def shell(source, program, tmp_path):
+    """shell(script) runs that in tmp_path, with the package's commands and $PYTHON, and gives what it printed."""
     scripts = re.findall(
         r'^(calopipe-\w+) = "(.*):(.*)"$', (source / "python/pyproject.toml").read_text(), re.MULTILINE
     )
@@ -73,14 +74,22 @@ def follow(source, program, tmp_path):
         f"""{name}() {{ "$PYTHON" -c 'import sys, {module}; sys.exit({module}.{function}())' "$@"; }}\n"""
         for name, module, function in scripts
     )
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(source / "python")}}
 
-    def run(page):
-        shell = "".join(block for block in _blocks(page, "sh") if "curl " not in block)
-        subprocess.run(["bash", "-euc", commands + shell], check=True, **options)
-        printed = subprocess.check_output(
-            [sys.executable, "-c", "".join(_blocks(page, "python"))], text=True, **options
-        )
-        assert printed == "".join(_blocks(page, "text"))
+    def run(script, *arguments):
+        env = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(source / "python")}
+        command = ["bash", "-euc", commands + script, "bash", *arguments]
+        return subprocess.check_output(command, text=True, cwd=tmp_path, env=env)
+
+    return run
+
+
+@pytest.fixture
+def follow(shell):
+    """follow(page, heading="") runs its shell blocks but the downloads, then its Python, and compares the output."""
+
+    def run(page, heading=""):
+        shell("".join(block for block in _blocks(page, "sh", heading) if "curl " not in block))
+        printed = shell('"$PYTHON" -c "$1"', "".join(_blocks(page, "python", heading)))
+        assert printed == "".join(_blocks(page, "text", heading))
 
     return run

@@ -12,7 +12,7 @@ CLIC_FIELDS = "system:0:5,side:5:-2,module:7:8,stave:15:4,layer:19:9,submodule:2
 
 @pytest.mark.slow
 def test_from_deposits_to_a_resolution_plot(follow, source, tmp_path):
-    follow(source / "docs/resolution.md")
+    follow(source / "docs/simulation.md", "## From deposits to a resolution plot")
     photons, pions = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("photons", "pions"))
     calibrated = photons["calibrated_energy"]
     assert calibrated["energy"][0] < 13_000
@@ -31,7 +31,7 @@ def test_simulated_clic_photons_point_at_the_truth(convert, shared, source, bloc
     sample = [shared / "data/samples/clic_gamma_barrel.root", "--collections", "EB_SimCaloHits_EDM4hep"]
     convert(*sample, "-o", "events.h5")
     convert("--geometry", *sample, "--encoding", CLIC_FIELDS, "-o", "geometry.h5")
-    (tmp_path / "job.ini").write_text(blocks(source / "docs/resolution.md", "ini")[0])
+    (tmp_path / "job.ini").write_text(blocks(source / "docs/simulation.md", "ini", "### Your own simulation")[0])
     calopipe.run("job.ini")
     events = calopipe.read("clusters.h5")
     leading, photon = events.clusters[:, 0], events.particles[:, 0]
