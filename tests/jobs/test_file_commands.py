@@ -1,10 +1,11 @@
 """show, diff and merge, and the files of earlier releases."""
 
-import contextlib
+import os
 import resource
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import h5py
@@ -185,12 +186,26 @@ def test_a_merge_that_fails_or_is_stopped_leaves_no_partial_file(calopipe):
     limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))}
     assert "File too large" in calopipe("merge", "out.h5", "piece.h5", status=1, **limited).stderr
     assert not outputs()
+    status = next(status for status in map(terminate_merge, range(20)) if status is not None)
+    assert status == 128 + signal.SIGTERM
+    assert not list(Path().glob("out*"))
+
+
+def terminate_merge(_attempt):
+    """The status of a merge that gets SIGTERM while it is frozen halfway, or None if it was too quick for that."""
+    Path("out.h5").unlink(missing_ok=True)
     with subprocess.Popen([harness.PROGRAM, "merge", "out.h5", "piece.h5"]) as merge:
-        with contextlib.suppress(FileNotFoundError):  # the merge may end before the signal comes
-            while merge.poll() is None and not any(path.stat().st_size > 10_000 for path in Path().glob("out*")):
-                pass
-        merge.send_signal(signal.SIGTERM)
-    assert merge.returncode in (0, 143) and outputs() in ([], ["out.h5"])
+        while True:
+            os.kill(merge.pid, signal.SIGSTOP)
+            if os.waitid(os.P_PID, merge.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code != os.CLD_STOPPED:
+                return None
+            halfway = any(path.stat().st_size for path in Path().glob("out.h5.*.partial"))
+            if halfway:
+                os.kill(merge.pid, signal.SIGTERM)
+            os.kill(merge.pid, signal.SIGCONT)
+            if halfway:
+                return merge.wait()
+            time.sleep(0.001)
 
 
 KEPT = Path(__file__).resolve().parent / "version1"

@@ -195,7 +195,7 @@ def test_a_job_that_waits_for_input_can_be_stopped_and_its_stream_does_not_look_
     assert len(relay.stdout.read(24 + 4 * 40)) == 184
     relay.send_signal(signal.SIGTERM)
     assert relay.stdout.read() == b"CPEV"
-    assert relay.wait() not in (0, -signal.SIGKILL)
+    assert relay.wait() == 128 + signal.SIGTERM
 
 
 @pytest.mark.parametrize("piped", [False, True])
