@@ -12,6 +12,13 @@ import pytest
 from calopipe.convert.cli import main
 
 
+def pytest_runtest_logreport(report):
+    """Notes for .ci/run which tests lacked the recorded data."""
+    if report.skipped and "../shared is absent" in str(report.longrepr) and "CALOPIPE_TEST_SKIPPED" in os.environ:
+        with open(os.environ["CALOPIPE_TEST_SKIPPED"], "a") as file:
+            print(report.nodeid.partition("[")[0], file=file)
+
+
 @pytest.fixture(scope="session")
 def source():
     """The root of the project."""

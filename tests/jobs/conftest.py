@@ -17,6 +17,13 @@ def pytest_runtest_setup(item):
         pytest.skip("too slow under ThreadSanitizer")
 
 
+def pytest_runtest_logreport(report):
+    """Notes for .ci/run which tests lacked the recorded data."""
+    if report.skipped and "../shared is absent" in str(report.longrepr) and "CALOPIPE_TEST_SKIPPED" in os.environ:
+        with open(os.environ["CALOPIPE_TEST_SKIPPED"], "a") as file:
+            print(report.nodeid.partition("[")[0], file=file)
+
+
 @pytest.fixture(autouse=True)
 def _environment(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -53,6 +60,12 @@ def calopipe():
         return done
 
     return call
+
+
+@pytest.fixture(params=["one back end", pytest.param("GPU against CPU", marks=pytest.mark.gpu)])
+def reference(request):
+    """The back end of the run that a test compares with. Without a GPU, the second case is reported as skipped."""
+    return harness.BACKEND if request.param == "one back end" else "cpu"
 
 
 @pytest.fixture

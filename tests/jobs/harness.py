@@ -4,6 +4,7 @@ CALOPIPE_TEST_PREFIX      the build folder or installation under test (default: 
 CALOPIPE_TEST_BACKEND     cpu (default) or cuda
 CALOPIPE_TEST_PLUGINS     the built tests/plugins (default: PREFIX/tests/plugins)
 CALOPIPE_TEST_SHARED      the recorded data and its checkers (default: ../shared); if set, it must exist
+CALOPIPE_TEST_SKIPPED     a file that gets the names of the tests which lack those data
 CALOPIPE_TEST_SANITIZERS  the build's sanitizers, if any
 """
 

@@ -57,12 +57,12 @@ def test_a_table_with_negative_eta_is_signed_and_one_node_is_enough(run_job):
     assert harness.read_events("out.h5", "clusters")[0]["calibrated_energy"].tolist() == [200, 5000]
 
 
-def test_bits_depend_on_neither_batches_nor_back_end(run_job):
+def test_bits_depend_on_neither_batches_nor_back_end(run_job, reference):
     random = np.random.default_rng(1)
     write_inputs([(random.normal(0, 2, rows), random.lognormal(8, 2, (rows, 2))) for rows in (3000, 0, 1, 700)])
-    run_job(JOB, "output.file=cpu.h5", "--backend", "cpu", "--batch", 1)
+    run_job(JOB, "output.file=first.h5", "--backend", reference, "--batch", 1)
     run_job(JOB, "--batch", 3)
-    np.testing.assert_equal(harness.read_events("out.h5", "clusters"), harness.read_events("cpu.h5", "clusters"))
+    np.testing.assert_equal(harness.read_events("out.h5", "clusters"), harness.read_events("first.h5", "clusters"))
 
 
 @pytest.mark.parametrize(

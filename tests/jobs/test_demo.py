@@ -70,8 +70,8 @@ def test_the_gun_job_measures_its_photons(calopipe):
     assert energies == pytest.approx([100_000] * 4, rel=0.07)
 
 
-def test_the_gun_job_gives_the_same_bits_everywhere(calopipe):
+def test_the_gun_job_gives_the_same_bits_everywhere(calopipe, reference):
     job = ["run", "calopipe:gun.ini", "input.gun=pion", "output.collections=readout clusters particles", "--events", 5]
-    calopipe(*job, "output.file=cpu.h5", "--backend", "cpu", "--batch", 1)
+    calopipe(*job, "output.file=first.h5", "--backend", reference, "--batch", 1)
     calopipe(*job, "--batch", 3)
-    calopipe("diff", "cpu.h5", "gun.h5")
+    calopipe("diff", "first.h5", "gun.h5")

@@ -91,11 +91,11 @@ def test_thresholds_select_from_the_full_readout(digitize, threshold, sigmas, ab
 
 
 @pytest.mark.parametrize("keys", [{}, {"noise_threshold": 1.5}])
-def test_bits_depend_on_neither_row_order_nor_batches_nor_back_end(digitize, keys):
+def test_bits_depend_on_neither_row_order_nor_batches_nor_back_end(digitize, keys, reference):
     random = np.random.default_rng(3)
     events = [random_deposits(random, rows) for rows in (5000, 0, 1, 20_000, 300)]
     backwards = [{name: values[::-1] for name, values in event.items()} for event in events]
-    expected = digitize(events, "--backend", "cpu", "--batch", 1, sampling_fraction=0.03, **keys)
+    expected = digitize(events, "--backend", reference, "--batch", 1, sampling_fraction=0.03, **keys)
     np.testing.assert_equal(digitize(backwards, "--batch", 3, "--threads", 2, sampling_fraction=0.03, **keys), expected)
 
 

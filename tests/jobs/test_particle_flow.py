@@ -235,14 +235,14 @@ def test_moments_take_overlapping_clusters(run_job, detector):
     np.testing.assert_allclose(clusters["center_x"], expected, atol=0.01)
 
 
-def test_bits_do_not_depend_on_batches_row_order_or_back_end(run_job, calopipe, detector):
+def test_bits_do_not_depend_on_batches_row_order_or_back_end(run_job, calopipe, detector, reference):
     random = np.random.default_rng(4)
     events = [random_hits(random, occupancy) for occupancy in (0.05, 0.6, 0, 0.3)]
     text = job(DEFAULTS | {"depth_correction": True, "stopping_tolerance": 1e-8, "max_iterations": 20})
     write_hits(events)
     run_job(text, "output.file=first.h5")
     write_hits([dict(reversed(hits.items())) for hits in events])
-    run_job(text, "--batch", 1, "--backend", "cpu")
+    run_job(text, "--batch", 1, "--backend", reference)
     calopipe("diff", "first.h5", "out.h5")
 
 

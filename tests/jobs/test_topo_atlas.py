@@ -45,8 +45,8 @@ def test_clusters_are_those_of_atlas(run_atlas, shared, data, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["recorded-2011", "simulated-busy"])
-def test_bits_are_the_same_for_any_batch_threads_and_back_end(run_atlas, calopipe, data, name):
-    run_atlas(data / f"{name}.h5", "first.h5", "--backend", "cpu", "--threads", 1, "--batch", 1)
+def test_bits_are_the_same_for_any_batch_threads_and_back_end(run_atlas, calopipe, data, name, reference):
+    run_atlas(data / f"{name}.h5", "first.h5", "--backend", reference, "--threads", 1, "--batch", 1)
     for variant in (("--batch", 1, "--threads", 2), ("--batch", 5), ("--batch", 64)):
         run_atlas(data / f"{name}.h5", "other.h5", *variant)
         calopipe("diff", "first.h5", "other.h5")

@@ -132,9 +132,9 @@ def test_rare_rules_equal_the_reference(run_job, focus, seed):
 
 
 @pytest.mark.parametrize("seed", [1001, 1002])
-def test_bits_depend_on_nothing_but_the_event(run_job, calopipe, seed):
+def test_bits_depend_on_nothing_but_the_event(run_job, calopipe, seed, reference):
     geometry, tables, events, settings = random_case(seed, events=11)
-    results = check_chain(run_job, geometry, tables, events, settings, "--backend", "cpu", "--threads", 1)
+    results = check_chain(run_job, geometry, tables, events, settings, "--backend", reference, "--threads", 1)
     assert sum(len(columns["energy"]) for columns in results) > len(events)
     write_events("reversed.h5", [{name: column[::-1] for name, column in event.items()} for event in events])
     variants = [("--batch", 1), ("--batch", 5, "--threads", 2), ("--batch", 64), ("input.files=reversed.h5",)]
