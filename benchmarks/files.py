@@ -131,11 +131,13 @@ def main() -> None:
         os.sync()
         size = run_job("uncompressed, output.sync=false", source, [*job, "output.sync=false"])
         run_job("uncompressed", source, job)
+        run_job("uncompressed, output.compression=lzf", source, [*job, "output.compression=lzf"])
         rate, synced = plain_copy(source, Path(folder, "plain"), given.events, size // given.events)
         print(f"{'plain reads and writes':44} {rate:7.0f} events/s on {THREADS} threads; {synced:.0f} with fsync")
 
         repeat_events(sample, source, given.events, compressed=True)
         os.sync()
+        run_job("gzip, output.compression=lzf", source, [*job, "output.compression=lzf"])
         run_job("gzip, output.sync=false", source, [*job, "output.sync=false"])
         run_job("gzip, output.sync=false, without members", source, [*job, "output.sync=false", "output.members=false"])
         print(f"{'plain libdeflate':44} {plain_inflation(sample, given.events):7.0f} events/s on {THREADS} threads")

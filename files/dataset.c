@@ -184,3 +184,49 @@ const cp_dataset *file_list_dataset(cp_file *file, const char *name, uint64_t ro
                      dataset->rows, rows, things);
     return error->status ? NULL : dataset;
 }
+
+const char *const *cp_file_strings(cp_file *file, const char *name, uint64_t *count, cp_error *error) {
+    const stored_dataset *stored = (const stored_dataset *)cp_file_dataset(file, name, error);
+    if (!stored)
+        return NULL;
+    const char **strings = NULL;
+    hdf5_lock();
+    const hid_t type = H5Dget_type(stored->id);
+    if (H5Tget_class(type) != H5T_STRING || stored->dataset.rank > 1)
+        cp_file_fail(file, error, "/%s is not a list of strings", name);
+    else if (stored->fault)
+        cp_file_fail(file, error, "/%s %s", name, stored->fault);
+    else if (!(strings = read_strings(file, stored->id, type, stored->dataset.rows, error)))
+        cp_file_fail(file, error, "cannot read the strings of /%s", name);
+    hdf5_close(type);
+    hdf5_unlock();
+    if (count)
+        *count = strings ? stored->dataset.rows : 0;
+    return strings;
+}
+
+typedef struct walk {
+    const cp_dataset **found; /* [MOST_ENTRIES + 1] */
+    uint32_t count, visited;
+} walk;
+
+/* Links may form a circle, which the limits end. */
+static void walk_group(cp_file *file, const char *group, uint32_t depth, walk *state, cp_error *error) {
+    for (const char *const *name = cp_file_list(file, group, error); !error->status && *name; name++) {
+        const cp_entry entry = cp_file_entry(file, *name, error);
+        if (++state->visited > MOST_ENTRIES || depth > MOST_DEPTH)
+            cp_file_fail(file, error, "/%s is past the limits of %d entries and %d levels", *name, MOST_ENTRIES,
+                         MOST_DEPTH);
+        else if (entry == CP_ENTRY_GROUP)
+            walk_group(file, *name, depth + 1, state, error);
+        else if (entry == CP_ENTRY_DATASET)
+            state->found[state->count++] = cp_file_dataset(file, *name, error);
+    }
+}
+
+const cp_dataset *const *cp_file_datasets(cp_file *file, const char *group, cp_error *error) {
+    walk state = {cp_file_alloc(file, MOST_ENTRIES + 1, sizeof(void *), error), 0, 0};
+    if (state.found)
+        walk_group(file, group, 1, &state, error);
+    return error->status ? NULL : state.found;
+}

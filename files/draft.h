@@ -5,6 +5,7 @@
 #include "files/library.h"
 
 #include <calopipe/partial.h>
+#include <pthread.h>
 
 enum { CHUNK_BYTES = 256 << 10 };
 
@@ -18,8 +19,10 @@ struct cp_draft {
     cp_growing *growing;
     void *names; /* the same, as a search tree */
     struct queued_chunk *queue;
+    struct packer *packers; /* that are not in use */
+    pthread_mutex_t packer_lock;
     size_t queued, queue_room;
-    off_t written_back; /* bytes that the kernel has been asked to send to the open_disk */
+    off_t written_back; /* bytes that the kernel has been asked to send to the disk */
 };
 
 /* With HDF5's lock: fails if a write has, or if `result` of the last HDF5 call, which concerned `name`, is negative. */

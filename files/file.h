@@ -6,6 +6,8 @@
 
 #include <pthread.h>
 
+enum { MOST_ENTRIES = 100000, MOST_DEPTH = 16 }; /* of a group, and of groups in each other */
+
 typedef struct stored_dataset stored_dataset;
 
 struct cp_file {
@@ -52,6 +54,8 @@ const cp_dataset *file_list_dataset(cp_file *file, const char *name, uint64_t ro
 /* With HDF5's lock: opens a group or a dataset, with a chunk cache of that size. Negative if it is not there, and on
  * failure. It refuses whatever leads into another file. */
 hid_t file_object(cp_file *file, const char *name, size_t cache_bytes, cp_error *error);
+/* With HDF5's lock: the strings of a dataset or an attribute, then NULL. NULL on failure. */
+const char **read_strings(cp_file *file, hid_t source, hid_t type, uint64_t count, cp_error *error);
 /* With HDF5's lock: cp_file_attribute of an open object. */
 const char *object_attribute(cp_file *file, hid_t object, const char *key, cp_error *error);
 

@@ -8,7 +8,7 @@
 #include <zstd.h>
 
 /* The numbers under which The HDF Group has registered them. */
-enum { FILTER_LZF = 32000, FILTER_LZ4 = 32004, FILTER_ZSTD = 32015 };
+enum { FILTER_LZ4 = 32004, FILTER_ZSTD = 32015 };
 
 static bool decode_gzip(const uint8_t *packed, size_t packed_bytes, void *data, size_t bytes) {
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
@@ -110,10 +110,33 @@ void lend_codec(const codec *lent) {
                                     .filter = lent->for_library});
 }
 
+/* With a constant size the compiler turns this into vector packs. */
+CP_INLINE void separate(const uint8_t *restrict source, uint8_t *restrict target, uint64_t count, uint32_t size) {
+    enum { BLOCK = 32 };
+    uint64_t done = 0;
+    for (; done + BLOCK <= count; done += BLOCK) {
+        uint8_t planes[8][BLOCK];
+        for (uint64_t i = 0; i < BLOCK; i++)
+#pragma GCC unroll 8
+            for (uint32_t byte = 0; byte < size; byte++)
+                planes[byte][i] = source[(done + i) * size + byte];
+        for (uint32_t byte = 0; byte < size; byte++)
+            memcpy(target + byte * count + done, planes[byte], BLOCK);
+    }
+    for (; done < count; done++)
+        for (uint32_t byte = 0; byte < size; byte++)
+            target[byte * count + done] = source[done * size + byte];
+}
+
 void shuffle_bytes(const void *source, void *target, uint64_t count, uint32_t size) {
-    for (uint32_t byte = 0; byte < size; byte++)
-        for (uint64_t i = 0; i < count; i++)
-            ((uint8_t *)target)[byte * count + i] = ((const uint8_t *)source)[i * size + byte];
+    if (size == 2)
+        separate(source, target, count, 2);
+    else if (size == 4)
+        separate(source, target, count, 4);
+    else if (size == 8)
+        separate(source, target, count, 8);
+    else
+        memcpy(target, source, count);
 }
 
 /* With a constant size, and blocks of a constant length, the compiler turns this into vector interleaves. */

@@ -4,6 +4,8 @@
 
 #include "files/library.h"
 
+enum { FILTER_LZF = 32000 };
+
 typedef struct codec {
     H5Z_filter_t filter;
     /* It shrinks nothing more than this, so a file cannot claim much more memory than it is worth. */

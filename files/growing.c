@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libdeflate.h>
+#include <lzf.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,10 +92,14 @@ static void create(cp_growing *dataset, bool chunked, const void *data, cp_error
         const hsize_t chunk[CP_MAX_RANK] = {dataset->chunk_rows, dataset->shape[1], dataset->shape[2],
                                             dataset->shape[3]};
         H5Pset_chunk(creation, (int)dataset->rank, chunk);
-        if (draft->options.compression) {
+        /* h5py's filter takes its own version, liblzf's, and the bytes of a chunk. */
+        const unsigned lzf[] = {4, LZF_VERSION, (unsigned)(dataset->chunk_rows * dataset->row_bytes)};
+        if (draft->options.compression)
             H5Pset_shuffle(creation);
+        if (draft->options.compression == CP_LZF)
+            H5Pset_filter(creation, FILTER_LZF, H5Z_FLAG_OPTIONAL, CP_LENGTH(lzf), lzf);
+        else if (draft->options.compression)
             H5Pset_deflate(creation, draft->options.compression);
-        }
     }
     dataset->id = draft_dataset(draft, dataset->name, hdf5_type(dataset->type), dataset->rank, dataset->shape, creation,
                                 data, error);
@@ -186,24 +191,60 @@ int cp_write_rows(cp_growing *column, const void *data, uint64_t rows, cp_error 
     return error->status;
 }
 
+/* What a thread needs to compress a chunk. Fresh memory costs about as much as the work, so these are used again. */
+typedef struct packer {
+    struct libdeflate_compressor *deflater;
+    char *buffer;
+    size_t bytes;
+    struct packer *next;
+} packer;
+
+static packer *take_packer(cp_draft *draft, size_t chunk_bytes) {
+    pthread_mutex_lock(&draft->packer_lock);
+    packer *own = draft->packers ? draft->packers : calloc(1, sizeof *own);
+    draft->packers = own ? own->next : NULL;
+    pthread_mutex_unlock(&draft->packer_lock);
+    if (own && !own->deflater && draft->options.compression != CP_LZF)
+        own->deflater = libdeflate_alloc_compressor((int)draft->options.compression);
+    const size_t bytes = 2 * chunk_bytes + chunk_bytes / 8 + 1024; /* neither makes data grow by as much */
+    if (own && own->bytes < bytes) {
+        free(own->buffer);
+        own->buffer = malloc(bytes);
+        own->bytes = own->buffer ? bytes : 0;
+    }
+    return own;
+}
+
+static void return_packer(cp_draft *draft, packer *own) {
+    pthread_mutex_lock(&draft->packer_lock);
+    own->next = draft->packers;
+    draft->packers = own;
+    pthread_mutex_unlock(&draft->packer_lock);
+}
+
+/* Leaves the result after the first `bytes` of the buffer, and returns its length, or 0. */
+static size_t pack_chunk(const cp_draft *draft, const packer *own, const queued_chunk *chunk, size_t bytes) {
+    const uint32_t size = cp_type_size(chunk->dataset->type);
+    char *packed = own->buffer + bytes;
+    shuffle_bytes(chunk->data, own->buffer, bytes / size, size);
+    if (draft->options.compression == CP_LZF)
+        return lzf_compress(own->buffer, (unsigned)bytes, packed, (unsigned)(own->bytes - bytes));
+    return own->deflater ? libdeflate_zlib_compress(own->deflater, own->buffer, bytes, packed, own->bytes - bytes) : 0;
+}
+
 static int compress_chunk(void *shared, uint64_t index, cp_error *error) {
     cp_draft *draft = shared;
     const queued_chunk *chunk = &draft->queue[index];
     const uint64_t bytes = chunk->dataset->chunk_rows * chunk->dataset->row_bytes;
-    struct libdeflate_compressor *deflater = libdeflate_alloc_compressor((int)draft->options.compression);
-    const size_t room = deflater ? libdeflate_zlib_compress_bound(deflater, bytes) : 0;
-    char *shuffled = deflater ? malloc(bytes + room) : NULL;
-    if (shuffled) {
-        const uint32_t size = cp_type_size(chunk->dataset->type);
-        shuffle_bytes(chunk->data, shuffled, bytes / size, size);
-        const size_t packed = libdeflate_zlib_compress(deflater, shuffled, bytes, shuffled + bytes, room);
-        write_bytes(draft, (disk_place){place_chunk(chunk->dataset, chunk->first, packed, error), packed},
-                    shuffled + bytes, error);
-    } else {
+    packer *own = take_packer(draft, bytes);
+    const size_t length = own && own->buffer ? pack_chunk(draft, own, chunk, bytes) : 0;
+    if (length)
+        write_bytes(draft, (disk_place){place_chunk(chunk->dataset, chunk->first, length, error), length},
+                    own->buffer + bytes, error);
+    else
         cp_partial_fail(&draft->file, ENOMEM, error);
-    }
-    free(shuffled);
-    libdeflate_free_compressor(deflater);
+    if (own)
+        return_packer(draft, own);
     return error->status;
 }
 
@@ -291,4 +332,9 @@ void finish_growing(cp_draft *draft, cp_error *error) {
     tdestroy(draft->names, release_growing);
     hdf5_unlock();
     free(draft->queue);
+    for (packer *own; (own = draft->packers); free(own)) {
+        draft->packers = own->next;
+        libdeflate_free_compressor(own->deflater);
+        free(own->buffer);
+    }
 }

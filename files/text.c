@@ -9,7 +9,7 @@ static herr_t read_all(hid_t source, hid_t type, void *data) {
 }
 
 /* The strings of an attribute or of a dataset, or NULL. */
-static const char **read_strings(cp_file *file, hid_t source, hid_t type, uint64_t count, cp_error *error) {
+const char **read_strings(cp_file *file, hid_t source, hid_t type, uint64_t count, cp_error *error) {
     const bool variable = H5Tis_variable_str(type) > 0;
     const size_t size = variable ? sizeof(char *) : H5Tget_size(type);
     if ((double)count * (double)size > (double)file_bytes(file) * MOST_GZIP_INFLATION)
@@ -98,24 +98,4 @@ const char *const *cp_file_attributes(cp_file *file, const char *name, cp_error 
     hdf5_close(object);
     hdf5_unlock();
     return error->status ? NULL : list.pairs;
-}
-
-const char *const *cp_file_strings(cp_file *file, const char *name, uint64_t *count, cp_error *error) {
-    const stored_dataset *stored = (const stored_dataset *)cp_file_dataset(file, name, error);
-    if (!stored)
-        return NULL;
-    const char **strings = NULL;
-    hdf5_lock();
-    const hid_t type = H5Dget_type(stored->id);
-    if (H5Tget_class(type) != H5T_STRING || stored->dataset.rank > 1)
-        cp_file_fail(file, error, "/%s is not a list of strings", name);
-    else if (stored->fault)
-        cp_file_fail(file, error, "/%s %s", name, stored->fault);
-    else if (!(strings = read_strings(file, stored->id, type, stored->dataset.rows, error)))
-        cp_file_fail(file, error, "cannot read the strings of /%s", name);
-    hdf5_close(type);
-    hdf5_unlock();
-    if (count)
-        *count = strings ? stored->dataset.rows : 0;
-    return strings;
 }

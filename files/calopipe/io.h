@@ -90,8 +90,10 @@ CP_API void *cp_dataset_load(const cp_dataset *dataset, cp_type type, const char
 /* Writing. A draft is a file that does not have its name yet. One thread at a time uses it.
  * Groups are made as names need them. */
 
+enum { CP_LZF = 10 };
+
 typedef struct cp_draft_options {
-    uint32_t compression; /* 0 for none, or a gzip level from 1 to 9 */
+    uint32_t compression; /* 0 for none, a gzip level from 1 to 9, or CP_LZF */
     uint32_t threads;     /* that may compress at once; 0 for one on each processor */
     bool unsynced;        /* name the file without waiting for the disk */
 } cp_draft_options;

@@ -19,7 +19,7 @@ typedef struct written_table {
 
 typedef struct hdf5_output {
     cp_output output;
-    int64_t compression;
+    uint32_t compression;
 
     /* The current piece. */
     cp_host_pool pool;
@@ -29,13 +29,17 @@ typedef struct hdf5_output {
 } hdf5_output;
 
 static const cp_param params[] = {
-    CP_OUTPUT_PARAMS, CP_INT(hdf5_output, compression, "0", "", 0, 9, "the gzip level, or 0 for none"), CP_PARAMS_END};
+    CP_OUTPUT_PARAMS,
+    CP_CHOICE(hdf5_output, compression, "0", "0 1 2 3 4 5 6 7 8 9 lzf",
+              "How the columns are packed: 0 leaves them plain, and 1 to 9 are the levels of gzip. With many threads "
+              "lzf is the fastest of all; h5py reads it, but other programs may need a filter."),
+    CP_PARAMS_END};
 
 static void open_piece(void *state, cp_context *context, const cp_partial *file, cp_error *error) {
     static const uint64_t zero = 0;
     hdf5_output *self = state;
     const char *threads = cp_job_info(context, "threads");
-    const cp_draft_options options = {(uint32_t)self->compression, threads ? (uint32_t)strtoul(threads, NULL, 10) : 0,
+    const cp_draft_options options = {self->compression, threads ? (uint32_t)strtoul(threads, NULL, 10) : 0,
                                       !self->output.sync};
     self->draft = cp_draft_start(file, "events", &options, error);
     self->run = cp_write_list(self->draft, "events", "run", CP_U32, error);
@@ -196,7 +200,8 @@ static void read_record(const char *path, cp_host_pool *pool, cp_provenance *pro
 static uint64_t join(const char *const *pieces, uint32_t count, const cp_partial *file, const cp_provenance *whole,
                      cp_error *error) {
     const char *level = cp_recorded_setting(whole, "compression");
-    const cp_draft_options options = {.compression = level ? (uint32_t)cp_least(strtoul(level, NULL, 10), 9) : 0};
+    const uint32_t gzip = level ? (uint32_t)cp_least(strtoul(level, NULL, 10), 9) : 0;
+    const cp_draft_options options = {.compression = level && strncmp(level, "lzf", 3) == 0 ? CP_LZF : gzip};
     cp_draft *draft = cp_draft_start(file, "events", &options, error);
     const uint64_t events = cp_join_event_files(pieces, count, draft, error);
     cp_write_provenance(draft, whole, error);

@@ -16,7 +16,7 @@ def _inputs(_environment):
     write_inputs()
 
 
-@pytest.mark.parametrize("compression", [0, 1])
+@pytest.mark.parametrize("compression", [0, 1, "lzf"])
 def test_any_schema_is_copied_exactly(calopipe, compression):
     """Columns of less than a chunk and of several, with events that end inside, and exactly on, a chunk."""
     random = np.random.default_rng(3)
@@ -36,7 +36,8 @@ def test_any_schema_is_copied_exactly(calopipe, compression):
     calopipe("run", "copy.ini", "output.collections=things", f"output.compression={compression}", "--batch", 2)
     assert_same(contents("out.h5"), contents("in.h5"))
     with h5py.File("out.h5") as file:
-        assert file["things/f8"].compression == ("gzip" if compression else None)
+        assert file["things/f8"].compression == {0: None, 1: "gzip", "lzf": "lzf"}[compression]
+        calopipe("diff", "in.h5", "out.h5")
     calopipe("run", "copy.ini", "output.collections=things", "input.files=out.h5", "output.file=again.h5")
     assert_same(contents("again.h5"), contents("in.h5"))
 
