@@ -5,9 +5,11 @@ from pathlib import Path
 
 import awkward as ak
 import h5py
+import numpy as np
 import pytest
 
 import calopipe
+from calopipe.plot import canvas, command
 from calopipe.study import compare, tables
 
 GEOMETRY = "calopipe:demo-geometry.h5"
@@ -76,3 +78,77 @@ def test_clusters_of_hits_need_no_geometry(tmp_path):
         file["clusters_members/hit"].attrs["refers_to"] = "others"
     with pytest.raises(calopipe.Error, match="rows of different hits"):
         calopipe.score(path, path)
+
+
+@pytest.fixture
+def draw(tmp_path, monkeypatch):
+    """draw(*arguments) runs calopipe-plot, and gives the points of each curve in each panel."""
+    monkeypatch.chdir(tmp_path)
+    figures, save = [], canvas.save
+    monkeypatch.setattr(canvas, "save", lambda figure, *rest: figures.append(figure) or save(figure, *rest))
+
+    def call(*arguments):
+        assert command.main([*arguments, "-o", "picture.png", "--dpi", "30"]) == 0
+        return [[bars.lines[0].get_xydata() for bars in axes.containers] for axes in figures[-1].axes]
+
+    return call
+
+
+def test_the_picture_of_scores(scored, draw):
+    stored = draw("out.h5", "--scores", "--bins", "1")
+    for [[(energy, mean)]], rows, name in zip(
+        stored, [scored.score_truth, scored.score], ["efficiency", "purity"], strict=False
+    ):
+        shown = rows[rows.energy > 0]
+        assert (1000 * energy, mean) == pytest.approx((ak.mean(shown.energy), ak.mean(shown[name])), rel=1e-5)
+    np.testing.assert_equal(
+        draw("out.h5", "--scores", "showers", "--geometry", GEOMETRY, "--bins", "1")[:2], stored[:2]
+    )
+
+
+def test_the_picture_of_jets(draw):
+    """Jets of 20 GeV are seen at 80%, and those of 100 GeV at 90% unless they are too far away."""
+    pt, phi, offsets = np.tile([100e3, 20e3], 8), np.tile([3.1, 1], 8), np.arange(0, 17, 2)
+    true = {"offsets": offsets, "pt": pt, "rapidity": np.zeros(16), "phi": phi}
+    seen = true | {
+        "pt": pt * np.tile([0.9, 0.8], 8),
+        "phi": np.tile([-3.1, 1], 8),
+        "rapidity": np.eye(16)[[0, 2]].sum(0),
+    }
+    calopipe.write_events("jets.h5", true_jets=true, jets=seen)
+    [response], _, [efficiency] = draw("jets.h5", "--jets")
+    np.testing.assert_allclose([response, efficiency], [[(20, 0.8), (100, 0.9)], [(20, 1), (100, 0.75)]], rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_the_tutorial_of_jets(follow, source, shared, tmp_path):
+    for path in [shared / "data/samples/CaloCells.root", *shared.glob("data/samples/1A_*.xml")]:
+        (tmp_path / path.name).symlink_to(path)
+    follow(source / "docs/jets-tutorial.md")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sample", ["global_converter_maps", "toy-edm4hep-ttree", "epic-reco.edm4eic", "pions-sim.edm4hep"]
+)
+def test_true_jets_of_edm4hep_are_those_of_fastjet(shared, program, convert, sample):
+    fastjet = pytest.importorskip("fastjet")
+    convert(shared / f"data/samples/{sample}.root", "-o", "in.h5")
+    definitions = {
+        f"algorithm = {name}\nradius = 1": fastjet.JetDefinition(getattr(fastjet, f"{name}_algorithm"), 1.0)
+        for name in ("antikt", "kt", "cambridge")
+    } | {"algorithm = durham\nn_jets = 4": fastjet.JetDefinition0Param(fastjet.ee_kt_algorithm)}
+    sections = [f"[jets{n}]\nmodule = jets\nclusters = particles\n{keys}\n" for n, keys in enumerate(definitions)]
+    output = "[output]\nmodule = hdf5_output\nfile = out.h5\ncollections = particles jets0 jets1 jets2 jets3\n"
+    Path("job.ini").write_text("[input]\nmodule = hdf5_input\nfiles = in.h5\n" + "".join(sections) + output)
+    calopipe.run("job.ini", backend="cpu")
+    for event in calopipe.read("out.h5").to_list():
+        particles = [fastjet.PseudoJet(p["px"], p["py"], p["pz"], p["energy"]) for p in event["particles"]]
+        for row, particle in enumerate(particles):
+            particle.set_user_index(row)
+        for n, definition in enumerate(definitions.values()):
+            sequence = fastjet.ClusterSequence(particles, definition)
+            jets = fastjet.sorted_by_pt(sequence.inclusive_jets() if n < 3 else sequence.exclusive_jets_up_to(4))
+            assert [jet["pt"] for jet in event[f"jets{n}"]] == pytest.approx([jet.pt() for jet in jets], rel=1e-7)
+            found = [[c["cluster"] for c in event[f"jets{n}_constituents"] if c["jet"] == j] for j in range(len(jets))]
+            assert sorted(found) == sorted(sorted(part.user_index() for part in jet.constituents()) for jet in jets)

@@ -142,6 +142,7 @@ def test_random_clusters(judge, settings):
     judge([random_clusters(random, count) for count in (0, 1, 2, 3, 0, 9, 33, 64, 65, 300)], **settings)
 
 
+@pytest.mark.slow_in_teams
 @pytest.mark.parametrize("radius", [0.01, 2.0, 2.2, 4.0, 7.0])
 @pytest.mark.parametrize("algorithm", INCLUSIVE)
 def test_extreme_radii(judge, algorithm, radius):
@@ -246,6 +247,9 @@ def test_a_momentum_that_is_not_finite_is_refused(run_job, event):
         ("algorithm=durham n_jets=2 y_cut=0.1", "either n_jets or y_cut"),
         ("algorithm=durham n_jets=2 pileup=softkiller", "durham"),
         ("radius=0", "radius"),
+        ("algorithm=durham n_jets=2 radius=0.7", "radius"),
+        ("n_jets=2", "n_jets"),
+        ("patch_size=0.6", "patch_size"),
     ],
 )
 def test_wrong_keys_are_refused(run_job, keys, message):

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from calopipe import commands, events, files, results, writing
 from calopipe.detector import read_geometry
 from calopipe.errors import Error, UsageError, missing
-from calopipe.plot import canvas, event, fetching, geometry, resolution, spectra
+from calopipe.plot import canvas, event, fetching, geometry, resolution, scores, spectra
 from calopipe.plot.view import View
 from calopipe.results import Histogram, PointChoice
 from calopipe.study import tables, truth
@@ -139,12 +139,29 @@ def _resolution(file: Any, options: argparse.Namespace) -> Figure:
     return resolution.draw(measured, options.file)
 
 
+def _scores(file: Any, options: argparse.Namespace) -> Figure:
+    stored = {results.without_point(name)[0] for name in events.collection_names(file)}
+    options.collection = options.collection or (
+        "jets" if options.jets else "score" if "score" in stored and options.scores is True else None
+    )
+    if options.jets:
+        return scores.draw_jets(
+            _curves(file, options), options.jets, truth.cone_of(options), options.bins, options.file
+        )
+    detector = read_geometry(options.geometry) if options.geometry else None
+    against = "showers" if options.scores is True else options.scores
+    options.collection = options.collection or ("clusters" if "clusters" in stored else None)
+    return scores.draw_scores(_curves(file, options), against, detector, options.bins, options.file)
+
+
 def _draw(options: argparse.Namespace) -> Figure:
     if not options.file:
         return _geometry(options.geometry, options)
     with files.open_file(options.file, "events") as file:
         if options.resolution is not None:
             return _resolution(file, options)
+        if options.scores or options.jets:
+            return _scores(file, options)
         if options.histograms is None and options.spectra is None:
             if options.geometry or (options.event, options.only, options.cluster) != (None, None, None):
                 return _event(file, options)
@@ -157,7 +174,15 @@ def _draw(options: argparse.Namespace) -> Figure:
 
 
 def _run(options: argparse.Namespace) -> None:
-    of_file = (options.event, options.only, options.spectra, options.histograms, options.resolution)
+    of_file = (
+        options.event,
+        options.only,
+        options.spectra,
+        options.histograms,
+        options.resolution,
+        options.scores,
+        options.jets,
+    )
     if not options.file and (not options.geometry or any(choice is not None for choice in of_file)):
         raise UsageError("name an event file; or --geometry alone, to draw that")
     if options.file and (options.cell, options.cell_id) != (None, None):
@@ -223,12 +248,20 @@ def _parser() -> argparse.ArgumentParser:
     add("--spectra", nargs="*", metavar="COLUMN", help="distributions of these columns (default: the kinematics)")
     add("--histograms", nargs="*", metavar="NAME", help="the job's histograms (default: all)")
     add("--resolution", nargs="*", metavar="COLUMN", help="of these energies (default: energy calibrated_energy)")
+    add(
+        "--scores",
+        nargs="?",
+        const=True,
+        metavar="TRUTH",
+        help="efficiency and purity (default: the module's, or showers)",
+    )
+    add("--jets", nargs="?", const="true_jets", metavar="TRUE_JETS", help="the jets' response (default: %(const)s)")
     add = parser.add_argument_group("events and geometries").add_argument
     add("--view", choices=["eta-phi", "x-y"], help="the plane (default: x-y for a planar detector)")
     add("--cluster", type=int, metavar="ROW", help="the cluster of the close-ups (default: the leading one)")
     add("--beside", metavar="[FILE:]NAME", help="on a page, a second collection of the same hits, such as grown")
     add("--no-rerun", action="store_true", help="show only what the file holds, and do not run its job again")
-    group = parser.add_argument_group("resolutions")
+    group = parser.add_argument_group("resolutions, scores and jets")
     group.add_argument(
         "--bins", type=commands.between(1, 1000), default=8, help="in true energy (default: %(default)s)"
     )

@@ -131,7 +131,7 @@ def nearest(own: Directions, other: Directions) -> tuple[Array, Array]:
     return first, second
 
 
-def _leading(true: Array, measured: Array, particles: Directions, clusters: Directions) -> Array:
+def leading(true: Array, measured: Array, particles: Directions, clusters: Directions) -> Array:
     """For each particle its cluster, or -1. From the hardest down, each takes the hardest cluster that is left."""
     partner, taken = np.full(len(true), -1), np.zeros(len(measured), bool)
     particles = particles.only(np.lexsort((-true[particles.rows], particles.points[:, -1])))
@@ -151,7 +151,7 @@ def _batch(clusters: Table, particles: Table, span: tuple[int, int], cone: Cone,
     true, measured = particles.read(*span), clusters.read(*span)
     energy = true.columns["energy"].astype(float)
     sides = directions(particles, true, cone), directions(clusters, measured, cone)
-    partner = _leading(energy, measured.columns["energy"], *sides)
+    partner = leading(energy, measured.columns["energy"], *sides)
     wanted = np.isfinite(energy) & (energy > 0)
     if pdg:
         wanted &= np.isin(np.abs(true.columns["pdg"]), np.abs(pdg))
