@@ -120,14 +120,13 @@ CP_DEVICE uint32_t choose_tiles(const jet_finder *self, cp_event event, cp_team 
 /* A counting sort. No result depends on the order within a tile. */
 CP_DEVICE void fill_tiles(const jet_finder *self, cp_event event, cp_team team, uint32_t rows, uint32_t tile_count) {
     const jet_event view = open_event(self, event);
-    const point *const points = (const point *)pseudojets_read(event, self->pseudojets).point;
     CP_FOR (team, t, tile_count)
         view.tiles[t].count = 0;
     cp_barrier(team);
     CP_FOR (team, row, rows) {
         if (view.parent[row] == CP_NONE)
             continue;
-        view.tile_of[row] = tile_of(&view, self->algorithm == DURHAM, points[row]);
+        view.tile_of[row] = tile_of(&view, self->algorithm == DURHAM, view.points[row]);
         view.histories[row].slot = cp_atomic_add(&view.tiles[view.tile_of[row]].count, 1);
     }
     cp_barrier(team);
@@ -143,7 +142,7 @@ CP_DEVICE void fill_tiles(const jet_finder *self, cp_event event, cp_team team, 
         if (view.parent[row] == CP_NONE)
             continue;
         const uint32_t slot = view.histories[row].slot += view.tiles[view.tile_of[row]].first;
-        view.slot_point[slot] = points[row];
+        view.slot_point[slot] = view.points[row];
         view.slot_row[slot] = row;
     }
 }

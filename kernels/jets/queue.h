@@ -16,6 +16,10 @@ typedef struct candidate {
     uint32_t row;
 } candidate;
 
+CP_DEVICE bool comes_before(candidate a, candidate b) {
+    return (a.distance < b.distance) | ((a.distance == b.distance) & (a.row < b.row));
+}
+
 CP_DEVICE candidate least_in_team(cp_team team, candidate own) {
     const uint64_t distance = ~cp_team_max64(team, ~own.distance);
     const candidate least = {distance, ~cp_team_max(team, own.distance == distance ? ~own.row : 0)};

@@ -75,7 +75,7 @@ tile;
 /* A row for each row of the input. */
 #define PSEUDOJETS_COLUMNS(X)                                                                           \
     X(double, momentum, 4, 0, "MeV", "a momentum")                                                      \
-    X(double, point, 4, 0, "", "a point; of the particle, before any merging")                          \
+    X(double, point, 4, 0, "", "a point: at first its own, then that of its sum with its partner")      \
     X(uint32_t, history, 4, 0, "", "a history")                                                         \
     X(uint32_t, tile, 1, 0, "", "the tile that it is in")                                               \
     X(uint32_t, parent, 1, 0, "", "what it was merged into, or itself; CP_NONE if it is left out")      \

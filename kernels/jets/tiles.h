@@ -8,6 +8,13 @@
 
 enum { TILES_AROUND = 9 };
 
+/* For a loop that mostly runs once on a GPU, where the tests of an unrolled one would take longer than its work. */
+#ifdef __CUDACC__
+#define ROLLED_UP _Pragma("unroll 1")
+#else
+#define ROLLED_UP
+#endif
+
 typedef struct tiling {
     double lowest, per_rapidity, per_phi;
     uint32_t bands, sectors;
@@ -16,6 +23,7 @@ typedef struct tiling {
 /* An event's scratch. */
 typedef struct jet_event {
     momentum *momenta;
+    point *points;
     history *histories;
     uint32_t *tile_of, *parent;
     tile *tiles;
@@ -30,6 +38,7 @@ CP_DEVICE jet_event open_event(const jet_finder *self, cp_event event) {
     const pseudojets all = pseudojets_write(event, self->pseudojets);
     const slots slot = slots_write(event, self->slots);
     const jet_event view = {(momentum *)all.momentum,
+                            (point *)all.point,
                             (history *)all.history,
                             all.tile,
                             all.parent,
@@ -86,12 +95,13 @@ CP_DEVICE search begin_search(const jet_event *view, bool on_sphere, point at, u
 CP_DEVICE void search_tile(const jet_event *view, bool on_sphere, bool heavier_only, uint32_t index, uint32_t first,
                            uint32_t step, search *near) {
     const tile here = view->tiles[index];
+    ROLLED_UP
     for (uint32_t slot = here.first + first; slot < here.first + here.count; slot += step) {
         const point other = view->slot_point[slot];
         const uint32_t row = view->slot_row[slot];
         const double apart = separation(on_sphere, near->at, other);
         const double distance = apart * (heavier_only ? near->at.weight : cp_min(near->at.weight, other.weight));
-        if (CP_SERIAL && distance > near->distance)
+        if (CP_SERIAL && ((distance > near->distance) | (heavier_only & (other.weight < near->at.weight))))
             continue;
         const bool heavier = (other.weight > near->at.weight) | ((other.weight == near->at.weight) & (row > near->own));
         const bool allowed = (on_sphere | (apart < view->reach)) &
@@ -103,21 +113,29 @@ CP_DEVICE void search_tile(const jet_event *view, bool on_sphere, bool heavier_o
     }
 }
 
-/* The team finds the least distance from a point to the beam or to any other pseudojet. */
-CP_DEVICE candidate find_nearest(cp_team team, const jet_event *view, bool on_sphere, search near) {
+/* One of the nine tiles around a place. The middle one is number 0, since the nearest is most often there. */
+CP_DEVICE int32_t step_along(uint32_t number) {
+    return (int32_t)((number + TILES_AROUND / 2) % TILES_AROUND / 3) - 1;
+}
+CP_DEVICE int32_t step_around(uint32_t number) {
+    return (int32_t)((number + TILES_AROUND / 2) % 3) - 1;
+}
+
+/* This thread's part of the team's search for the least distance from a point to the beam or to any other pseudojet. */
+CP_DEVICE candidate search_around(cp_team team, const jet_event *view, bool on_sphere, tile_place place, search near) {
+    const uint32_t lanes = team.size / TILES_AROUND; /* for each tile */
     if (on_sphere) {
         search_tile(view, true, false, 0, team.rank, team.size, &near);
-    } else {
-        const tile_place place = place_of(view->grid, near.at);
-        const uint32_t lanes = team.size < TILES_AROUND ? 1 : team.size / TILES_AROUND; /* for each tile */
-        CP_FOR_RANKS (team, task, TILES_AROUND * lanes) {
-            const int32_t k = (int32_t)((task / lanes + TILES_AROUND / 2) % TILES_AROUND); /* the middle one first */
-            search_tile(view, false, false, tile_beside(view->grid, place, k / 3 - 1, k % 3 - 1), task % lanes, lanes,
-                        &near);
-        }
+    } else if (lanes == 0) {
+        CP_FOR_RANKS (team, k, TILES_AROUND)
+            search_tile(view, false, false, tile_beside(view->grid, place, step_along(k), step_around(k)), 0, 1, &near);
+    } else { /* the few threads that are left over repeat the work of others */
+        const uint32_t k = team.rank / lanes;
+        const uint32_t index = tile_beside(view->grid, place, step_along(k), step_around(k));
+        search_tile(view, false, false, index, team.rank % lanes, lanes, &near);
     }
     const candidate own = {cp_double_bits(near.distance), near.row};
-    return least_in_team(team, own);
+    return own;
 }
 
 /* How far a place within a tile is from the tile a step away, less a margin for rounding. */
@@ -134,8 +152,8 @@ CP_DEVICE search find_nearest_heavier(const jet_event *view, bool on_sphere, sea
     }
     const tile_place place = place_of(view->grid, near.at);
     CP_UNROLL
-    for (int32_t task = 0; task < TILES_AROUND; task++) {
-        const int32_t k = (task + TILES_AROUND / 2) % TILES_AROUND, along = k / 3 - 1, around = k % 3 - 1;
+    for (uint32_t k = 0; k < TILES_AROUND; k++) {
+        const int32_t along = step_along(k), around = step_around(k);
         const double x = gap_to_tile(place.along - place.band, along);
         const double y = view->grid.sectors > 3 ? gap_to_tile(place.around - place.sector, around) : 0;
         if ((x * x + y * y) * view->reach * near.at.weight <= near.distance)

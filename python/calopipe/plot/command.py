@@ -141,16 +141,14 @@ def _resolution(file: Any, options: argparse.Namespace) -> Figure:
 
 def _scores(file: Any, options: argparse.Namespace) -> Figure:
     stored = {results.without_point(name)[0] for name in events.collection_names(file)}
-    options.collection = options.collection or (
-        "jets" if options.jets else "score" if "score" in stored and options.scores is True else None
-    )
+    likely = ["jets"] if options.jets else ["score", "clusters"] if options.scores is True else ["clusters"]
+    options.collection = options.collection or next((name for name in likely if name in stored), likely[-1])
     if options.jets:
         return scores.draw_jets(
             _curves(file, options), options.jets, truth.cone_of(options), options.bins, options.file
         )
     detector = read_geometry(options.geometry) if options.geometry else None
     against = "showers" if options.scores is True else options.scores
-    options.collection = options.collection or ("clusters" if "clusters" in stored else None)
     return scores.draw_scores(_curves(file, options), against, detector, options.bins, options.file)
 
 
@@ -190,7 +188,15 @@ def _run(options: argparse.Namespace) -> None:
     if options.json and options.resolution is None:
         raise UsageError("--json goes with --resolution")
     picture = canvas.picture(options.output, PROGRAM, options.force, [*canvas.FORMATS, "html"])
-    still = (options.spectra, options.histograms, options.resolution, options.cluster, options.view)
+    still = (
+        options.spectra,
+        options.histograms,
+        options.resolution,
+        options.scores,
+        options.jets,
+        options.cluster,
+        options.view,
+    )
     if picture.kind == "html" and (not options.file or any(choice is not None for choice in still)):
         raise UsageError("an .html page shows events, and has its own controls for the cluster and the view")
     if picture.kind != "html" and (options.beside or len(options.event or options.only or []) > 1):
