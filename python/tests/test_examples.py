@@ -35,18 +35,46 @@ CANNOT_RUN = {
     "toyDetector_1000.csv": "it needs a file of CLUE's",
 }
 
-# What a block of single sections is added to.
-CHAIN = {
-    "job": "geometry = calopipe:demo-geometry.h5\nconditions = calopipe:demo-conditions.h5",
-    "input": "module = simulate\nevents = 4\njets = 2\nreadout = zero_suppressed\nnoise_threshold = 3",
-    "cells": "module = unpack",
-    "clusters": "module = topo_grow",
-}
-OUTPUT = "[output]\nmodule = hdf5_output\nfile = out.h5\ncollections = clusters\n"
+# The job into which a block of single sections is put.
+CHAIN = """
+[job]
+geometry = calopipe:demo-geometry.h5
+conditions = calopipe:demo-conditions.h5
+[input]
+module = simulate
+events = 4
+jets = 2
+true_showers = true
+readout = zero_suppressed
+noise_threshold = 3
+[cells]
+module = unpack
+[grown]
+module = topo_grow
+[clusters]
+module = topo_split
+[output]
+module = hdf5_output
+file = out.h5
+collections = clusters
+"""
 
 
-def chain(without=""):
-    return "".join(f"[{name}]\n{keys}\n" for name, keys in CHAIN.items() if f"[{name}]" not in without)
+def sections(text):
+    return dict(re.findall(r"^\[(\w+)\]\n(.*?)(?=^\[|\Z)", text, re.MULTILINE | re.DOTALL))
+
+
+def with_needs(block, others):
+    """The block's sections, after those of the other blocks that it names."""
+    named = set(re.findall(r"^(?!module)\w+ *= *(\w+)$", block, re.MULTILINE)) - {*sections(CHAIN + block)}
+    needed = [with_needs(other, others) for other in others if named & sections(other).keys()]
+    return "".join(needed) + block
+
+
+def whole_job(block, others):
+    if "include" in block or {"job", "input"} <= sections(block).keys():
+        return block
+    return "".join(f"[{name}]\n{keys}" for name, keys in sections(CHAIN + with_needs(block, others)).items())
 
 
 def examples(name):
@@ -61,7 +89,7 @@ def files(shell, blocks, convert):
     """The files that the examples take as the reader's own."""
     shell("".join(blocks(PAGES["your-detector.md"], "sh")[:2]))
     convert("--geometry", "cells.csv", "-o", "geometry.h5")
-    Path("job.ini").write_text(chain() + OUTPUT)
+    Path("job.ini").write_text(CHAIN)
     calopipe.run("job.ini", "output.file=run1.h5", "output.collections=hits")
     calopipe.run("job.ini", "output.file=run2.h5", "output.collections=hits", "input.run=2")
     Path("mine.ini").write_text("include = job.ini\n[mine]\nmodule = eclcc\nthreshold = 100 MeV")
@@ -84,8 +112,7 @@ def test_the_examples_run(name, shell, monkeypatch):
         else:
             named = re.match(r"; (\w+\.ini)\n", block)
             job = Path(named[1] if named else "job.ini")
-            whole = "include" in block or "[input]" in block
-            job.write_text(block if whole else chain(without=block) + block + OUTPUT)
+            job.write_text(whole_job(block, [other for kind, other in examples(name) if kind == "ini"]))
             shell(f"calopipe run {job} --events 2 --quiet")
 
 
