@@ -7,12 +7,13 @@
  *
  *     const cp_point_grid grid = cp_view_grid(event, &self->space, self->space.kind);
  *     CP_FOR (team, i, grid.points)
- *         CP_FOR_NEARBY (&grid, i, cp_ball(radius), walk, j)
- *             if (cp_square_distance(&grid, &walk, grid.point[j], j) <= self->square_limit)
+ *         CP_FOR_NEARBY (&grid, i, 1, walk, j)
+ *             if (cp_square_distance(&grid, &walk, cp_spot_at(&grid, i), cp_spot_at(&grid, j)) <= self->square_limit)
  *                 ... grid.row[i] and grid.row[j] are rows of the hits
  *
- * The loop also offers points that are farther away, and point i itself. It offers each one that is within reach once,
- * in an order that varies from run to run. A reach must be less than half the period.
+ * The loop offers each point that lies within so many widths in every coordinate, here one, in an order that varies
+ * from run to run. It also offers points that are farther away, and point i itself. A point passes a test of distance
+ * at most once, if that distance is less than half the period.
  *
  * Give the state a cp_space. Configure its `hits` (hits_setup.h), set `width`, and call cp_declare_space in
  * `configure`, cp_size_space in `size` and cp_build_grid in `produce`.
@@ -40,8 +41,8 @@ enum { CP_PLANES, CP_VOLUME, CP_LAYERED_VOLUME };
 typedef struct cp_space {
     cp_hit_input hits;
     float width[3]; /* of a tile */
-    float per_width[3];
-    uint32_t kind;
+    double per_width[3];
+    uint32_t kind, tiles_in_period;
     cp_table points;
     cp_wide_scan buckets;
 } cp_space;
@@ -78,40 +79,50 @@ CP_DEVICE cp_point_grid cp_view_grid(cp_event event, const cp_space *space, uint
     return grid;
 }
 
-/* Never descends as the value ascends. Whatever lies beyond a billion tiles shares the last. */
+/* A point with its layer. */
+typedef struct cp_spot {
+    float at[3], value;
+    uint32_t layer;
+} cp_spot;
+
+CP_DEVICE cp_spot cp_spot_at(const cp_point_grid *grid, uint32_t i) {
+    const cp_point point = grid->point[i];
+    const uint32_t layer = grid->kind == CP_PLANES   ? cp_float_bits(point.at[2])
+                           : grid->kind == CP_VOLUME ? 0
+                                                     : (uint32_t)grid->layer[i];
+    const cp_spot spot = {{point.at[0], point.at[1], point.at[2]}, point.value, layer};
+    return spot;
+}
+
+CP_DEVICE cp_spot cp_spot_of_hit(const cp_hit_view *hits, uint32_t row) {
+    const uint32_t layer = hits->layer ? (uint32_t)hits->layer[row] : 0;
+    const float third = hits->axis[2] ? hits->axis[2][row] : cp_bits_float(layer);
+    const cp_spot spot = {{hits->axis[0][row], hits->axis[1][row], third}, hits->energy[row], layer};
+    return spot;
+}
+
+/* The number of a value's tile, modulo 2^32. Beyond 2^51 tiles, unequal floats are too far apart for it to matter. */
 CP_DEVICE uint32_t cp_tile_of(const cp_space *space, uint32_t axis, float value) {
-    const float tiles = cp_minf(cp_maxf(value * space->per_width[axis], -0x1p30f), 0x1p30f);
-    return (uint32_t)(int32_t)__builtin_floorf(tiles);
+    return (uint32_t)cp_double_bits(((double)value * space->per_width[axis] - 0.5) + CP_ROUNDER);
 }
 
-/* A line of tiles along the first coordinate starts at a fraction of the table, here times 2^32. Steps in the other two
- * add the inverse of the plastic number and its square, which spread any shape evenly: lines that are at most k tiles
- * apart, up to CP_MOST_LINES, start over 1 / (CP_LINE_SPREAD k^2) of the table apart. */
-#define CP_LINE_STEP 0xC13FA9A9u
-#define CP_PLANE_STEP 0x91E10DA5u
-#define CP_LAYER_STEP 0x9E3779B9u
-enum { CP_MOST_LINES = 128, CP_LINE_SPREAD = 6 };
+/* A step to the next line of tiles, plane or layer moves on by a share of the table, here times 2^32. The first two are
+ * the inverse of the plastic number and its square, which spread any shape evenly: lines that are at most k tiles
+ * apart, for k up to 2 CP_MOST_TILES, start over 1 / (CP_LINE_SPREAD k^2) of the table apart. */
+#define CP_LINE_SHARE 0xC13FA9A9u
+#define CP_PLANE_SHARE 0x91E10DA5u
+#define CP_LAYER_SHARE 0x9E3779B9u
+enum { CP_MOST_TILES = 64, CP_LINE_SPREAD = 6 };
 
-CP_DEVICE uint32_t cp_line_start(uint32_t tile1, uint32_t tile2, uint32_t layer) {
-    return tile1 * CP_LINE_STEP + tile2 * CP_PLANE_STEP + layer * CP_LAYER_STEP;
+CP_DEVICE uint32_t cp_stride(uint32_t share, uint32_t bits) {
+    return ((share >> (31 - bits)) + 1) / 2;
 }
 
-CP_DEVICE uint32_t cp_bucket(uint32_t bits, uint32_t line_start, uint32_t tile0) {
-    return ((line_start >> (32 - bits)) + tile0) & ((1u << bits) - 1);
-}
-
-CP_DEVICE cp_point cp_hit_point(const cp_hit_view *hits, uint32_t row) {
-    const float third =
-        hits->axis[2] ? hits->axis[2][row] : cp_bits_float(hits->layer ? (uint32_t)hits->layer[row] : 0);
-    const cp_point point = {{hits->axis[0][row], hits->axis[1][row], third}, 0};
-    return point;
-}
-
-CP_DEVICE uint32_t cp_hit_bucket(const cp_space *space, const cp_hit_view *hits, uint32_t bits, uint32_t row) {
-    const uint32_t tile2 = hits->axis[2] ? cp_tile_of(space, 2, hits->axis[2][row]) : 0;
-    const uint32_t line =
-        cp_line_start(cp_tile_of(space, 1, hits->axis[1][row]), tile2, hits->layer ? (uint32_t)hits->layer[row] : 0);
-    return cp_bucket(bits, line, cp_tile_of(space, 0, hits->axis[0][row]));
+CP_DEVICE uint32_t cp_bucket(const cp_space *space, uint32_t kind, uint32_t bits, cp_spot spot) {
+    const uint32_t plane = kind == CP_PLANES ? 0 : cp_tile_of(space, 2, spot.at[2]);
+    return (cp_tile_of(space, 0, spot.at[0]) + cp_tile_of(space, 1, spot.at[1]) * cp_stride(CP_LINE_SHARE, bits) +
+            plane * cp_stride(CP_PLANE_SHARE, bits) + (spot.layer * CP_LAYER_SHARE >> (32 - bits))) &
+           ((1u << bits) - 1);
 }
 
 /* Checks the hits, and empties the buckets. */
@@ -134,7 +145,7 @@ CP_KERNEL(cp_count_grid, cp_space) {
     if (!cp_hits_are_fit(team, event, &self->hits))
         return;
     CP_FOR (team, row, hits.rows)
-        arrival[row] = cp_atomic_add(&count[cp_hit_bucket(self, &hits, bits, row)], 1);
+        arrival[row] = cp_atomic_add(&count[cp_bucket(self, self->kind, bits, cp_spot_of_hit(&hits, row))], 1);
 }
 
 /* A thread copies each hit to its place, now that the counts are the buckets' starts. */
@@ -144,9 +155,9 @@ CP_KERNEL(cp_fill_grid, cp_space) {
     const cp_points points = cp_points_write(event, self->points);
     const uint32_t bits = cp_bucket_bits(hits.rows);
     CP_FOR (team, row, hits.rows) {
-        cp_point point = cp_hit_point(&hits, row);
-        point.value = hits.energy[row];
-        const uint32_t place = points.arrival[row] + start[cp_hit_bucket(self, &hits, bits, row)];
+        const cp_spot spot = cp_spot_of_hit(&hits, row);
+        const cp_point point = {{spot.at[0], spot.at[1], spot.at[2]}, spot.value};
+        const uint32_t place = points.arrival[row] + start[cp_bucket(self, self->kind, bits, spot)];
         ((cp_point *)points.point)[place] = point;
         points.row[place] = row;
         if (points.layer)
@@ -154,85 +165,73 @@ CP_KERNEL(cp_fill_grid, cp_space) {
     }
 }
 
-/* How far a search goes along each coordinate. */
-typedef struct cp_reach {
-    float along[3];
-} cp_reach;
-
-CP_INLINE cp_reach cp_ball(float radius) {
-    const cp_reach reach = {{radius, radius, radius}};
-    return reach;
+/* The widths that cover a distance, in a space whose widths are all alike. */
+CP_DEVICE uint32_t cp_tiles_within(const cp_space *space, float distance) {
+    return (uint32_t)__builtin_ceilf(cp_minf(distance / space->width[0], CP_MOST_TILES + 1));
 }
 
-/* A search's way through the runs of points. Near an end of the period, a second one looks beyond that end. */
+/* A search's way through the runs of points. Near an end of the period, a further walk looks beyond that end. */
 typedef struct cp_walk {
-    cp_point centre;
-    uint32_t layer;
-    float turn;          /* the period if this walk looks beyond an end, and otherwise 0 */
+    float turn;          /* 0, or the period with the sign of the end at which this walk looks for points */
     uint32_t first, end; /* the run in hand */
-    uint32_t tile0, tiles, line_start, lines, line, lines_left;
+    uint32_t bucket, length, lines, line, lines_left;
     uint32_t wrapped; /* buckets of the last line that lie at the start of the table */
 } cp_walk;
 
-/* Covers the rounding of a distance. */
-#define CP_REACH_MARGIN 0x1.00001p0f
+enum { CP_WALK_HERE = 1, CP_WALK_UP = 2, CP_WALK_DOWN = 4 };
 
-CP_DEVICE float cp_periodic_reach(const cp_point_grid *grid, cp_reach reach) {
-    return reach.along[1] * CP_REACH_MARGIN + grid->space->hits.period * (CP_REACH_MARGIN - 1);
-}
-
-CP_DEVICE uint32_t cp_walks(const cp_point_grid *grid, uint32_t i, cp_reach reach) {
-    const float period = grid->space->hits.period, at = grid->point[i].at[1];
-    return period > 0 && cp_minf(at, period - at) <= cp_periodic_reach(grid, reach) ? 2 : 1;
-}
-
-/* Where the lines could share buckets, or outnumber the points, the walk is one run over all points. */
-CP_DEVICE cp_walk cp_begin_walk(const cp_point_grid *grid, uint32_t i, cp_reach reach, bool beyond) {
-    const cp_space *const space = grid->space;
-    const cp_point centre = grid->point[i];
-    const float turn = beyond ? space->hits.period : 0;
-    uint32_t low[3] = {0, 0, 0}, span[3] = {0, 0, 0};
-    CP_UNROLL
-    for (uint32_t k = 0; k < 3; k++) {
-        if (k == 2 && grid->kind == CP_PLANES)
-            continue;
-        const float at = centre.at[k] + (k != 1 ? 0 : 2 * centre.at[k] < turn ? turn : -turn);
-        const float along = k == 1 ? cp_periodic_reach(grid, reach) : reach.along[k] * CP_REACH_MARGIN;
-        low[k] = cp_tile_of(space, k, at - along);
-        span[k] = cp_tile_of(space, k, at + along) - low[k];
+/* The walks that the points from `first` to `last` need. */
+CP_DEVICE uint32_t cp_walks(const cp_point_grid *grid, uint32_t first, uint32_t last, uint32_t tiles) {
+    const uint32_t turn = grid->space->tiles_in_period;
+    uint32_t walks = CP_WALK_HERE;
+    for (uint32_t i = first; turn && i <= last; i++) {
+        const int32_t tile = (int32_t)cp_tile_of(grid->space, 1, grid->point[i].at[1]);
+        walks |= (tile < (int32_t)tiles || tiles > CP_MOST_TILES ? CP_WALK_UP : 0) |
+                 (tile + tiles >= turn || tiles > CP_MOST_TILES ? CP_WALK_DOWN : 0);
     }
-    const uint32_t layer = grid->kind == CP_PLANES   ? cp_float_bits(centre.at[2])
-                           : grid->kind == CP_VOLUME ? 0
-                                                     : (uint32_t)grid->layer[i];
-    const uint32_t apart = span[1] > span[2] ? span[1] : span[2], lines = (span[1] + 1) * (span[2] + 1);
-    const uint32_t start = cp_line_start(low[1], low[2], layer), buckets = 1u << grid->bits;
-    cp_walk walk = {centre, layer, turn, 0, 0, low[0], span[0] + 1, start, span[1] + 1, 0, lines, 0};
-    if ((span[0] | apart) >= CP_MOST_LINES || CP_LINE_SPREAD * apart * apart * (span[0] + 2) > buckets ||
+    return walks;
+}
+
+/* Begins the first of `walks`. Where its lines could share buckets, or outnumber the points, it is one run of all. */
+CP_DEVICE cp_walk cp_begin_walk(const cp_point_grid *grid, uint32_t first, uint32_t last, uint32_t tiles,
+                                uint32_t walks) {
+    const cp_space *const space = grid->space;
+    const int32_t turns = walks & CP_WALK_HERE ? 0 : walks & CP_WALK_UP ? 1 : -1;
+    const uint32_t low = cp_bucket(space, grid->kind, grid->bits, cp_spot_at(grid, first));
+    const uint32_t high = first == last ? low : cp_bucket(space, grid->kind, grid->bits, cp_spot_at(grid, last));
+    const uint32_t apart = 2 * tiles, length = high - low + apart + 1;
+    const uint32_t lines = grid->kind == CP_PLANES ? apart + 1 : (apart + 1) * (apart + 1);
+    const uint32_t corner = low - tiles +
+                            ((uint32_t)turns * space->tiles_in_period - tiles) * cp_stride(CP_LINE_SHARE, grid->bits) -
+                            (grid->kind == CP_PLANES ? 0 : tiles * cp_stride(CP_PLANE_SHARE, grid->bits));
+    cp_walk walk = {(float)turns * space->hits.period, 0, 0, corner, length, apart + 1, 0, lines, 0};
+    if (tiles > CP_MOST_TILES || (uint64_t)(CP_LINE_SPREAD * apart * apart) * (length + apart) > 1u << grid->bits ||
         4 * lines > grid->points) {
         walk.lines_left = 0;
-        walk.wrapped = buckets;
+        walk.wrapped = 1u << grid->bits;
     }
     return walk;
 }
 
 /* Moves on to the next run; false if there is none. */
 CP_DEVICE bool cp_walk_on(const cp_point_grid *grid, cp_walk *walk) {
+    const uint32_t buckets = 1u << grid->bits, stride = cp_stride(CP_LINE_SHARE, grid->bits);
     uint32_t from = 0, to = walk->wrapped;
     walk->wrapped = 0;
     if (to == 0) {
         if (walk->lines_left == 0)
             return false;
-        from = cp_bucket(grid->bits, walk->line_start, walk->tile0);
-        to = from + walk->tiles;
-        if (to > 1u << grid->bits) {
-            walk->wrapped = to - (1u << grid->bits);
-            to = 1u << grid->bits;
+        from = walk->bucket & (buckets - 1);
+        to = from + walk->length;
+        if (to > buckets) {
+            walk->wrapped = to - buckets;
+            to = buckets;
         }
         walk->lines_left--;
-        walk->line_start += CP_LINE_STEP;
+        walk->bucket += stride;
         if (grid->kind != CP_PLANES && ++walk->line == walk->lines) {
             walk->line = 0;
-            walk->line_start += CP_PLANE_STEP - walk->lines * CP_LINE_STEP;
+            walk->bucket += cp_stride(CP_PLANE_SHARE, grid->bits) - walk->lines * stride;
         }
     }
     walk->first = grid->start[from];
@@ -241,31 +240,27 @@ CP_DEVICE bool cp_walk_on(const cp_point_grid *grid, cp_walk *walk) {
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define CP_FOR_RUNS(grid, i, reach, walk)                                                                   \
-    for (uint32_t walk##_number = 0, walk##_count = cp_walks(grid, i, reach); walk##_number < walk##_count; \
-         walk##_number++)                                                                                   \
-        for (cp_walk walk = cp_begin_walk(grid, i, reach, walk##_number > 0); cp_walk_on(grid, &walk);)
-#define CP_FOR_NEARBY(grid, i, reach, walk, j) \
-    CP_FOR_RUNS (grid, i, reach, walk)         \
-        for (uint32_t j = walk.first; j < walk.end; j++)
+/* One search for all the points from `from` to `to`. Most of their neighbours are the same, so on the CPU an inner loop
+ * over a few of them, which vectorises, is faster than a search for each. */
+#define CP_FOR_NEARBY_ALL(grid, from, to, tiles, walk, j) \
+    for (uint32_t walks_ = cp_walks(grid, from, to, tiles); walks_; walks_ &= walks_ - 1) \
+        for (cp_walk walk = cp_begin_walk(grid, from, to, tiles, walks_); cp_walk_on(grid, &walk);) \
+            for (uint32_t j = walk.first; j < walk.end; j++)
+#define CP_FOR_NEARBY(grid, i, tiles, walk, j) CP_FOR_NEARBY_ALL (grid, i, i, tiles, walk, j)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* How far a point is from the walk's centre along a coordinate, on this walk's way round the period. */
-CP_DEVICE float cp_step_to(const cp_walk *walk, cp_point point, uint32_t axis) {
-    const float step = cp_absf(walk->centre.at[axis] - point.at[axis]);
-    return axis == 1 ? cp_absf(walk->turn - step) : step;
+/* The step between two points along a coordinate, with any sign, on this walk's way round the period. */
+CP_DEVICE float cp_step_between(const cp_walk *walk, cp_spot centre, cp_spot other, uint32_t axis) {
+    const float step = other.at[axis] - centre.at[axis];
+    return axis == 1 ? walk->turn - step : step;
 }
 
-CP_DEVICE bool cp_same_layer(const cp_point_grid *grid, const cp_walk *walk, cp_point point, uint32_t j) {
-    return grid->kind == CP_PLANES ? cp_float_bits(point.at[2]) == walk->layer
-                                   : grid->kind == CP_VOLUME || (uint32_t)grid->layer[j] == walk->layer;
-}
-
-/* The square of the distance to point j, which is infinite in another layer. */
-CP_DEVICE float cp_square_distance(const cp_point_grid *grid, const cp_walk *walk, cp_point point, uint32_t j) {
-    const float a = cp_step_to(walk, point, 0), b = cp_step_to(walk, point, 1), c = cp_step_to(walk, point, 2);
+/* The square of the distance, which is infinite between layers. */
+CP_DEVICE float cp_square_distance(const cp_point_grid *grid, const cp_walk *walk, cp_spot centre, cp_spot other) {
+    const float a = cp_step_between(walk, centre, other, 0), b = cp_step_between(walk, centre, other, 1);
+    const float c = cp_step_between(walk, centre, other, 2);
     const float square = a * a + (grid->kind == CP_PLANES ? b * b : b * b + c * c);
-    return cp_same_layer(grid, walk, point, j) ? square : CP_INFINITYF;
+    return grid->kind == CP_VOLUME || centre.layer == other.layer ? square : CP_INFINITYF;
 }
 
 /* The largest square whose rounded root is at most `radius`. Call it once, on the host. */
@@ -283,8 +278,13 @@ static inline int cp_declare_space(cp_context *context, cp_space *space) {
     space->kind = space->hits.coordinates.count == 2 ? CP_PLANES
                   : space->hits.with_layers          ? CP_LAYERED_VOLUME
                                                      : CP_VOLUME;
+    const double period = (double)space->hits.period, margin = 0x1p-18; /* for the rounding of a distance */
     for (uint32_t k = 0; k < space->hits.coordinates.count; k++)
-        space->per_width[k] = 1 / (space->width[k] * CP_REACH_MARGIN);
+        space->per_width[k] = 1 / ((double)space->width[k] * (1 + margin) + (k == 1 ? period * margin / 4 : 0));
+    if (period > 0) {
+        space->tiles_in_period = (uint32_t)cp_max(period * space->per_width[1], 1);
+        space->per_width[1] = space->tiles_in_period / period;
+    }
     if (cp_declare_hits(context, &space->hits) ||
         cp_declare_scratch(context, "points", &cp_points_schema, &space->points) ||
         cp_declare_scratch(context, "buckets", &cp_counts_schema, &space->buckets.counts) ||

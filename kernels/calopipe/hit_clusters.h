@@ -283,12 +283,12 @@ CP_KERNEL(cp_write_hit_clusters, cp_hit_building) {
         const uint32_t seed = (uint32_t)keys[row], group = group_of[seed];
         const cp_centre centre = ((const cp_centre *)groups.centre)[group];
         const double x = (double)centre.x, y = (double)centre.y, z = (double)centre.z;
-        const float eta = cp_eta_of(x, y, z);
+        const double across = x * x + y * y;
         sizes[row] = groups.size[group];
         groups.row[group] = row;
         clusters.energy[row] = centre.energy;
-        clusters.et[row] = (float)((double)centre.energy / cp_cosh((double)eta));
-        clusters.eta[row] = eta;
+        clusters.et[row] = z == 0 ? centre.energy : (float)((double)centre.energy * cp_sqrt(across / (across + z * z)));
+        clusters.eta[row] = cp_eta_of(x, y, z);
         clusters.phi[row] = (float)cp_atan2(y, x);
         clusters.x[row] = centre.x;
         clusters.y[row] = centre.y;

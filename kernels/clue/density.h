@@ -2,78 +2,102 @@
 #ifndef CP_CLUE_DENSITY_H
 #define CP_CLUE_DENSITY_H
 
-#include "state.h"
+#include "lanes.h"
 
-/* The neighbours come in any order, so their terms are added as integers. The unit is 2^-DENSITY_BITS of the hit's own
- * energy, far below the rounding of the result. If the sum may not fit, the unit follows the largest term instead. */
-enum { DENSITY_BITS = 36, SAFE_DENSITY_BITS = 31 };
-#define LARGEST_SUM 0x1p62f
+/* The neighbours come in any order, so their terms are added as whole numbers of a unit: 2^-DENSITY_BITS of the hit's
+ * own energy, far below the rounding of the result. If the sum may not fit, the largest term sets the unit instead. */
+enum { DENSITY_BITS = 34, SAFE_DENSITY_BITS = 31 };
 
-typedef struct density_sum {
-    uint64_t total;
-    float largest;
-    uint32_t offered;
-} density_sum;
+typedef struct density_sums {
+    double rounder[LANES]; /* added to a term, it leaves the number of units in the low bits */
+    uint64_t total[LANES];
+    float largest[LANES];
+    uint32_t neighbours[LANES];
+} density_sums;
 
-/* The power of two that gives `size` so many bits before the point. */
-CP_DEVICE float scale_for(float size, uint32_t bits) {
-    const uint32_t exponent = cp_float_bits(size) >> 23 & 255;
-    return cp_bits_float((254 + bits - (exponent > bits + 1 ? exponent : bits + 1)) << 23);
+/* For the unit that is `bits` below `size`. */
+CP_DEVICE double rounder_for(float size, uint32_t bits) {
+    const uint64_t exponent = (cp_float_bits(size) >> 23 & 255) + (1023 - 127) - bits;
+    return CP_ROUNDER * cp_bits_double(exponent << 52);
 }
 
+/* Whether each term is below 2^50 units, and their sum below 2^62. */
+CP_DEVICE bool sum_fits(const density_sums *sums, uint32_t k) {
+    const float terms = (float)(int32_t)(sums->neighbours[k] > 4096 ? sums->neighbours[k] : 4096);
+    return (double)(sums->largest[k] * terms) < 512 * sums->rounder[k];
+}
+
+/* Weights below exp(-87) count as that. */
 CP_DEVICE float curved_weight(const clue_state *self, float square) {
-    const float distance = cp_sqrtf(square);
-    return self->amplitude *
-           cp_expf(self->kernel == GAUSSIAN ? -distance * distance / self->fall : -self->fall * distance);
+    const float distance = __builtin_sqrtf(square);
+    const float power = self->kernel == GAUSSIAN ? -distance * distance / self->fall : -self->fall * distance;
+    return self->amplitude * cp_exp_normalf(cp_maxf(power, -87));
 }
 
-CP_DEVICE density_sum add_neighbours(const clue_state *self, const cp_point_grid *grid, bool flat, uint32_t i,
-                                     float scale) {
-    density_sum sum = {0, 0, 0};
-    CP_FOR_RUNS (grid, i, cp_ball(self->radius), walk) {
-        sum.offered += walk.end - walk.first;
-        for (uint32_t j = walk.first; j < walk.end; j++) {
-            const cp_point other = grid->point[j];
-            const float square = cp_square_distance(grid, &walk, other, j);
-            const bool near = square <= self->square_radius;
-            if (!flat && !near)
-                continue;
-            const float weight = j == i ? 1 : flat ? self->amplitude : curved_weight(self, square);
-            const float term = cp_bits_float(cp_either(near, cp_float_bits(weight * other.value), 0));
-            sum.largest = cp_maxf(sum.largest, cp_absf(term));
-            sum.total += (uint64_t)(int64_t)cp_minf(cp_maxf(term * scale, -LARGEST_SUM), LARGEST_SUM);
+CP_DEVICE void add_neighbours(const clue_state *self, const cp_point_grid *grid, bool flat, const centres *own,
+                              density_sums *sums) {
+    const float limit = self->square_radius;
+    uint32_t offered = 0;
+    FOR_LANES (k) {
+        sums->total[k] = sums->neighbours[k] = 0;
+        sums->largest[k] = 0;
+    }
+    CP_FOR_NEARBY_ALL (grid, own->first, own->last, 1, walk, j) {
+        const cp_spot other = cp_spot_at(grid, j);
+        const float flat_term = self->amplitude * other.value;
+        offered++;
+        FOR_LANES (k) {
+            const float square = cp_square_distance(grid, &walk, centre_in(own, k), other);
+            const bool near = (square <= limit) & (j - own->first != k);
+            const float term = !near ? 0 : flat ? flat_term : curved_weight(self, square) * other.value;
+            sums->neighbours[k] += near;
+            sums->largest[k] = cp_maxf(sums->largest[k], cp_absf(term));
+            sums->total[k] += cp_double_bits((double)term + sums->rounder[k]);
         }
     }
-    return sum;
+    FOR_LANES (k)
+        sums->total[k] -= offered * cp_double_bits(sums->rounder[k]);
 }
 
 CP_DEVICE void find_densities_in(const clue_state *self, cp_event event, cp_team team, uint32_t kind, bool flat) {
     const cp_point_grid grid = cp_view_grid(event, &self->space, kind);
     cp_point *const result = (cp_point *)densities_write(event, self->densities).point;
-    CP_FOR (team, i, grid.points) {
-        cp_point point = grid.point[i];
-        float scale = scale_for(point.value, DENSITY_BITS);
-        for (bool safe = false;; safe = true) {
-            const density_sum sum = add_neighbours(self, &grid, flat, i, scale);
-            point.value = (float)(int64_t)sum.total * cp_bits_float((254u << 23) - cp_float_bits(scale));
-            if (safe || sum.largest * scale * (float)sum.offered < LARGEST_SUM)
-                break;
-            scale = scale_for(sum.largest, SAFE_DENSITY_BITS);
+    CP_FOR (team, group, (grid.points + LANES - 1) / LANES) {
+        centres own;
+        density_sums sums;
+        load_centres(&own, &grid, group);
+        FOR_LANES (k)
+            sums.rounder[k] = rounder_for(own.value[k], DENSITY_BITS);
+        for (uint32_t attempt = 0, unfit = 1; attempt < 2 && unfit; attempt++) {
+            add_neighbours(self, &grid, flat, &own, &sums);
+            unfit = 0;
+            for (uint32_t k = 0; attempt == 0 && k <= own.last - own.first; k++)
+                if (!sum_fits(&sums, k)) {
+                    sums.rounder[k] = rounder_for(sums.largest[k], SAFE_DENSITY_BITS);
+                    unfit++;
+                }
         }
-        result[i] = point;
+        for (uint32_t k = 0; k <= own.last - own.first; k++) {
+            const double unit = cp_bits_double(((cp_double_bits(sums.rounder[k]) >> 52) - 52) << 52);
+            const float density = (float)((double)own.value[k] + (double)(int64_t)sums.total[k] * unit);
+            const cp_point point = {{own.at[0][k], own.at[1][k], own.at[2][k]}, density};
+            result[own.first + k] = point;
+        }
     }
 }
 
-/* A thread sums the density of each point. */
+/* A thread sums the density of each point. Each usual case has its own copy of the loops. */
 CP_KERNEL(find_densities, clue_state) {
-    if (self->kernel != FLAT)
-        find_densities_in(self, event, team, self->space.kind, false);
-    else if (self->space.kind == CP_PLANES)
+    const uint32_t kind = self->space.kind;
+    const bool flat = self->kernel == FLAT;
+    if (kind == CP_PLANES && flat)
         find_densities_in(self, event, team, CP_PLANES, true);
-    else if (self->space.kind == CP_VOLUME)
+    else if (kind == CP_VOLUME && flat)
         find_densities_in(self, event, team, CP_VOLUME, true);
-    else
+    else if (flat)
         find_densities_in(self, event, team, CP_LAYERED_VOLUME, true);
+    else
+        find_densities_in(self, event, team, kind, false);
 }
 
 #endif
