@@ -2,7 +2,7 @@
  * them, and with a period in the second coordinate.
  *
  * Space is cut into tiles of a width that the module chooses, best its usual search radius. The tiles are folded into
- * a table of two to four buckets for each hit, so memory follows the hits wherever they lie, and a tile holds any
+ * a table of a few buckets for each hit, so memory follows the hits wherever they lie, and a tile holds any
  * number. Tiles that are adjacent in the first coordinate get adjacent buckets, so a search reads a few runs of points.
  *
  *     const cp_point_grid grid = cp_view_grid(event, &self->space, self->space.kind);
@@ -47,7 +47,7 @@ typedef struct cp_space {
     cp_wide_scan buckets;
 } cp_space;
 
-/* The hits in the order of their buckets. */
+/* The hits that are used, in the order of their buckets. */
 typedef struct cp_point_grid {
     const cp_space *space;
     uint32_t kind, points, bits;
@@ -56,10 +56,12 @@ typedef struct cp_point_grid {
     const int32_t *layer;
 } cp_point_grid;
 
-/* The table has 2^bits buckets. */
+/* The table has 2^bits buckets, and at least so many for each hit. The CPU does better with a table that it can cache.
+ */
+#define CP_BUCKETS_PER_HIT (CP_SERIAL ? 1 : 2)
 CP_INLINE uint32_t cp_bucket_bits(uint32_t hits) {
     uint32_t bits = 8;
-    while (bits < 29 && 1u << bits < 2 * hits)
+    while (bits < 29 && 1u << bits < CP_BUCKETS_PER_HIT * hits)
         bits++;
     return bits;
 }
@@ -67,15 +69,10 @@ CP_INLINE uint32_t cp_bucket_bits(uint32_t hits) {
 /* `kind` is the space's. Loops are faster where it is a constant. */
 CP_DEVICE cp_point_grid cp_view_grid(cp_event event, const cp_space *space, uint32_t kind) {
     const cp_points_const points = cp_points_read(event, space->points);
-    const uint32_t hits = cp_rows(event, space->hits.table);
-    const cp_point_grid grid = {space,
-                                kind,
-                                hits,
-                                cp_bucket_bits(hits),
-                                (const cp_point *)points.point,
-                                points.row,
-                                cp_counts_read(event, space->buckets.counts).count,
-                                points.layer};
+    const uint32_t bits = cp_bucket_bits(cp_rows(event, space->hits.table));
+    const uint32_t *const start = cp_counts_read(event, space->buckets.counts).count;
+    const cp_point_grid grid = {space,      kind,  start[1u << bits], bits, (const cp_point *)points.point,
+                                points.row, start, points.layer};
     return grid;
 }
 
@@ -145,7 +142,8 @@ CP_KERNEL(cp_count_grid, cp_space) {
     if (!cp_hits_are_fit(team, event, &self->hits))
         return;
     CP_FOR (team, row, hits.rows)
-        arrival[row] = cp_atomic_add(&count[cp_bucket(self, self->kind, bits, cp_spot_of_hit(&hits, row))], 1);
+        if (cp_hit_is_used(&hits, row))
+            arrival[row] = cp_atomic_add(&count[cp_bucket(self, self->kind, bits, cp_spot_of_hit(&hits, row))], 1);
 }
 
 /* A thread copies each hit to its place, now that the counts are the buckets' starts. */
@@ -155,6 +153,8 @@ CP_KERNEL(cp_fill_grid, cp_space) {
     const cp_points points = cp_points_write(event, self->points);
     const uint32_t bits = cp_bucket_bits(hits.rows);
     CP_FOR (team, row, hits.rows) {
+        if (!cp_hit_is_used(&hits, row))
+            continue;
         const cp_spot spot = cp_spot_of_hit(&hits, row);
         const cp_point point = {{spot.at[0], spot.at[1], spot.at[2]}, spot.value};
         const uint32_t place = points.arrival[row] + start[cp_bucket(self, self->kind, bits, spot)];
@@ -242,8 +242,8 @@ CP_DEVICE bool cp_walk_on(const cp_point_grid *grid, cp_walk *walk) {
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 /* One search for all the points from `from` to `to`. Most of their neighbours are the same, so on the CPU an inner loop
  * over a few of them, which vectorises, is faster than a search for each. */
-#define CP_FOR_NEARBY_ALL(grid, from, to, tiles, walk, j) \
-    for (uint32_t walks_ = cp_walks(grid, from, to, tiles); walks_; walks_ &= walks_ - 1) \
+#define CP_FOR_NEARBY_ALL(grid, from, to, tiles, walk, j)                                           \
+    for (uint32_t walks_ = cp_walks(grid, from, to, tiles); walks_; walks_ &= walks_ - 1)           \
         for (cp_walk walk = cp_begin_walk(grid, from, to, tiles, walks_); cp_walk_on(grid, &walk);) \
             for (uint32_t j = walk.first; j < walk.end; j++)
 #define CP_FOR_NEARBY(grid, i, tiles, walk, j) CP_FOR_NEARBY_ALL (grid, i, i, tiles, walk, j)

@@ -85,6 +85,13 @@ CP_DEVICE void cp_link_hit(cp_hit_links links, uint32_t row, uint32_t link) {
     links.tally[row] = 0;
 }
 
+/* In a kernel, by all the event's threads: links the hits that are left out to nothing. */
+CP_DEVICE void cp_link_unused_hits(cp_team team, cp_hit_links links, const cp_hit_view *hits) {
+    CP_FOR (team, row, hits->used ? hits->rows : 0)
+        if (!hits->used[row])
+            cp_link_hit(links, row, CP_NONE);
+}
+
 /* The three steps from labels to links. The best hit of each label so far is kept in `gathered`. */
 CP_KERNEL(cp_clear_labels, cp_hit_building) {
     uint64_t *const best = cp_hit_links_write(event, self->tables.links).gathered;

@@ -21,7 +21,8 @@ CP_TABLE(cp_placed, CP_PLACED_COLUMNS)
 #define CP_SIGNAL_COLUMNS(X)                                                                 \
     X(uint32_t, cell, 1, CP_CELL_INDEX | CP_NEVER_NONE | CP_ASCENDING, "", "geometry index") \
     X(float, energy, 1, 0, "MeV", "may be negative")                                         \
-    X(uint8_t, gain, 1, CP_OPTIONAL, "", "0 to 3")
+    X(uint8_t, gain, 1, CP_OPTIONAL, "", "0 to 3")                                           \
+    X(uint8_t, flags, 1, CP_OPTIONAL, "", "bit 1 bad, bit 2 recovered")
 CP_TABLE(cp_signal, CP_SIGNAL_COLUMNS)
 
 /* What else a module may want. Each comes from the hits themselves, or else from scratch with these columns. */
@@ -34,14 +35,16 @@ CP_TABLE(cp_signal, CP_SIGNAL_COLUMNS)
     X(uint64_t, id, 1, CP_OPTIONAL, "", "the detector's identifier")
 CP_TABLE(cp_hit_extras, CP_HIT_EXTRAS_COLUMNS)
 
-#define CP_HIT_FAULTS_COLUMNS(X) \
-    X(uint64_t, first, 1, CP_SCALAR, "", "the complement of a row and its error; 0 if none")
-CP_TABLE(cp_hit_faults, CP_HIT_FAULTS_COLUMNS)
+#define CP_HIT_CHECKS_COLUMNS(X)                               \
+    X(uint8_t, used, 1, 0, "", "0 for a hit that is left out") \
+    X(uint64_t, fault, 1, CP_SCALAR, "", "the complement of the first unfit row and its error; 0 if none")
+CP_TABLE(cp_hit_checks, CP_HIT_CHECKS_COLUMNS)
 
-enum { CP_BAD_POSITION, CP_BAD_ENERGY, CP_BAD_NOISE, CP_HIT_ERROR_COUNT };
+enum { CP_BAD_POSITION, CP_BAD_ENERGY, CP_BAD_NOISE, CP_BAD_GAIN, CP_HIT_ERROR_COUNT };
 #define CP_HIT_ERRORS                                                                                            \
     "the hit in row {} has a position that is not finite", "the hit in row {} has an energy that is not finite", \
-        "the hit in row {} has no noise for its gain, or one that is negative or not finite"
+        "the hit in row {} has a noise that is negative or not finite",                                          \
+        "the cell in row {} has a gain for which the conditions have no noise"
 
 /* Where a coordinate's values come from. */
 enum { CP_AXIS_X, CP_AXIS_Y, CP_AXIS_Z, CP_AXIS_ETA, CP_AXIS_THETA, CP_AXIS_PHI, CP_AXIS_COLUMN };
@@ -50,7 +53,9 @@ typedef struct cp_hit_input {
     /* What the module wants */
     cp_words coordinates; /* the key `coordinates`: two or three names */
     bool of_cells, with_layers, with_noise, with_ids;
-    float period; /* of coordinate 1, or 0. The module may set it until cp_declare_hits. */
+    bool cuts, both_signs; /* whether hits are left out below the next two, and whether by the size of the energy */
+    float least_energy, least_significance; /* energy / noise must be above the latter, unless that is 0 */
+    float period;                           /* of coordinate 1, or 0. The module may set it until cp_declare_hits. */
 
     /* What cp_configure_hits finds. The coordinates are in the job's order, except that phi comes second. */
     const char *name[3], *unit[3];
@@ -58,7 +63,7 @@ typedef struct cp_hit_input {
     uint32_t source[3];
     bool second_is_phi, tells_sides; /* whether the coordinates tell z from -z */
 
-    cp_table table, given, made, positions, faults;
+    cp_table table, given, made, positions, checks;
     const float *cell_x, *cell_y, *cell_z, *cell_eta, *cell_phi;
     const uint8_t *cell_sampling;
     cp_gain_table cell_noise;
@@ -70,6 +75,7 @@ typedef struct cp_hit_view {
     const int32_t *layer;
     const uint64_t *id;
     const uint32_t *cell;
+    const uint8_t *used;
     uint32_t rows;
 } cp_hit_view;
 
@@ -87,8 +93,14 @@ CP_DEVICE cp_hit_view cp_view_hits(cp_event event, const cp_hit_input *input) {
                               input->of_cells ? made.layer : given.layer,
                               given.id,
                               input->of_cells ? cp_signal_read(event, input->table).cell : NULL,
+                              cp_hit_checks_read(event, input->checks).used,
                               cp_rows(event, input->table)};
     return view;
+}
+
+/* False for a hit that fails the module's cuts, and for a cell that is bad or that its noise masks. */
+CP_DEVICE bool cp_hit_is_used(const cp_hit_view *hits, uint32_t row) {
+    return !hits->used || hits->used[row];
 }
 
 /* The pseudorapidity of a position, which is 0 at the origin and at most CP_MAX_ETA in size. */
@@ -117,11 +129,16 @@ CP_DEVICE float cp_derive_coordinate(const cp_hit_input *input, const cp_hit_vie
     return (float)(source == CP_AXIS_X ? x : source == CP_AXIS_Y ? y : z);
 }
 
+CP_DEVICE void cp_note_fault(cp_event event, const cp_hit_input *input, uint32_t row, uint32_t error) {
+    cp_atomic_max64(cp_hit_checks_write(event, input->checks).fault, ~((uint64_t)row << 32 | error));
+}
+
 /* A cell's layer is its sampling, but the two end caps must not meet where the coordinates lay them on each other. */
 CP_DEVICE void cp_place_cells(cp_team team, cp_event event, const cp_hit_input *input) {
     const cp_signal_const cells = cp_signal_read(event, input->table);
     const cp_placed placed = cp_placed_write(event, input->positions);
     const cp_hit_extras made = cp_hit_extras_write(event, input->made);
+    uint8_t *const used = cp_hit_checks_write(event, input->checks).used;
     CP_FOR (team, row, cells.rows) {
         const uint32_t cell = cells.cell[row], gain = cells.gain ? cells.gain[row] : 0;
         const float z = input->cell_z[cell];
@@ -130,8 +147,23 @@ CP_DEVICE void cp_place_cells(cp_team team, cp_event event, const cp_hit_input *
         placed.z[row] = z;
         if (made.layer)
             made.layer[row] = input->cell_sampling[cell] + (input->tells_sides || z >= 0 ? 0 : 256);
-        if (made.noise)
-            made.noise[row] = gain < input->cell_noise.gains ? cp_gain_value(input->cell_noise, cell, gain) : CP_NANF;
+        used[row] = !(cells.flags && cp_is_bad(cells.flags[row]));
+        if (!made.noise)
+            continue;
+        if (gain >= input->cell_noise.gains)
+            cp_note_fault(event, input, row, CP_BAD_GAIN);
+        const float noise = cp_gain_value(input->cell_noise, cell, gain < input->cell_noise.gains ? gain : 0);
+        used[row] = used[row] && noise > 0 && cp_finitef(noise);
+        made.noise[row] = used[row] ? noise : 0;
+    }
+}
+
+CP_DEVICE void cp_cut_hits(cp_team team, cp_event event, const cp_hit_input *input, const cp_hit_view *hits) {
+    uint8_t *const used = cp_hit_checks_write(event, input->checks).used;
+    CP_FOR (team, row, hits->rows) {
+        const float energy = input->both_signs ? cp_absf(hits->energy[row]) : hits->energy[row];
+        used[row] = (!input->of_cells || used[row]) && energy >= input->least_energy &&
+                    (input->least_significance == 0 || energy / hits->noise[row] > input->least_significance);
     }
 }
 
@@ -159,14 +191,16 @@ CP_DEVICE void cp_complete_hits(cp_team team, cp_event event, const cp_hit_input
         }
         if (!placed || !cp_finitef(energy) || !(noise >= 0 && noise < CP_INFINITYF)) {
             const uint32_t error = !placed ? CP_BAD_POSITION : !cp_finitef(energy) ? CP_BAD_ENERGY : CP_BAD_NOISE;
-            cp_atomic_max64(cp_hit_faults_write(event, input->faults).first, ~((uint64_t)row << 32 | error));
+            cp_note_fault(event, input, row, error);
         }
     }
+    if (input->cuts)
+        cp_cut_hits(team, event, input, &hits);
 }
 
 /* In the launch after cp_complete_hits: false if a hit is unfit, which fails the event. */
 CP_DEVICE bool cp_hits_are_fit(cp_team team, cp_event event, const cp_hit_input *input) {
-    const uint64_t fault = *cp_hit_faults_read(event, input->faults).first;
+    const uint64_t fault = *cp_hit_checks_read(event, input->checks).fault;
     if (fault && cp_once(team))
         cp_raise(event, (uint32_t)~fault, ~fault >> 32);
     return !fault;

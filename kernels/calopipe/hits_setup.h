@@ -3,6 +3,7 @@
 #ifndef CALOPIPE_HITS_SETUP_H
 #define CALOPIPE_HITS_SETUP_H
 
+#include <calopipe/deposits.h>
 #include <calopipe/hits.h>
 
 /* The key that names the table of hits or of cells. */
@@ -58,6 +59,17 @@ static inline int cp_find_coordinate(cp_context *context, cp_hit_input *input, u
     return CP_OK;
 }
 
+/* In `configure`: sets `of_cells` from the keys `hits` and `cells`. If neither is given, a job that has `cells` takes
+ * them. */
+static inline int cp_choose_hits(cp_context *context, cp_hit_input *input, const char *hits, const char *cells) {
+    if (*hits && *cells)
+        return cp_fail_key(context, "cells", "found both \"hits\" and \"cells\", expected one of them");
+    input->of_cells = *cells;
+    for (const char *const *name = cp_list_tables(context, NULL); !*hits && *name; name++)
+        input->of_cells |= strcmp(*name, "cells") == 0;
+    return CP_OK;
+}
+
 /* In `configure`: finds the table and the coordinates, and gives phi its period. cp_declare_hits must follow. */
 static inline int cp_configure_hits(cp_context *context, cp_hit_input *input) {
     const uint32_t count = input->coordinates.count;
@@ -66,14 +78,14 @@ static inline int cp_configure_hits(cp_context *context, cp_hit_input *input) {
     if ((input->of_cells && !cp_get_geometry(context)) ||
         cp_declare_hit_columns(context, input, input->of_cells ? &cp_signal_schema : &cp_placed_schema, &input->table))
         return CP_BAD_JOB;
-    const char *const deposits = cp_get_attribute(context, input->table, "deposits");
-    if (deposits && strcmp(deposits, "simulated") == 0)
-        return cp_fail(context,
-                       "\"%s\" are simulated deposits, which hold only the few percent of a shower's energy that the "
-                       "active layers record; give the input a sampling_fraction, as in input.sampling_fraction=0.028",
-                       cp_table_name(context, input->table));
+    if (cp_is_unscaled(context, input->table))
+        return cp_fail_key(
+            context, cp_hits_key(input),
+            "\"%s\" are simulated deposits, which hold only the few percent of a shower's energy that the "
+            "active layers record; give the input a sampling_fraction, as in input.sampling_fraction=0.028",
+            cp_table_name(context, input->table));
     if (input->of_cells && input->with_noise && !cp_has_conditions(context, "noise"))
-        return cp_fail(context, "needs /cells/noise, which the job's conditions lack");
+        return cp_fail_key(context, cp_hits_key(input), "needs /cells/noise, which the job's conditions lack");
     uint32_t second = 1;
     for (uint32_t k = 0; k < count; k++)
         second = strcmp(input->coordinates.word[k], "phi") == 0 ? k : second;
@@ -116,13 +128,25 @@ static inline int cp_read_size(cp_context *context, const char *key, const char 
     return CP_OK;
 }
 
+/* In `configure`: reads the key `period`, which may be empty, and checks that `key` reaches less than half way round.
+ */
+static inline int cp_read_period(cp_context *context, cp_hit_input *input, const char *text, const char *key,
+                                 float reach) {
+    if (*text && cp_read_size(context, "period", text, input->unit[1], true, &input->period))
+        return CP_BAD_JOB;
+    if (input->period > 0 && 2 * reach >= input->period)
+        return cp_fail_key(context, key, "found %g, expected less than half the period of %s, which is %g",
+                           (double)reach, input->name[1], (double)input->period);
+    return CP_OK;
+}
+
 /* In `configure`, last: asks for the columns that the module wants, and makes scratch for those that are derived. */
 static inline int cp_declare_hits(cp_context *context, cp_hit_input *input) {
     const bool wanted[] = {true,           true, input->coordinates.count == 3, input->with_layers, input->with_noise,
                            input->with_ids};
     cp_column given[CP_LENGTH(wanted)];
     if (cp_declare_scratch(context, "coordinates", &cp_hit_extras_schema, &input->made) ||
-        cp_declare_scratch(context, "faults", &cp_hit_faults_schema, &input->faults) ||
+        cp_declare_scratch(context, "checks", &cp_hit_checks_schema, &input->checks) ||
         (input->of_cells && cp_declare_scratch(context, "positions", &cp_placed_schema, &input->positions)))
         return CP_ERROR;
     for (uint32_t c = 0; c < CP_LENGTH(wanted); c++) {
@@ -142,6 +166,8 @@ static inline int cp_declare_hits(cp_context *context, cp_hit_input *input) {
     }
     if (input->of_cells)
         cp_drop_column(context, input->positions, CP_COLUMN(cp_placed, energy));
+    if (!input->of_cells && !input->cuts)
+        cp_drop_column(context, input->checks, CP_COLUMN(cp_hit_checks, used));
     if (input->of_cells && !input->with_noise)
         cp_drop_column(context, input->table, CP_COLUMN(cp_signal, gain));
     const cp_schema schema = {given, (uint32_t)CP_LENGTH(given)};
@@ -165,13 +191,16 @@ static inline int cp_setup_hits(cp_context *context, cp_hit_input *input) {
 
 /* In `prepare`. */
 static inline int cp_prepare_hits(cp_context *context, cp_hit_input *input) {
-    return input->of_cells && input->with_noise ? cp_prepare_gain_table(context, "noise", &input->cell_noise) : CP_OK;
+    if (!input->of_cells || !input->with_noise)
+        return CP_OK;
+    return cp_prepare_gain_table(context, "noise", &input->cell_noise) || cp_check_some_noise(context, NULL);
 }
 
 /* In `size`: returns the capacity of the hits. */
 static inline uint32_t cp_size_hits(cp_context *context, const cp_hit_input *input) {
     const uint32_t rows = cp_capacity(context, input->table);
     cp_reserve(context, input->made, rows);
+    cp_reserve(context, input->checks, rows);
     if (input->of_cells)
         cp_reserve(context, input->positions, rows);
     return rows;

@@ -8,7 +8,8 @@ enum { LANES = CP_SERIAL ? 8 : 1 };
 
 /* The compiler vectorises this loop only if it has not unrolled it first. */
 #if CP_SERIAL && defined(__OPTIMIZE__)
-#define FOR_LANES(k) _Pragma("GCC unroll 1") for (uint32_t k = 0; k < LANES; k++) /* NOLINT(bugprone-macro-parentheses) */
+#define FOR_LANES(k) \
+    _Pragma("GCC unroll 1") for (uint32_t k = 0; k < LANES; k++) /* NOLINT(bugprone-macro-parentheses) */
 #else
 #define FOR_LANES(k) for (uint32_t k = 0; k < LANES; k++) /* NOLINT(bugprone-macro-parentheses) */
 #endif

@@ -16,6 +16,10 @@ typedef struct choices {
     uint32_t point[LANES];
 } choices;
 
+CP_DEVICE float either_float(bool condition, float a, float b) {
+    return cp_bits_float(cp_either(condition, cp_float_bits(a), cp_float_bits(b)));
+}
+
 /* Breaks a tie of densities: by the hits' identifiers if they have any, and then by their rows. */
 CP_DEVICE bool is_later(const cp_point_grid *grid, const uint64_t *id, uint32_t point, uint32_t other) {
     const uint32_t a = grid->row[point], b = grid->row[other];
@@ -37,8 +41,8 @@ CP_DEVICE void choose_alone(const cp_point_grid *grid, const uint64_t *id, const
         if (other.value == centre.value && !(centre.value > 0 && is_later(grid, id, j, i)))
             continue;
         const float distance = __builtin_sqrtf(square);
-        if (distance != least    ? distance < least
-            : chosen == CP_NONE  ? true
+        if (distance != least        ? distance < least
+            : chosen == CP_NONE      ? true
             : other.value != density ? other.value > density
                                      : is_later(grid, id, j, chosen)) {
             chosen = j;
@@ -72,8 +76,8 @@ CP_DEVICE void choose_together(const cp_point_grid *grid, const uint64_t *id, co
             const bool as_near = distance == least[k];
             const bool better = (distance < least[k]) | (as_near & (other.value > density[k]));
             tied[k] |= as_near & (other.value == density[k]);
-            chosen[k] = better ? j : chosen[k];
-            density[k] = better ? other.value : density[k];
+            chosen[k] = cp_either(better, j, chosen[k]);
+            density[k] = either_float(better, other.value, density[k]);
             least[k] = cp_minf(distance, least[k]);
         }
     }
@@ -88,8 +92,8 @@ CP_DEVICE void choose_together(const cp_point_grid *grid, const uint64_t *id, co
 }
 
 /* Most parents are near, so the search widens step by step, for the lanes that have found none within their reach. */
-CP_DEVICE void choose_parents(const clue_state *self, const cp_point_grid *grid, const uint64_t *id,
-                              const centres *own, const float *reach, choices *best) {
+CP_DEVICE void choose_parents(const clue_state *self, const cp_point_grid *grid, const uint64_t *id, const centres *own,
+                              const float *reach, choices *best) {
     uint32_t open = (2u << (own->last - own->first)) - 1;
     for (float step = (grid->kind == CP_PLANES ? FIRST_PLANE_STEP : 1) * self->radius; open; step *= 2) {
         float widest = 0;
@@ -107,6 +111,19 @@ CP_DEVICE void choose_parents(const clue_state *self, const cp_point_grid *grid,
     }
 }
 
+CP_DEVICE void show_decision(const clue_state *self, cp_event event, uint32_t row, float density, uint32_t parent,
+                             float distance, bool dense) {
+    const decisions shown = decisions_write(event, self->decisions);
+    if (shown.density)
+        shown.density[row] = density;
+    if (shown.distance)
+        shown.distance[row] = parent != CP_NONE ? distance : CP_INFINITYF;
+    if (shown.parent)
+        shown.parent[row] = parent;
+    if (shown.role)
+        shown.role[row] = parent != CP_NONE ? FOLLOWER : dense ? SEED : OUTLIER;
+}
+
 CP_DEVICE void find_parents_in(const clue_state *self, cp_event event, cp_team team, uint32_t kind) {
     cp_point_grid grid = cp_view_grid(event, &self->space, kind);
     grid.point = (const cp_point *)densities_read(event, self->densities).point;
@@ -119,27 +136,28 @@ CP_DEVICE void find_parents_in(const clue_state *self, cp_event event, cp_team t
         float reach[LANES] = {0};
         load_centres(&own, &grid, group);
         for (uint32_t k = 0; k <= own.last - own.first; k++) {
-            dense[k] = own.value[k] >= self->threshold * (hits.noise ? hits.noise[grid.row[own.first + k]] : 1);
-            reach[k] = cp_bits_float(
-                cp_either(dense[k], cp_float_bits(self->seeding_reach), cp_float_bits(self->outlier_reach)));
+            const uint32_t row = grid.row[own.first + k];
+            if (CP_SERIAL) {
+                CP_PREFETCH(&links.link[row]);
+                CP_PREFETCH(&links.tally[row]);
+            }
+            dense[k] = own.value[k] >= self->threshold * (hits.noise ? hits.noise[row] : 1);
+            reach[k] = either_float(dense[k], self->seeding_reach, self->outlier_reach);
         }
         choose_parents(self, &grid, hits.id, &own, reach, &best);
-        const decisions shown = decisions_write(event, self->decisions);
         for (uint32_t k = 0; k <= own.last - own.first; k++) {
             const bool follows = best.point[k] != CP_NONE;
             const uint32_t row = grid.row[own.first + k];
             const uint32_t link = grid.row[cp_either(follows, best.point[k], own.first + k)];
             cp_link_hit(links, row, cp_either(follows | dense[k], link, CP_NONE));
-            if (shown.density)
-                shown.density[row] = own.value[k];
-            if (shown.distance)
-                shown.distance[row] = follows ? best.distance[k] : CP_INFINITYF;
-            if (shown.parent)
-                shown.parent[row] = follows ? link : CP_NONE;
-            if (shown.role)
-                shown.role[row] = follows ? FOLLOWER : dense[k] ? SEED : OUTLIER;
+            if (self->shows)
+                show_decision(self, event, row, own.value[k], follows ? link : CP_NONE, best.distance[k], dense[k]);
         }
     }
+    cp_link_unused_hits(team, links, &hits);
+    CP_FOR (team, row, self->shows && hits.used ? hits.rows : 0)
+        if (!hits.used[row])
+            show_decision(self, event, row, 0, CP_NONE, 0, false);
 }
 
 /* A thread links each point's hit to its parent, to itself if it is a seed, and otherwise to nothing. */

@@ -29,6 +29,7 @@ typedef struct clue_state {
 
     float radius, square_radius, threshold, seeding_reach, outlier_reach;
     float fall; /* the kernel's 2 sigma^2, or its rate */
+    bool shows; /* whether anything reads a column of `decisions` */
     cp_space space;
     cp_table densities, decisions;
     cp_hit_builder builder;

@@ -2,52 +2,16 @@
 #ifndef CP_MOMENTS_AXIS_H
 #define CP_MOMENTS_AXIS_H
 
+#include "moments/jacobi.h"
 #include "moments/totals.h"
-
-/* Jacobi's method converges quadratically, and a 3 x 3 matrix is diagonal to rounding after this many sweeps. A fixed
- * number lets the CPU take several clusters at once. */
-enum { AXIS_SWEEPS = 5 };
-#ifdef __CUDACC__
-#define AXIS_UNROLL _Pragma("unroll 1")
-#else
-#define AXIS_UNROLL CP_UNROLL
-#endif
-
-/* Rotates in the plane of p and q, so that their element `pq` becomes 0. `rp` and `rq` are their elements with the
- * third axis, and `p` and `q` the eigenvectors so far. */
-CP_DEVICE void axis_rotate(double *pp, double *qq, double *pq, double *rp, double *rq, double p[3], double q[3]) {
-    const double off = cp_abs(*pq) > 1e-40 ? *pq : 0; /* denormal numbers are slow */
-    const double half = (*qq - *pp) / 2, sign = half < 0 ? -1 : 1;
-    const double radius = cp_sqrt(half * half + off * off), lean = cp_abs(half) + radius;
-    const double scale = 1 / cp_sqrt(cp_max(2 * radius * lean, 1e-200));
-    const double cosine = off != 0 ? lean * scale : 1, sine = sign * off * scale,
-                 shift = sign * (radius - cp_abs(half));
-    const double old_rp = *rp, old_rq = *rq;
-    *pp -= shift;
-    *qq += shift;
-    *pq = 0;
-    *rp = cosine * old_rp - sine * old_rq;
-    *rq = sine * old_rp + cosine * old_rq;
-    CP_UNROLL
-    for (uint32_t k = 0; k < 3; k++) {
-        const double old_p = p[k], old_q = q[k];
-        p[k] = cosine * old_p - sine * old_q;
-        q[k] = sine * old_p + cosine * old_q;
-    }
-}
 
 /* Finds the least |eigenvalue| and two eigenvectors of the matrix in `shape`. */
 CP_DEVICE void axis_diagonalise(double *shape, size_t stride) {
-    double xx = shape[0], yy = shape[stride], zz = shape[2 * stride];
-    double xy = shape[3 * stride], xz = shape[4 * stride], yz = shape[5 * stride];
-    double u[3] = {1, 0, 0}, v[3] = {0, 1, 0}, w[3] = {0, 0, 1};
-    AXIS_UNROLL
-    for (uint32_t sweep = 0; sweep < AXIS_SWEEPS; sweep++) {
-        axis_rotate(&xx, &yy, &xy, &xz, &yz, u, v);
-        axis_rotate(&xx, &zz, &xz, &xy, &yz, u, w);
-        axis_rotate(&yy, &zz, &yz, &xy, &xz, v, w);
-    }
-    shape[SHAPE_FLATNESS * stride] = cp_min(cp_abs(xx), cp_min(cp_abs(yy), cp_abs(zz)));
+    const double matrix[6] = {shape[0],          shape[stride],     shape[2 * stride],
+                              shape[3 * stride], shape[4 * stride], shape[5 * stride]};
+    double values[3], u[3], v[3], w[3];
+    axis_eigenvectors(matrix, values, u, v, w);
+    shape[SHAPE_FLATNESS * stride] = cp_min(cp_abs(values[0]), cp_min(cp_abs(values[1]), cp_abs(values[2])));
     CP_UNROLL
     for (uint32_t k = 0; k < 3; k++) {
         shape[(SHAPE_VECTORS + k) * stride] = u[k];

@@ -33,51 +33,36 @@ static const cp_param params[] = {
             "The exponential kernel falls as exp(-rate * distance), with the distance in mm or rad."),
     CP_PARAMS_END};
 
-static const cp_mode modes[] = {
-    {"sigma", "kernel is gaussian"},
-    {"rate", "kernel is exponential"},
-    CP_MODES_END,
-};
+static const cp_mode modes[] = {{"sigma", "kernel is gaussian"}, {"rate", "kernel is exponential"}, CP_MODES_END};
 
 static const char *const errors[] = {CP_HIT_ERRORS, NULL};
-
-static bool job_has_cells(cp_context *context) {
-    for (const char *const *name = cp_list_tables(context, NULL); *name; name++)
-        if (strcmp(*name, "cells") == 0)
-            return true;
-    return false;
-}
 
 static int read_distances(clue_state *self, cp_context *context, const char *unit) {
     const char *const seeding = *self->seeding_distance ? self->seeding_distance : self->density_radius;
     const char *const outlier = *self->outlier_distance ? self->outlier_distance : self->density_radius;
-    float *const period = &self->space.hits.period;
     if (cp_read_size(context, "density_radius", self->density_radius, unit, false, &self->radius) ||
         cp_read_size(context, "seeding_distance", seeding, unit, false, &self->seeding_reach) ||
-        cp_read_size(context, "outlier_distance", outlier, unit, false, &self->outlier_reach) ||
-        (*self->period && cp_read_size(context, "period", self->period, unit, true, period)))
+        cp_read_size(context, "outlier_distance", outlier, unit, false, &self->outlier_reach))
         return CP_BAD_JOB;
     if (self->seeding_reach > self->outlier_reach)
         return cp_fail_key(context, "seeding_distance", "found %s, expected at most the outlier_distance, %s", seeding,
                            outlier);
-    if (*period > 0 && 2 * cp_maxf(self->radius, self->outlier_reach) >= *period)
-        return cp_fail_key(context, self->radius > self->outlier_reach ? "density_radius" : "outlier_distance",
-                           "expected less than half the period of %s, which is %g", self->space.hits.name[1],
-                           (double)*period);
     self->square_radius = cp_square_limit(self->radius);
-    return CP_OK;
+    return cp_read_period(context, &self->space.hits, self->period,
+                          self->radius > self->outlier_reach ? "density_radius" : "outlier_distance",
+                          cp_maxf(self->radius, self->outlier_reach));
 }
 
 /* Each curved kernel has a key of its own. */
-static int read_fall(clue_state *self, cp_context *context, uint32_t kernel, const char *key, const char *text,
-                     const char *unit) {
-    const char *const name = kernel == GAUSSIAN ? "gaussian" : "exponential";
-    if (self->kernel != kernel)
+static int read_kernel(clue_state *self, cp_context *context, const char *unit) {
+    const bool gaussian = self->kernel == GAUSSIAN;
+    const char *const key = gaussian ? "sigma" : "rate", *const text = gaussian ? self->sigma : self->rate;
+    if (self->kernel == FLAT)
         return CP_OK;
     if (!*text)
-        return cp_fail_key(context, "kernel", "the %s kernel needs the key %s", name, key);
-    const int status = cp_read_size(context, key, text, unit, kernel == EXPONENTIAL, &self->fall);
-    if (kernel == GAUSSIAN)
+        return cp_fail_key(context, "kernel", "this kernel needs the key %s", key);
+    const int status = cp_read_size(context, key, text, gaussian ? unit : "", !gaussian, &self->fall);
+    if (gaussian)
         self->fall = 2 * self->fall * self->fall;
     return status;
 }
@@ -98,17 +83,14 @@ static int declare_decisions(clue_state *self, cp_context *context, const char *
 static int configure(void *state, cp_context *context) {
     clue_state *const self = (clue_state *)state;
     cp_hit_input *const hits = &self->space.hits;
-    if (*self->hits && *self->cells)
-        return cp_fail_key(context, "cells", "found both \"hits\" and \"cells\", expected one of them");
-    hits->of_cells = *self->cells || (!*self->hits && job_has_cells(context));
+    if (cp_choose_hits(context, hits, self->hits, self->cells))
+        return CP_BAD_JOB;
     hits->coordinates = self->coordinates;
     hits->with_layers = self->per_layer;
     hits->with_noise = self->use_noise;
     hits->with_ids = true;
     const char *const unit = cp_configure_hits(context, hits) ? NULL : cp_common_unit(context, hits);
-    if (!unit || read_distances(self, context, unit) ||
-        read_fall(self, context, GAUSSIAN, "sigma", self->sigma, unit) ||
-        read_fall(self, context, EXPONENTIAL, "rate", self->rate, "") ||
+    if (!unit || read_distances(self, context, unit) || read_kernel(self, context, unit) ||
         cp_read_size(context, "min_density", self->min_density, self->use_noise ? "" : "MeV", true, &self->threshold))
         return CP_BAD_JOB;
     self->space.width[0] = self->space.width[1] = self->space.width[2] = self->radius;
@@ -118,7 +100,10 @@ static int configure(void *state, cp_context *context) {
 }
 
 static int setup(void *state, cp_context *context) {
-    return cp_setup_hits(context, &((clue_state *)state)->space.hits);
+    clue_state *const self = (clue_state *)state;
+    for (uint32_t column = 0; column < decisions_schema.count; column++)
+        self->shows |= cp_has_column(context, self->decisions, column);
+    return cp_setup_hits(context, &self->space.hits);
 }
 
 static int prepare(void *state, cp_context *context) {

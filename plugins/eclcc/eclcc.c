@@ -1,7 +1,8 @@
-/* eclcc: connected components of the cells that pass a threshold, or of a graph given as a list of edges. */
+/* eclcc: connected components of the cells or hits that pass a threshold, or of a graph given as a list of edges. */
 #include "cells.h"
 #include "edges.h"
 #include "links.h"
+#include "nearby.h"
 
 static const cp_param params[] = {
     CP_TEXT(eclcc_state, cells, "", "the cells, or any table of `cell` and `energy`; by default the latest"),
@@ -12,11 +13,30 @@ static const cp_param params[] = {
     CP_WORDS(eclcc_state, topo_neighbours, "all", "the links that join cells: any of " LINK_SETS),
     CP_CHOICE(eclcc_state, product, "clusters", "clusters labels",
               "clusters with their members, or only the columns `cell` and `label`; `edges` always give labels"),
+    CP_TEXT(eclcc_state, distance, "", "Links hits that are at most this far apart, in place of the geometry's links."),
+    CP_TEXT(eclcc_state, window, "",
+            "Links hits that differ by at most this in every coordinate. Give one value, or one for each coordinate."),
+    CP_TEXT(eclcc_state, hits, "",
+            "The table to link by distance or window, with x, y, z and energy. By default the job's `cells` if it has "
+            "any, and otherwise its `hits`."),
+    CP_WORDS(eclcc_state, coordinates, "x y z",
+             "The two or three coordinates of the distance or window: x, y, z, eta, theta, phi or other columns of the "
+             "hits."),
+    CP_BOOL(eclcc_state, per_layer, "false",
+            "Whether only hits of the same `layer`, or cells of the same sampling, are linked."),
+    CP_TEXT(eclcc_state, period, "",
+            "The period of phi, or else of the second coordinate; 0 for none. By default phi has 2 pi, and no other "
+            "coordinate has any."),
+    CP_FLOAT(eclcc_state, seed_threshold, "0", "MeV", 0, CP_HUGE,
+             "Unless it is 0, linked hits make a cluster only if one of them has at least this energy."),
     CP_PARAMS_END};
 
 static const cp_mode modes[] = {
-    {"samplings threshold noise_threshold both_signs topo_neighbours", "edges is not set"},
+    {"samplings threshold noise_threshold both_signs topo_neighbours distance window", "edges is not set"},
     {"product", "edges is not set or product is labels"},
+    {"samplings topo_neighbours", "distance is not set"},
+    {"samplings topo_neighbours", "window is not set"},
+    {"hits coordinates per_layer period seed_threshold", "distance is set or window is set"},
     CP_MODES_END,
 };
 
@@ -24,7 +44,7 @@ static const cp_port ports[] = {CP_PORT(eclcc_state, edges, CP_ROLE_INPUT, CP_PO
                                         cp_edges, "a graph to label in place of cells"),
                                 CP_SCRATCH(eclcc_state, nodes, nodes), CP_PORTS_END};
 
-static const char *const errors[] = {"an edge leads to node {}, which the graph does not have",
+static const char *const errors[] = {CP_HIT_ERRORS, "an edge leads to node {}, which the graph does not have",
                                      "a cell has gain {}, for which the conditions have no noise", NULL};
 
 /* The other ports depend on the parameters. */
@@ -48,6 +68,10 @@ static int declare(eclcc_state *self, cp_context *context, const cp_port *port) 
 }
 
 static int configure_cells(eclcc_state *self, cp_context *context) {
+    if (!cp_has_geometry(context))
+        return cp_fail_key(context, "distance",
+                           "has no links to follow: give job.geometry, or link hits by their positions with a key "
+                           "such as distance = 10 mm");
     if (cp_check_by_sampling(context, "threshold", self->threshold, &self->samplings) || choose_kinds(self, context) ||
         !cp_get_geometry(context))
         return CP_BAD_JOB;
@@ -65,6 +89,9 @@ static int configure_cells(eclcc_state *self, cp_context *context) {
 
 static int configure(void *state, cp_context *context) {
     eclcc_state *self = (eclcc_state *)state;
+    self->by_position = !cp_present(self->edges) && (*self->distance || *self->window);
+    if (self->by_position)
+        return configure_nearby(self, context);
     if (!cp_present(self->edges))
         return configure_cells(self, context);
     if (*self->cells)
@@ -76,6 +103,8 @@ static int setup(void *state, cp_context *context) {
     eclcc_state *self = (eclcc_state *)state;
     if (cp_present(self->edges))
         return CP_OK;
+    if (self->by_position)
+        return cp_setup_hits(context, &self->space.hits);
     const cp_geometry *geometry = cp_get_geometry(context);
     self->detector_cells = geometry->cells;
     self->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, geometry->cells);
@@ -85,6 +114,8 @@ static int setup(void *state, cp_context *context) {
 
 static int prepare(void *state, cp_context *context) {
     eclcc_state *self = (eclcc_state *)state;
+    if (self->by_position)
+        return cp_prepare_hits(context, &self->space.hits);
     if (cp_present(self->edges) || self->noise_threshold == 0)
         return CP_OK;
     return cp_prepare_gain_table(context, "noise", &self->noise) || cp_check_some_noise(context, &self->samplings);
@@ -92,6 +123,8 @@ static int prepare(void *state, cp_context *context) {
 
 static int size(const void *state, cp_context *context) {
     const eclcc_state *self = (const eclcc_state *)state;
+    if (self->by_position)
+        return size_nearby(self, context);
     const bool graph = cp_present(self->edges);
     const uint32_t rows = cp_capacity(context, graph ? self->edges : self->input.table);
     const uint32_t passing =
@@ -110,6 +143,8 @@ static int produce(const void *state, cp_context *context) {
     const eclcc_state *self = (const eclcc_state *)state;
     if (cp_present(self->edges))
         label_edges(self, context);
+    else if (self->by_position)
+        cluster_nearby(self, context);
     else
         label_cells(self, context);
     return CP_OK;
@@ -117,7 +152,7 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "eclcc",
-             .help = "Connected components of the cells above a threshold, or of a list of edges, by ECL-CC",
+             .help = "Connected components of the cells or hits above a threshold, or of a list of edges, by ECL-CC",
              .state_size = sizeof(eclcc_state),
              .params = params,
              .ports = ports,

@@ -7,6 +7,8 @@
 #include <calopipe/components.h>
 #include <calopipe/eclcc.h>
 #include <calopipe/gain_table.h>
+#include <calopipe/grid.h>
+#include <calopipe/hit_clusters.h>
 
 #define SIGNALS_COLUMNS(X)                                    \
     X(uint32_t, cell, 1, CP_CELL_INDEX, "", "geometry index") \
@@ -34,7 +36,7 @@ CP_TABLE(nodes, NODES_COLUMNS)
 CP_TABLE(lists, LISTS_COLUMNS)
 
 enum { CLUSTERS, LABELS };
-enum { NO_SUCH_NODE, NO_SUCH_GAIN };
+enum { NO_SUCH_NODE = CP_HIT_ERROR_COUNT, NO_SUCH_GAIN };
 
 typedef struct eclcc_state {
     cp_samplings samplings;
@@ -43,7 +45,10 @@ typedef struct eclcc_state {
     bool both_signs;
     cp_words topo_neighbours;
     uint32_t product;
-    const char *cells;
+    const char *cells, *hits, *distance, *window, *period;
+    cp_words coordinates;
+    bool per_layer;
+    float seed_threshold;
 
     cp_table edges, labels, nodes, lists, chosen;
     cp_cells_input input;
@@ -55,6 +60,11 @@ typedef struct eclcc_state {
     const float *least; /* by sampling */
     cp_gain_table noise;
     const uint32_t *link_offsets, *link_cell; /* each link once, at its larger end */
+
+    bool by_position; /* links come from `distance` or `window` */
+    float square_distance, half_width[3];
+    cp_space space;
+    cp_hit_builder builder;
 } eclcc_state;
 
 /* The first three launches of ECL-CC, for the graph that graph_of_KIND gives and the arrays of work_on_KIND. */
