@@ -114,7 +114,7 @@ def test_a_second_clue_links_the_clusters_of_layers(run_clue):
     hits["energy"] *= 8
     run_clue([hits], job="clue-layers")
     layers, layer_members = reference.read_clusters(name="layer_clusters")[0]
-    expected = reference.clue(hits, 15, 10, 15, 45, per_layer=True)
+    expected = reference.clue(hits, 15, 5, 15, 45, per_layer=True)
     reference.assert_clusters(hits, expected["seed"], layers, layer_members)
     np.testing.assert_array_equal(layers["layer"], hits["layer"][layers["seed_hit"]])
     reference.assert_clusters(layers, reference.clue(layers, 30, 100, 60, 120)["seed"], *reference.read_clusters()[0])
