@@ -8,7 +8,7 @@
 #ifndef CALOPIPE_REAL_SUM_H
 #define CALOPIPE_REAL_SUM_H
 
-#include <calopipe/base.h>
+#include <calopipe/context.h>
 #include <math.h>
 #include <string.h>
 
@@ -94,6 +94,17 @@ static inline double cp_real_value(const cp_real_sum *sum) {
     for (int k = 0; k < CP_SUM_GROUPS; k++)
         whole = whole * (1 << CP_GROUP_BITS) + sum->group[k];
     return ldexp((double)whole, (int)(sum->top - CP_SUM_GROUPS + 1) * CP_GROUP_BITS - 1075);
+}
+
+/* For a module that writes results of either kind: their dimensions, and a value by its place in row-major order. */
+static inline uint32_t cp_result_rank(const cp_result *result) {
+    return result->rank - cp_has_real_sums(result->attributes);
+}
+
+static inline double cp_result_value(const cp_result *result, uint64_t place) {
+    const bool real = cp_has_real_sums(result->attributes);
+    return result->scale *
+           (real ? cp_real_value((const cp_real_sum *)result->counts + place) : (double)result->counts[place]);
 }
 
 #endif
