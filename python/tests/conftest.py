@@ -85,7 +85,9 @@ def shell(source, program, tmp_path):
     def run(script, *arguments):
         env = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(source / "python")}
         command = ["bash", "-euc", commands + script, "bash", *arguments]
-        return subprocess.check_output(command, text=True, cwd=tmp_path, env=env)
+        done = subprocess.run(command, text=True, stdout=subprocess.PIPE, cwd=tmp_path, env=env, check=False)
+        assert done.returncode == 0, script
+        return done.stdout
 
     return run
 

@@ -49,10 +49,8 @@ readout = zero_suppressed
 noise_threshold = 3
 [cells]
 module = unpack
-[grown]
-module = topo_grow
 [clusters]
-module = topo_split
+module = topo_grow
 [output]
 module = hdf5_output
 file = out.h5
@@ -74,7 +72,10 @@ def with_needs(block, others):
 def whole_job(block, others):
     if "include" in block or {"job", "input"} <= sections(block).keys():
         return block
-    return "".join(f"[{name}]\n{keys}" for name, keys in sections(CHAIN + with_needs(block, others)).items())
+    job, own = sections(CHAIN), sections(with_needs(block, others))
+    if "clusters" in own:  # it comes after the sections that it needs
+        del job["clusters"]
+    return "".join(f"[{name}]\n{keys}" for name, keys in (job | own).items())
 
 
 def examples(name):
