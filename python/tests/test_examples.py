@@ -73,6 +73,10 @@ def whole_job(block, others):
     if "include" in block or {"job", "input"} <= sections(block).keys():
         return block
     job, own = sections(CHAIN), sections(with_needs(block, others))
+    if re.search(r"= (clue|shapes)$|^window", block, re.MULTILINE):  # these take hits with positions
+        del job["cells"]
+        job["input"] += "positions = true\n"
+        job["clusters"] = "module = clue\ndensity_radius = 30 mm\nmin_density = 100 MeV\n"
     if "clusters" in own:  # it comes after the sections that it needs
         del job["clusters"]
     return "".join(f"[{name}]\n{keys}" for name, keys in (job | own).items())
