@@ -51,7 +51,7 @@ dist_page_DATA = $(call sources,docs/*.md docs/*.png)
 EXTRA_DIST = $(call sources,bootstrap .clang-format .clang-tidy ruff.toml kernels/*.py)
 EXTRA_DIST += $(call sources,python/*.toml python/*.md python/*/*.py python/*/*/*.py python/*/py.typed)
 EXTRA_DIST += $(call sources,python/calopipe/plot/*.html python/calopipe/plot/*.js)
-EXTRA_DIST += $(call sources,python/wheel/*)
+EXTRA_DIST += $(call sources,python/wheel/build python/wheel/*.c)
 EXTRA_DIST += framework/base/units.def python/calopipe/units.def python/calopipe/convert/headings.def
 CLEANFILES =
 

@@ -70,6 +70,15 @@ def peers(points: Any, energies: Any) -> Iterator[tuple[str, Callable[[], object
         yield "DBSCAN", lambda: model.fit_predict(points, sample_weight=energies)
 
 
+def change_and_run(job: calopipe.Job, path: Path) -> None:
+    """A step of an optimiser, on the file's first event."""
+    events, thresholds = hits_of(path), iter(np.linspace(4, 4.1, 100_000))
+    event = {name: column[: events["offsets"][1]] for name, column in events.items() if name != "offsets"}
+    alone = seconds(lambda: job.run(hits=event))
+    both = seconds(lambda: (job.set({"grown.seed_threshold": next(thresholds)}), job.run(hits=event)))
+    print(f"an event of {path.name}: {alone * 1e3:.1f} ms, and with set before it {both * 1e3:.1f} ms")
+
+
 def calls(data: Path) -> None:
     """Single events, with their labels."""
     job = calopipe.Job("calopipe:clue.ini", {f"clusters.{k}": v for k, v in KEYS.items()}, backend="cpu", threads=1)
@@ -83,12 +92,8 @@ def calls(data: Path) -> None:
         }
         for name, work in [*ours.items(), *peers(points, energies)]:
             print(f"{rows} hits of {sample}.h5, {name}: {seconds(work) * 1e6:.0f} µs")
-    topo, events = calopipe.Job(*atlas(data), backend="cpu", threads=1), hits_of(data / "atlas/simulated-typical.h5")
-    event = {name: column[: events["offsets"][1]] for name, column in events.items() if name != "offsets"}
-    thresholds = iter(np.linspace(4, 4.1, 100_000))
-    alone = seconds(lambda: topo.run(hits=event))
-    both = seconds(lambda: (topo.set({"grown.seed_threshold": next(thresholds)}), topo.run(hits=event)))
-    print(f"an ATLAS event: {alone * 1e3:.1f} ms, and with set before it {both * 1e3:.1f} ms")
+    for sample in "recorded-2011", "simulated-typical":
+        change_and_run(calopipe.Job(*atlas(data), backend="cpu", threads=1), data / f"atlas/{sample}.h5")
     script = "import time; start = time.process_time(); import calopipe; {}; print(time.process_time() - start)"
     for use in "pass", "calopipe.Job":
         spent = float(subprocess.check_output([sys.executable, "-c", script.format(use)]))

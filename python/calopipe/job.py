@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -31,6 +32,12 @@ def _word(word: str) -> str:
     if word and not any(letter.isspace() or letter in "\"',;#" for letter in word):
         return word
     return '"{}"'.format(word.replace('"', '""'))
+
+
+def split_words(text: str) -> list[str]:
+    """The items of a list as a job file spells it."""
+    words = re.findall(r"""(?:"[^"]*")+|(?:'[^']*')+|[^\s,]+""", text)
+    return [word[1:-1].replace(word[0] * 2, word[0]) if word[0] in "\"'" else word for word in words]
 
 
 def assignments(overrides: Iterable[str | Mapping[str, object]]) -> list[str]:

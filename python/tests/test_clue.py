@@ -81,7 +81,20 @@ def test_simulated_deposits_need_their_sampling_fraction(hits, tmp_path):
     for marked in tmp_path / "sim.h5", calopipe.load(tmp_path / "sim.h5"), calopipe.read(tmp_path / "sim.h5").hits[1:]:
         with pytest.raises(calopipe.JobError, match="sampling_fraction"):
             job.run(marked)
-    assert np.array_equal(job.run(hits).labels(), expected)
+    job.set({"input.sampling_fraction": 1 / 64})
+    assert np.array_equal(job.run(tmp_path / "sim.h5").labels(), expected)
+
+
+def test_each_collection_has_its_fraction_as_in_the_program(program, shared, tmp_path):
+    path, names = shared / "data/samples/pions-sim.edm4hep.root", ["HCalBarrelCollection", "ECalBarrelCollection"]
+    keys = {"input.collections": names, "input.sampling_fraction": [0.02, 0.03]}
+    events = calopipe.load(path)
+    calopipe.write_events(tmp_path / "in.h5", events[["run", "event", "hits"]])
+    calopipe.run("calopipe:clue.ini", keys, {"input.files": tmp_path / "in.h5", "output.file": tmp_path / "out.h5"})
+    job = calopipe.Job("calopipe:clue.ini", keys)
+    assert job.run(path).events.clusters.tolist() == calopipe.read(tmp_path / "out.h5").clusters.tolist()
+    with pytest.raises(calopipe.Error, match="but the hits join ECalBarrelCollection"):
+        job.run(events)
 
 
 def test_a_copy_in_another_folder_reads_the_same_files(hits, tmp_path, monkeypatch):

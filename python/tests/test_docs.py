@@ -57,3 +57,13 @@ def test_the_examples_of_the_package(source, blocks, program, tmp_path, monkeypa
     names = {"calopipe": calopipe}
     exec(writing + running + reading, names)
     assert calopipe.read(Path("clusters.h5")).clusters.energy.tolist() == [[940], []]
+
+
+def test_clustering_in_python(source, blocks, program):
+    names = {"calopipe": calopipe, "np": np}
+    exec("".join(blocks(source / "docs/python-jobs.md", "python")), names)
+    assert names["labels"].tolist() == names["model"].labels_.tolist() == [1, 1, 0, -1]
+    assert names["result"].labels().tolist() == [0, 0, 0, -1]
+    names["energy"] = np.array([400, 80, 900, 1])
+    exec(blocks(source / "README.md", "python")[0], names)
+    assert names["clusters"].energy.tolist() == [[900, 480]]

@@ -1,4 +1,4 @@
-"""The key sampling_fraction of a job's input, for the hits that Python brings in that input's place."""
+"""The keys `collections` and `sampling_fraction` of a job's input, for the hits that Python brings in its place."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def _fractions(text: str) -> list[float]:
     return fractions
 
 
-def scale(hits: given.Table, text: str) -> None:
+def _scale(hits: given.Table, text: str) -> None:
     """Divides the hits' energies and noise by one fraction, or by that of each hit's `collection`."""
     fractions, joined = _fractions(text), hits.attributes.get("collections", "").split()
     if hits.place.gpu is not None:
@@ -34,3 +34,14 @@ def scale(hits: given.Table, text: str) -> None:
         hits.columns[name] = (hits.columns[name] / np.array(fractions)[which.astype(int)]).astype(np.float32)
     hits.attributes = {key: value for key, value in hits.attributes.items() if key != "deposits"}
     hits.attributes["sampling_fraction"] = " ".join(f"{fraction:.15g}" for fraction in fractions)
+
+
+def apply(hits: given.Table, keys: dict[str, str]) -> None:
+    """Scales the hits. It does not choose among them, since the caller's labels must fit the caller's rows."""
+    chosen, joined = keys.get("collections", "").replace(",", " ").split(), hits.attributes.get("collections", "")
+    if chosen and joined and "hits" not in chosen and chosen != joined.split():
+        raise Error(
+            f"the job's input names the collections {' '.join(chosen)}, but the hits join {joined}; load only those"
+        )
+    if "sampling_fraction" in keys:
+        _scale(hits, keys["sampling_fraction"])

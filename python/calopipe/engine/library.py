@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ctypes import POINTER, Structure, c_bool, c_char, c_char_p, c_double, c_int, c_uint32, c_uint64, c_void_p
 from functools import cache
 from itertools import count, takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -199,6 +200,11 @@ def load() -> ctypes.CDLL:
     library.cp_job_open.argtypes = library.cp_job_open_text.argtypes = [c_char_p, Names, POINTER(c_void_p)]
     library.cp_events_release.restype, library.cp_events_release.argtypes = None, [c_void_p]
     return library
+
+
+def has_module(name: str) -> bool:
+    """Whether the engine was installed with that module."""
+    return Path(load()._name).with_name("calopipe").joinpath(f"{name}.so").exists()
 
 
 def encode(text: str) -> bytes:

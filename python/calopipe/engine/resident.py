@@ -20,7 +20,7 @@ from calopipe.engine.recipe import Recipe, Sections
 from calopipe.engine.result import PointChoice, Result, choose_point
 from calopipe.engine.wiring import Layout, Wiring
 from calopipe.errors import Error, JobError
-from calopipe.job import PathLike, scan_axes
+from calopipe.job import PathLike, scan_axes, split_words
 
 if TYPE_CHECKING:
     from calopipe.detector import Geometry
@@ -222,8 +222,8 @@ class Job:
         tables, values = events.tables, events.values
         if not tables:
             raise Error("the events have no table that the job could take")
-        if "hits" in tables and (fractions := self._known().reading.get("sampling_fraction")):
-            deposits.scale(tables["hits"], fractions)
+        if "hits" in tables and (keys := self._known().reading):
+            deposits.apply(tables["hits"], keys)
         place = foreign.one_place({table.place: name for name, table in tables.items()})
         if own := {
             name: foreign.send(v, place) if place.gpu is not None else v
@@ -250,6 +250,18 @@ class Job:
         events.tables = {name: table for name, table in events.tables.items() if not f"{name}_".startswith(made)}
         return events
 
+    def _root_files(self) -> list[str]:
+        """The source's files, if they are ROOT's and the engine cannot read those."""
+        text = self._recipe.overrides.get(f"{self._known().source}.files".lower(), "").partition("=")[2]
+        names = [os.path.join(self._recipe.folder, name) for name in split_words(text)]
+        return names if names and names[0].lower().endswith(".root") and not library.has_module("root_input") else []
+
+    def _from_files(self, files: Any, step: int | None, progress: bool, options: dict[str, Any]) -> Iterator[Result]:
+        from calopipe.engine import streaming
+
+        for events in streaming.steps(files, step, progress, self._known().reading, **options):
+            yield self._process_events(self._inputs_only(events))
+
     def _take(self, count: int) -> Result:
         return Result(*self._serve((), foreign.HOST, lambda handle: handle.take(count), True), None, self._recipe)
 
@@ -270,11 +282,12 @@ class Job:
         job stays usable.
         """
         if isinstance(events, str | os.PathLike):
-            from calopipe.engine import streaming
-
-            whole = streaming.steps([events], None, False, self._known().reading)
-            return self._process_events(self._inputs_only(next(whole)))
+            return next(self._from_files([events], None, False, {}))
         if events is None and not collections:
+            if files := self._root_files():
+                [result] = self._from_files(files, None, False, {})
+                self.finish()
+                return result
             with self._gate:
                 self._wire(())
                 result = self._take(library.ALL)
@@ -307,7 +320,7 @@ class Job:
 
         if step < 1:
             raise Error(f"step is {step}; expected at least 1")
-        if files is None:
+        if files is None and not self._root_files():
             if options:
                 raise Error(f"{next(iter(options))}= is an option for files, but none is named")
             self._wire(())
@@ -315,8 +328,7 @@ class Job:
             yield from streaming.counting(iter(lambda: self._take(step) or None, None), total, progress)
         else:
             try:
-                for events in streaming.steps(files, step, progress, self._known().reading, **options):
-                    yield self._process_events(self._inputs_only(events))
+                yield from self._from_files(self._root_files() if files is None else files, step, progress, options)
             except (Exception, KeyboardInterrupt):
                 self._note_stop()
                 raise
