@@ -172,3 +172,15 @@ def test_a_samples_geometry_keeps_its_links_the_second_time(convert, shared, sam
     Path("g.h5").rename("first.h5")
     convert("--geometry", "first.h5", "-o", "g.h5")
     assert stored_links()[1] == first
+
+
+@pytest.mark.usefixtures("program")
+def test_an_electron_in_forty_layers_is_one_cluster(convert, shared):
+    sample = shared / "data/samples/global_converter_maps.root", "--collections", "ECalBarrelCollection"
+    convert("--geometry", *sample, "-o", "geometry.h5")
+    convert(*sample, "-o", "events.h5")
+    files = "job.geometry=geometry.h5", "input.files=events.h5", "output.file=out.h5"
+    calopipe.run("calopipe:generic.ini", *files, "input.sampling_fraction=0.0279", backend="cpu")
+    clusters = calopipe.read("out.h5").clusters[0]
+    near = np.hypot(clusters.x - 1261, np.hypot(clusters.y + 1015, clusters.z - 684)) < 100
+    assert clusters.energy[near & (clusters.energy > 1000)].tolist() == pytest.approx([32078], abs=1)

@@ -58,13 +58,24 @@ def paint_hits(scene: Scene) -> Painting:
     return Painting(cells, colours, cells[-1:], summary, caption, scale, "energy [MeV]", energy[rows], cells[:0])
 
 
+def _turns(scene: Scene, chosen: int) -> Array:
+    """Clusters take their colours in the order of their distance from the chosen one, so that its neighbours differ."""
+    clusters = scene.clusterings[0]
+    count = max(len(clusters.seeds), 1)
+    sums = [np.bincount(clusters.owner, scene.place(axis)[clusters.hit], count) for axis in "xyz"]
+    centres = np.stack(sums, axis=1) / np.bincount(clusters.owner, minlength=count).clip(1)[:, None]
+    return np.argsort(np.argsort(np.linalg.norm(centres - centres[chosen], axis=1), kind="stable"))
+
+
 def paint_clusters(scene: Scene, view: View, chosen: int | None) -> Painting:
     """Colours cells by the cluster that has most of them, and the paler the less energy they have."""
     clusters = scene.clusterings[0]
     energy, owner, cells = clusters.columns["energy"], clusters.owner, scene.cells[clusters.hit]
     if chosen is not None and not 0 <= chosen < len(energy):
         raise Error(f"--cluster is {chosen}, but the event has {len(energy)} clusters, counted from 0")
-    colours = _PALETTE[np.argsort(np.argsort(-energy))[owner] % len(_PALETTE)]
+    if chosen is None and len(energy):
+        chosen = int(np.argmax(clusters.columns.get("et", energy) if view.round else energy))
+    colours = _PALETTE[_turns(scene, chosen or 0)[owner] % len(_PALETTE)]
     strength = np.abs(_energies(scene)[clusters.hit] if "energy" in scene.hits else energy[owner]).clip(1e-9)
     greys = LinearSegmentedColormap.from_list("shades", [str(1 - _PALEST), "0"])
     scale = ScalarMappable(_energy_scale(strength), greys)
@@ -72,8 +83,6 @@ def paint_clusters(scene: Scene, view: View, chosen: int | None) -> Painting:
         depth = _PALEST + (1 - _PALEST) * np.asarray(scale.norm(strength)).clip(0, 1)
         colours[:, :3] = 1 - (1 - colours[:, :3]) * depth[:, None]
     order = np.lexsort((strength, clusters.weight >= 0.5))
-    if chosen is None and len(energy):
-        chosen = int(np.argmax(clusters.columns.get("et", energy) if view.round else energy))
     caption = "" if chosen is None else f"around cluster {chosen}, of {energy[chosen] / 1000:.4g} GeV"
     seeds = scene.cells[clusters.seeds[clusters.seeds >= 0]]
     summary = f"{len(energy)} cluster{'s' * (len(energy) != 1)}" + " (+ marks a seed)" * bool(seeds.size)

@@ -25,6 +25,7 @@ from calopipe.writing import Output
 MOST_EVENTS = 20
 _MOST_BYTES = 24_000_000
 _MOST_HITS = 400_000  # of all events; more would take too long to unpack
+_MARKED_CLUSTERS = 100  # whose seeds have a sign while no cluster is chosen
 _CLUSTER_COLUMNS = ("energy", "et", "eta", "phi", "x", "y", "z", "jet", "parent")
 
 
@@ -45,11 +46,12 @@ class _Arrays:
 
 
 def _by_importance(scene: Scene) -> Array:
-    """The hits: seeds, then other members, then the rest, each by descending energy. The page draws the first."""
+    """The hits: marked seeds, other members and the rest, each by descending energy. The page draws the first."""
     rank = np.zeros(len(scene.cells), int)
     for clustering in scene.clusterings:
         rank[clustering.hit] |= 1
-        rank[clustering.seeds[clustering.seeds >= 0]] |= 2
+        marked = clustering.seeds[:_MARKED_CLUSTERS]
+        rank[marked[marked >= 0]] |= 2
     return np.lexsort((-np.abs(np.nan_to_num(scene.hits.get("energy", rank))), -rank))
 
 
@@ -88,7 +90,9 @@ def _scene(scene: Scene, most: int, arrays: _Arrays) -> dict[str, Any]:
     hits = {name: arrays.add(scene.place(name)[kept]) for name in ("x", "y", "z", "sampling")}
     hits |= {name: arrays.add(values[kept], "u8" if name == "id" else None) for name, values in scene.hits.items()}
     hits["row"] = arrays.add(scene.cells[kept])
-    planar = view.is_planar(scene.geometry.cells)
+    z = scene.geometry.cells["z"]
+    end_caps = z.size and z.min() < 0 < z.max() and np.abs(z).min() > np.abs(z).max() / 4  # x and y would overlay them
+    planar = view.is_planar(scene.geometry.cells) and not end_caps
     return {
         "title": scene.title,
         "allHits": len(scene.cells),
@@ -110,7 +114,14 @@ def _resource(name: str) -> str:
 def _text(scenes: Sequence[Scene], title: str, notes: Sequence[str], most: int) -> str:
     arrays = _Arrays()
     events = [_scene(scene, most, arrays) for scene in scenes]
-    about = {"title": title, "notes": list(notes), "colours": canvas.COLOURS, "roles": ROLES, "events": events}
+    about: dict[str, object] = {
+        "title": title,
+        "notes": list(notes),
+        "colours": canvas.COLOURS,
+        "roles": ROLES,
+        "events": events,
+    }
+    about |= {"markedClusters": _MARKED_CLUSTERS}
     return Template(_resource("display.html")).substitute(
         title=html.escape(title),
         about=json.dumps(about).replace("<", "\\u003c"),  # so that no name can end the element
