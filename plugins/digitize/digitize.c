@@ -11,14 +11,20 @@
 #define MOST_TOTAL (1ull << 34)  /* MeV in an event, so that no cell's sum overflows */
 #define NOISE_STREAM 0xD161712Eu /* apart from those of `simulate` */
 
+/* With noise, each cell is a channel. Without, the cells that have a deposit are, in ascending order, and they are
+ * followed by empty channels up to the number of deposits. */
 #define CHANNEL_COLUMNS(X)                                             \
+    X(uint32_t, cell, 1, 0, "", "unless each cell is a channel")       \
     X(uint64_t, sum, 1, 0, "", "of the deposits, in two's complement") \
     X(float, energy, 1, 0, "MeV", "with noise")                        \
     X(uint8_t, keep, 1, 0, "", "passes the thresholds")                \
-    X(uint32_t, kept, 1, 0, "", "the cells that pass, ascending")      \
+    X(uint32_t, kept, 1, 0, "", "the channels that pass, ascending")   \
     X(uint64_t, digest, 1, CP_SCALAR, "", "of the cells' sums")        \
     X(uint64_t, total, 1, CP_SCALAR, "MeV", "of the deposits' magnitudes, each rounded down")
 CP_TABLE(channels, CHANNEL_COLUMNS)
+
+#define PLACE_COLUMNS(X) X(uint32_t, channel, 1, 0, "", "of each deposit, or CP_NONE for an unknown id")
+CP_TABLE(places, PLACE_COLUMNS)
 
 /* Four cells share a block of random numbers. The CPU takes many blocks at once, in vector registers. */
 enum { CHUNK = CP_SERIAL ? 64 : 4 };
@@ -31,8 +37,9 @@ typedef struct digitize {
     cp_numbers sampling_fraction;
     bool noise, absolute;
     float threshold, noise_threshold;
-    cp_table deposits, hits, channels;
-    bool full; /* every cell is read out */
+    cp_table deposits, hits, channels, places, lookup;
+    bool full;   /* every cell is read out */
+    bool sparse; /* only the cells with a deposit are channels */
     uint32_t cells;
     cp_id_table ids;
     const uint8_t *sampling;
@@ -61,6 +68,8 @@ static const cp_port ports[] = {
     CP_PORT(digitize, deposits, CP_ROLE_INPUT, 0, "deposits", "", "hits", cp_readout, "any number for each cell"),
     CP_PRODUCT(digitize, hits, "", cp_readout, "in geometry order; full readout if there is noise and no threshold"),
     CP_SCRATCH(digitize, channels, channels),
+    CP_SCRATCH(digitize, places, places),
+    CP_SCRATCH(digitize, lookup, cp_lookup),
     CP_PORTS_END,
 };
 
@@ -71,6 +80,33 @@ static const char *const errors[] = {
     "the deposits add up to {} MeV, which is more than can be summed",
     NULL,
 };
+
+CP_DEVICE uint32_t channel_count(const digitize *self, cp_event event) {
+    return self->sparse ? cp_rows(event, self->deposits) : self->cells;
+}
+
+CP_DEVICE uint32_t channel_cell(const digitize *self, channels all, uint32_t channel) {
+    return self->sparse ? all.cell[channel] : channel;
+}
+
+/* Makes a channel of each cell that has a deposit. */
+CP_JOINT_KERNEL(find_channels, digitize) {
+    const cp_readout_const deposits = cp_readout_read(event, self->deposits);
+    const channels all = channels_write(event, self->channels);
+    uint32_t *const found = places_write(event, self->places).channel;
+    uint64_t *const words = cp_lookup_write(event, self->lookup).word;
+    CP_FOR (team, row, deposits.rows) {
+        found[row] = cp_id_cell(self->ids, deposits.id[row]);
+        all.sum[row] = 0;
+    }
+    cp_build_lookup(team, words, self->cells, found, deposits.rows);
+    const cp_cell_finder finder = {words, NULL, 0, false};
+    CP_FOR (team, row, deposits.rows) {
+        const uint32_t cell = found[row];
+        if (cell != CP_NONE)
+            cp_store(&all.cell[found[row] = cp_cell_row(finder, cell)], cell);
+    }
+}
 
 CP_KERNEL(clear, digitize) {
     const channels all = channels_write(event, self->channels);
@@ -86,17 +122,20 @@ CP_KERNEL(sum_deposits, digitize) {
         cp_raise(event, NOT_FULL, deposits.rows);
         return;
     }
+    const uint32_t *const found = places_read(event, self->places).channel;
     uint64_t total = 0;
     CP_FOR (team, row, deposits.rows) {
-        const uint32_t cell = deposits.id ? cp_id_cell(self->ids, deposits.id[row]) : row;
+        const uint32_t channel = self->sparse  ? found[row]
+                                 : deposits.id ? cp_id_cell(self->ids, deposits.id[row])
+                                               : row;
         const float energy = deposits.energy[row];
-        if (deposits.id && cell == CP_NONE) {
+        if (deposits.id && channel == CP_NONE) {
             cp_raise(event, UNKNOWN_ID, deposits.id[row]);
         } else if (!(cp_absf(energy) <= MOST_ENERGY)) {
             cp_raise(event, BAD_ENERGY, row);
         } else {
             const double steps = (double)energy * STEPS_PER_MEV;
-            cp_atomic_add64(&all.sum[cell], (uint64_t)(int64_t)(steps + cp_copysign(0.5, steps)));
+            cp_atomic_add64(&all.sum[channel], (uint64_t)(int64_t)(steps + cp_copysign(0.5, steps)));
             total += (uint64_t)cp_absf(energy);
         }
     }
@@ -123,7 +162,7 @@ CP_DEVICE bool passes(const digitize *self, float energy, float sigma) {
     return (self->absolute ? cp_absf(energy) : energy) > cp_maxf(self->threshold, self->noise_threshold * sigma);
 }
 
-/* One thread for each chunk of cells. Full readout is complete afterwards. */
+/* One thread for each chunk of channels. Full readout is complete afterwards. */
 CP_KERNEL(read_out, digitize) {
     const channels all = channels_write(event, self->channels);
     const cp_random random = {(uint32_t)self->seed, NOISE_STREAM, cp_event_run(event),
@@ -133,22 +172,24 @@ CP_KERNEL(read_out, digitize) {
     if (self->full && !cp_set_rows(event, self->hits, self->cells))
         return;
     float *energies = self->full ? cp_readout_write(event, self->hits).energy : all.energy;
-    CP_FOR (team, chunk, (self->cells + CHUNK - 1) / CHUNK) {
+    const uint32_t count = channel_count(self, event);
+    CP_FOR (team, chunk, (count + CHUNK - 1) / CHUNK) {
         float normal[CHUNK] = {0};
         if (self->sigma)
             for (size_t i = 0; i < CHUNK / 4; i++)
                 cp_four_normals(random, chunk * (CHUNK / 4) + (uint32_t)i, normal + 4 * i);
         CP_UNROLL
         for (uint32_t k = 0; k < CHUNK; k++) {
-            const uint32_t cell = chunk * CHUNK + k;
-            if (cell >= self->cells)
+            const uint32_t channel = chunk * CHUNK + k;
+            if (channel >= count)
                 break;
-            const int64_t sum = (int64_t)all.sum[cell];
-            const float signal = sum ? (float)((double)sum * self->scale[self->sampling[cell]]) : 0;
-            const float sigma = self->sigma ? self->sigma[cell] : 0, energy = signal + sigma * normal[k];
-            energies[cell] = energy;
+            const int64_t sum = (int64_t)all.sum[channel];
+            const float signal =
+                sum ? (float)((double)sum * self->scale[self->sampling[channel_cell(self, all, channel)]]) : 0;
+            const float sigma = self->sigma ? self->sigma[channel] : 0, energy = signal + sigma * normal[k];
+            energies[channel] = energy;
             if (!self->full)
-                all.keep[cell] = passes(self, energy, sigma);
+                all.keep[channel] = passes(self, energy, sigma);
         }
     }
 }
@@ -157,12 +198,12 @@ CP_KERNEL(read_out, digitize) {
 CP_TEAM_KERNEL(suppress, digitize) {
     const channels all = channels_write(event, self->channels);
     const cp_readout hits = cp_readout_write(event, self->hits);
-    const uint32_t rows = cp_compact(team, all.keep, all.kept, self->cells);
+    const uint32_t rows = cp_compact(team, all.keep, all.kept, channel_count(self, event));
     if (!cp_set_rows(event, self->hits, rows))
         return;
     CP_FOR (team, row, rows) {
         if (hits.id)
-            hits.id[row] = self->ids.id[all.kept[row]];
+            hits.id[row] = self->ids.id[channel_cell(self, all, all.kept[row])];
         hits.energy[row] = all.energy[all.kept[row]];
     }
 }
@@ -187,6 +228,9 @@ static int configure(void *state, cp_context *context) {
     cp_set_attribute(context, self->hits, "replaces", cp_table_name(context, self->deposits));
     self->cells = geometry->cells;
     self->full = self->noise && self->threshold == 0 && self->noise_threshold == 0;
+    self->sparse = !self->noise && cp_has_column(context, self->deposits, CP_COLUMN(cp_readout, id));
+    if (!self->sparse)
+        cp_drop_column(context, self->channels, CP_COLUMN(channels, cell));
     if (self->full)
         cp_drop_column(context, self->hits, CP_COLUMN(cp_readout, id));
     return CP_OK;
@@ -219,20 +263,26 @@ static int prepare(void *state, cp_context *context) {
 static int size(const void *state, cp_context *context) {
     const digitize *self = (const digitize *)state;
     const uint32_t deposits = cp_capacity(context, self->deposits);
-    cp_reserve(context, self->channels, self->cells);
+    cp_reserve(context, self->channels, self->sparse ? deposits : self->cells);
+    cp_reserve(context, self->places, self->sparse ? deposits : 0);
+    cp_reserve(context, self->lookup, self->sparse ? cp_lookup_words(self->cells, deposits) : 0);
     cp_reserve(context, self->hits, self->noise || deposits > self->cells ? self->cells : deposits);
     return CP_OK;
 }
 
 static int produce(const void *state, cp_context *context) {
     const digitize *self = (const digitize *)state;
-    CP_LAUNCH(context, clear, self, self->cells);
+    const uint32_t count = cp_capacity(context, self->channels);
+    if (self->sparse)
+        CP_LAUNCH(context, find_channels, self, count / 2);
+    else
+        CP_LAUNCH(context, clear, self, count);
     CP_LAUNCH(context, sum_deposits, self, cp_capacity(context, self->deposits));
     if (self->noise)
         CP_LAUNCH(context, digest_sums, self, self->cells / 4);
-    CP_LAUNCH(context, read_out, self, self->cells / CHUNK + 1);
+    CP_LAUNCH(context, read_out, self, count / CHUNK + 1);
     if (!self->full)
-        CP_LAUNCH(context, suppress, self, self->cells);
+        CP_LAUNCH(context, suppress, self, count);
     return CP_OK;
 }
 
