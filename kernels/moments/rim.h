@@ -27,7 +27,7 @@ typedef struct rim_table {
 CP_DEVICE void rim_prefetch(const moments_state *self, const moment_members *of, const uint32_t *owners, uint32_t i) {
     if (CP_SERIAL && i + 24 < of->following) {
         const uint32_t cell = of->cell[i + 24], row = of->finder.identity ? cell : 0;
-        CP_PREFETCH(&self->side_links.span[cell]);
+        cp_prefetch_links(self->side_links, of->cell[i + 12], cell);
         CP_PREFETCH(&self->traits[cell]);
         CP_PREFETCH(&of->cells.energy[row]);
         CP_PREFETCH(&owners[row]);

@@ -277,6 +277,11 @@ CP_DEVICE void split_prefetch(const topo_split *self, cp_team team, const split_
         CP_PREFETCH(&at->marks[at->finder.identity ? cell : 0]);
         CP_PREFETCH(&self->links.span[cell]);
     }
+    for (uint32_t i = 0; CP_SERIAL && i < at->size; i++) {
+        const cp_span span = self->links.span[at->cell[i]];
+        CP_PREFETCH(&self->links.step[span.first]);
+        CP_PREFETCH(&self->links.step[span.first + span.count]);
+    }
 }
 
 /* Afterwards each member is joined, shared or still free, and the queue starts with the maxima. The team is the only
