@@ -37,7 +37,7 @@ cp_report report_so_far(job_session *session, cp_error *error) {
     return (cp_report){.backend = run->device->calls->backend,
                        .device = run->device->name,
                        .threads = (uint32_t)session->settings.threads,
-                       .streams = run->device->calls->own_memory ? run->terms.habits.slots : 0,
+                       .streams = run->device->calls->own_memory ? run->terms.habits.workers : 0,
                        .batch = counts->largest_batch,
                        .events = counts->events,
                        .skipped = counts->skipped,

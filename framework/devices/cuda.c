@@ -15,7 +15,8 @@ enum {
     BATCH_ROWS = 12100000, /* enough to fill an H100: 64 events of ATLAS's cells */
     BATCH_BYTES = 640 << 20,
     MOST_EVENTS = 512,
-    BLOCK_THREADS = 256 /* the unit of job.blocks_per_sm */
+    SLOTS_PER_STREAM = 3, /* for batches of one event */
+    BLOCK_THREADS = 256   /* the unit of job.blocks_per_sm */
 };
 
 bool cuda_is_there(void) {
@@ -49,13 +50,15 @@ int cuda_open(device *self, int index, cp_error *error) {
     return failure ? cp_error_set(error, CP_ERROR, "GPU %d: %s", index, failure) : CP_OK;
 }
 
-/* A fault fails every stream, so job.debug has only one: a second might get the blame. */
+/* A fault fails every stream, so job.debug has only one: a second might get the blame. Batches are committed in order,
+ * and single events differ so much in length that those which overtake a long one need further slots to wait in. */
 static device_habits habits(const device *self, const job_settings *settings) {
-    const uint32_t slots = settings->debug ? 1 : (uint32_t)settings->streams;
+    const uint32_t streams = settings->debug ? 1 : (uint32_t)settings->streams;
+    const uint32_t slots = settings->batch == 1 && streams > 1 ? SLOTS_PER_STREAM * streams : streams;
     const uint64_t limit = cp_least(host_memory() / 4 * 3, self->driver ? self->free_bytes / 2 : UINT64_MAX);
     const uint32_t spinners =
         settings->wait == WAIT_SLEEP ? 0 : (uint32_t)(cp_most((uint64_t)settings->threads, slots) - slots);
-    return (device_habits){slots, slots, (uint32_t)settings->threads, .spread = 1, TIMING_PERIOD, limit, spinners};
+    return (device_habits){slots, streams, (uint32_t)settings->threads, .spread = 1, TIMING_PERIOD, limit, spinners};
 }
 
 static uint64_t batch(const job_chain *chain, const memory_plan *plan) {

@@ -1,4 +1,4 @@
-/* Runs a batch on a GPU: two copies in, the chain's launches, the export, and one wait at the end.
+/* Runs a batch on a GPU: the copies in, the chain's launches, the export, and one wait at the end.
  *
  * Before the directory, in the arena and in its pinned copy, lie the columns to export and each event's pointers.
  */
@@ -11,10 +11,13 @@
 /* Callers that bring single events make batches of every small size. */
 enum { KEPT_GRAPHS = 24, BLOCKS_PER_MULTIPROCESSOR = 2 };
 
+/* Up to this size a batch comes in through the first kernel of its graph, which is sooner done than two copies. */
+enum { IMPORT_BYTES = 128 << 10 };
+
 /* All that recorded launches depend on. */
 typedef struct graph_key {
-    uint64_t plan, constants, variant, events;
-    const void *arena, *staging, *results;
+    uint64_t plan, constants, variant, events, imported;
+    const void *arena, *staging, *side, *results;
 } graph_key;
 
 typedef struct kept_graph {
@@ -27,7 +30,7 @@ typedef struct lane {
     const cuda_driver *driver;
     cuda_queue *queue;
     batch_directory on_device;
-    memory_block staging, mirror;
+    memory_block staging, mirror, side;
     memory_block results, resident_results;
     kept_graph graphs[KEPT_GRAPHS];
     uint32_t next_graph;
@@ -36,6 +39,17 @@ typedef struct lane {
 static size_t prefix_bytes(const job_chain *chain, uint32_t events) {
     return cp_round_up(
         chain->fetched_count * sizeof(export_column) + (size_t)events * chain->address_count * sizeof(char *), 256);
+}
+
+/* The bytes at the start of the arena that a kernel fetches from their pinned copy, or 0. They do not follow the rows,
+ * so that one graph serves every batch of a plan. */
+static size_t imported_bytes(const batch_slot *slot) {
+    const batch_input *input = slot->input;
+    const memory_plan *plan = slot->plan;
+    const size_t rows = input->on_device ? 0 : cp_least(plan->input_bytes, plan->arena_bytes) * input->events;
+    const size_t bytes = (size_t)(slot_buffers(slot, slot->image) - slot->arena.data) + rows;
+    const bool covered = input->on_device || input->kernel_bytes <= rows;
+    return bytes <= IMPORT_BYTES && covered && !slot->run->settings->debug && !slot->timed ? bytes : 0;
 }
 
 /* `culprit` is the only module that can have failed, if that is known. */
@@ -177,19 +191,44 @@ static void export_rest(batch_slot *slot, uint32_t sent) {
     time_until_here(slot, NULL, "copy out");
 }
 
+/* Starts a side branch, and returns its grid. That has its own copy of the events' headers, and of the pointers that
+ * lie before them, since all threads of a kernel must agree on whether an event has failed. */
+static cp_grid fork_branch(const batch_slot *slot) {
+    const lane *own = slot->lane;
+    cp_grid grid = own->on_device.grid;
+    const char *from = slot->arena.data;
+    const device_copy copy = {own->side.data, from, (size_t)((const char *)grid.extents - from)};
+    grid.addresses = (const cp_address *)(own->side.data + ((const char *)grid.addresses - from));
+    grid.headers = (cp_event_header *)(own->side.data + ((const char *)grid.headers - from));
+    grid.stream = own->driver->fork_branch(own->queue, copy);
+    return grid;
+}
+
 static int queue_chain(batch_slot *slot) {
     const lane *own = slot->lane;
     const job_chain *chain = slot->run->chain;
+    const bool branches = !slot->run->settings->debug && !slot->timed;
     early_export early = {0, chain->columns};
+    cp_grid side = {0}; /* its stream is set while a side branch is open */
+    if (imported_bytes(slot))
+        own->driver->import_batch(own->queue, (device_copy){slot->arena.data, own->staging.data, imported_bytes(slot)});
     for (chain_module *module = chain->modules; module < chain->end && !slot->error.status; module++) {
         if (!module->plugin->produce)
             continue;
-        export_early(slot, module, &early);
+        const bool aside = branches && module->aside;
+        if (!aside || !module[-1].aside)
+            export_early(slot, module, &early);
+        if (branches && module->forks)
+            side = fork_branch(slot);
         own->driver->push_range(module->name);
         if (module->plugin->flags & CP_HOST_ONLY)
             produce_on_host(slot, module);
         else
-            slot_produce(slot, module, own->on_device.grid);
+            slot_produce(slot, module, aside ? side : own->on_device.grid);
+        if (side.stream && (slot->error.status || (aside && (module + 1 == chain->end || !module[1].aside)))) {
+            own->driver->join_branch(own->queue, &own->on_device.grid, side.headers);
+            side.stream = NULL;
+        }
         if (slot->run->settings->debug && !wait_for_gpu(slot, module))
             debug_check(slot, module);
         own->driver->pop_range();
@@ -214,8 +253,9 @@ static bool can_replay(const batch_slot *slot) {
 static kept_graph *find_graph(batch_slot *slot) {
     lane *own = slot->lane;
     const batch_input *input = slot->input;
-    const graph_key key = {slot->plan->serial, input->constants->serial, input->variant,     input->events,
-                           slot->arena.data,   own->staging.data,        export_target(slot)};
+    const graph_key key = {slot->plan->serial, input->constants->serial, input->variant,
+                           input->events,      imported_bytes(slot),     slot->arena.data,
+                           own->staging.data,  own->side.data,           export_target(slot)};
     for (kept_graph *entry = own->graphs; entry < own->graphs + KEPT_GRAPHS; entry++)
         if (memcmp(&entry->key, &key, sizeof key) == 0)
             return entry;
@@ -273,10 +313,16 @@ static void write_addresses(batch_slot *slot) {
 static void queue_input(batch_slot *slot) {
     const lane *own = slot->lane;
     char *buffers = slot_buffers(slot, slot->image);
+    const size_t front = (size_t)(buffers - slot->arena.data);
     slot->started = cp_now();
+    if (imported_bytes(slot)) {
+        if (!slot->input->on_device && slot->input->kernel_bytes)
+            memcpy(own->staging.data + front, slot->input->data.data, slot->input->kernel_bytes);
+        return;
+    }
     if (slot->timed)
         own->driver->mark(own->queue, 0);
-    own->driver->copy(own->queue, slot->arena.data, own->staging.data, (size_t)(buffers - slot->arena.data));
+    own->driver->copy(own->queue, slot->arena.data, own->staging.data, front);
     if (!slot->input->on_device)
         own->driver->copy(own->queue, buffers, slot->input->data.data, slot->input->kernel_bytes);
     time_until_here(slot, NULL, "copy in");
@@ -329,6 +375,13 @@ static int open_lane(batch_slot *slot) {
     return failure ? cp_error_set(&slot->error, CP_ERROR, "cannot make a CUDA stream: %s", failure) : CP_OK;
 }
 
+static bool has_branches(const job_chain *chain) {
+    EACH_MODULE (module, chain)
+        if (module->forks)
+            return true;
+    return false;
+}
+
 static int reserve_memory(batch_slot *slot) {
     lane *own = slot->lane;
     const device *gpu = slot->run->device;
@@ -337,7 +390,8 @@ static int reserve_memory(batch_slot *slot) {
     const size_t arena = front + slot->plan->arena_bytes * room + export_workspace(chain->fetched_count, room);
     const size_t results = slot->plan->fetched_bytes * room + (size_t)chain->fetched_count * EXPORT_TILE;
     if (block_reserve(&slot->arena, gpu, DEVICE_MEMORY, arena, &slot->error) ||
-        block_reserve(&own->staging, gpu, STAGING_MEMORY, front, &slot->error) ||
+        block_reserve(&own->staging, gpu, STAGING_MEMORY, cp_most(front, IMPORT_BYTES), &slot->error) ||
+        (has_branches(chain) && block_reserve(&own->side, gpu, DEVICE_MEMORY, front, &slot->error)) ||
         slot->input->results == RESULTS_UNUSED)
         return slot->error.status;
     return slot->input->results == RESULTS_ON_HOST
@@ -376,6 +430,7 @@ void cuda_close_lane(batch_slot *slot) {
         own->driver->close_queue(own->queue);
     block_free(&own->staging);
     block_free(&own->mirror);
+    block_free(&own->side);
     block_free(&own->results);
     block_free(&own->resident_results);
 }

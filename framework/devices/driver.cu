@@ -18,7 +18,7 @@ enum { SMALL_PAGE = 4096, HUGE_PAGE = 2 << 20, MOST_GPUS = 1025 };
 
 struct cuda_queue {
     int index;
-    cudaStream_t stream, aside; /* the second is made on first use */
+    cudaStream_t stream, aside, branch; /* the last two are made on first use */
     cudaEvent_t done, meeting;
     cudaEvent_t *marks;
     uint32_t mark_count;
@@ -168,6 +168,8 @@ static void close_queue(cuda_queue *queue) {
         cudaEventDestroy(queue->meeting);
     if (queue->aside)
         cudaStreamDestroy(queue->aside);
+    if (queue->branch)
+        cudaStreamDestroy(queue->branch);
     if (queue->stream)
         cudaStreamDestroy(queue->stream);
     free(queue->marks);
@@ -199,27 +201,44 @@ static void copy(cuda_queue *queue, void *to, const void *from, size_t bytes) {
         cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue->stream);
 }
 
+static void import_batch(cuda_queue *queue, device_copy copy) {
+    launch_copy(copy, queue->stream);
+}
+
 static void export_batch(cuda_queue *queue, const export_order *request) {
     launch_export(request, queue->stream);
 }
 
 /* What is queued on `later` from now on waits for what `earlier` holds now. */
 static void follow(cuda_queue *queue, cudaStream_t later, cudaStream_t earlier) {
+    if (!queue->meeting)
+        cudaEventCreateWithFlags(&queue->meeting, cudaEventDisableTiming);
     cudaEventRecord(queue->meeting, earlier);
     cudaStreamWaitEvent(later, queue->meeting, 0);
 }
 
 static void export_aside(cuda_queue *queue, const export_order *request) {
-    if (!queue->aside) {
+    if (!queue->aside)
         cudaStreamCreateWithFlags(&queue->aside, cudaStreamNonBlocking);
-        cudaEventCreateWithFlags(&queue->meeting, cudaEventDisableTiming);
-    }
     follow(queue, queue->aside, queue->stream);
     launch_export(request, queue->aside);
 }
 
 static void join(cuda_queue *queue) {
     follow(queue, queue->stream, queue->aside);
+}
+
+static void *fork_branch(cuda_queue *queue, device_copy first) {
+    if (!queue->branch)
+        cudaStreamCreateWithFlags(&queue->branch, cudaStreamNonBlocking);
+    follow(queue, queue->branch, queue->stream);
+    launch_copy(first, queue->branch);
+    return queue->branch;
+}
+
+static void join_branch(cuda_queue *queue, const cp_grid *grid, const cp_event_header *side) {
+    follow(queue, queue->stream, queue->branch);
+    launch_merge(grid, side, queue->stream);
 }
 
 static void replay(cuda_queue *queue, void *graph) {
@@ -292,9 +311,12 @@ const cuda_driver cp_cuda_driver = {.open = open_card,
                                     .close_queue = close_queue,
                                     .begin = begin,
                                     .copy = copy,
+                                    .import_batch = import_batch,
                                     .export_batch = export_batch,
                                     .export_aside = export_aside,
                                     .join = join,
+                                    .fork_branch = fork_branch,
+                                    .join_branch = join_branch,
                                     .replay = replay,
                                     .mark = mark,
                                     .failure = failure,

@@ -52,12 +52,18 @@ typedef struct cuda_driver {
     void (*close_queue)(cuda_queue *queue);
     /* Makes the queue's card this thread's, and returns the stream. */
     void *(*begin)(cuda_queue *queue);
-    /* The next six queue work. `failure` and `wait` report what went wrong with them, or with a launch. */
+    /* The next nine queue work. `failure` and `wait` report what went wrong with them, or with a launch. */
     void (*copy)(cuda_queue *queue, void *to, const void *from, size_t bytes);
+    /* A kernel makes this copy. The places and the length are multiples of 16 bytes. */
+    void (*import_batch)(cuda_queue *queue, device_copy copy);
     void (*export_batch)(cuda_queue *queue, const export_order *request);
     /* The same, beside the work that is queued after it, until `join`. Such exports keep their order. */
     void (*export_aside)(cuda_queue *queue, const export_order *request);
     void (*join)(cuda_queue *queue);
+    /* Starts a side branch after the work so far, with a copy within the card, and returns its stream. */
+    void *(*fork_branch)(cuda_queue *queue, device_copy first);
+    /* Waits for that branch. An event that failed only there gets its header from `side`. */
+    void (*join_branch)(cuda_queue *queue, const cp_grid *grid, const cp_event_header *side);
     void (*replay)(cuda_queue *queue, void *graph);
     void (*mark)(cuda_queue *queue, uint32_t index);
     const char *(*failure)(void);

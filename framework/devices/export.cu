@@ -5,7 +5,7 @@
  */
 #include "devices/export.h"
 
-enum { WARP = 32, MEASURE_THREADS = 1024, PACK_THREADS = 512, PIECE = EXPORT_TILE / WARP };
+enum { WARP = 32, MEASURE_THREADS = 1024, PACK_THREADS = 512, COPY_THREADS = 256, PIECE = EXPORT_TILE / WARP };
 
 CP_DEVICE uint64_t *starts_of(const export_order *request, uint32_t column) {
     return request->workspace + (size_t)column * (request->grid.events + 1);
@@ -140,4 +140,27 @@ void launch_export(const export_order *request, cudaStream_t stream) {
     if (request->count)
         launch(measure_columns, 1, MEASURE_THREADS, request, stream);
     launch(pack_columns, request->blocks, PACK_THREADS, request, stream);
+}
+
+static __global__ __launch_bounds__(COPY_THREADS) void copy_pieces(uint4 *to, const uint4 *from, size_t pieces) {
+    cp_await_launch();
+    const size_t i = (size_t)blockIdx.x * COPY_THREADS + threadIdx.x;
+    if (i < pieces)
+        to[i] = from[i];
+}
+
+void launch_copy(device_copy copy, cudaStream_t stream) {
+    const size_t pieces = copy.bytes / PIECE;
+    copy_pieces<<<(uint32_t)((pieces + COPY_THREADS - 1) / COPY_THREADS), COPY_THREADS, 0, stream>>>(
+        (uint4 *)copy.to, (const uint4 *)copy.from, pieces);
+}
+
+static __global__ void merge_headers(cp_event_header *headers, const cp_event_header *side, uint32_t events) {
+    const uint32_t event = blockIdx.x * blockDim.x + threadIdx.x;
+    if (event < events && side[event].failed_launch < headers[event].failed_launch)
+        headers[event] = side[event];
+}
+
+void launch_merge(const cp_grid *grid, const cp_event_header *side, cudaStream_t stream) {
+    merge_headers<<<(grid->events + WARP - 1) / WARP, WARP, 0, stream>>>(grid->headers, side, grid->events);
 }

@@ -85,6 +85,7 @@ struct chain_module {
     holding kept;
     uint64_t alignment, resume_after;
     bool configured, resumes, has_results;
+    bool aside, forks;   /* it is in a side branch; the next side branch can start when this module does */
     bool reads_anywhere; /* a consumer that can take columns from device memory */
 };
 
@@ -135,6 +136,9 @@ int chain_wire(job_chain *chain, cp_error *error);
 int chain_finish(job_chain *chain, bool complete, cp_error *error);
 /* Discards what was not committed, and leaves the chain zeroed. */
 void chain_close(job_chain *chain);
+
+/* branches.c: sets `aside` and `forks`. */
+void find_branches(job_chain *chain);
 
 /* lookup.c */
 

@@ -64,33 +64,55 @@ static uint64_t place_buffers(buffer *all, uint32_t count, bool share, buffer **
     return end;
 }
 
+/* A main branch that reads a side branch's column may itself run beside the next side branch. */
+static uint32_t end_aside(const chain_column *column) {
+    const job_chain *chain = column->maker->chain;
+    uint32_t end = column->end;
+    while (end && end <= module_count(chain) && !chain->modules[end - 1].aside)
+        end++;
+    return end;
+}
+
+/* Places the columns of the side branches, or else the input and all others, from `base` on, and returns the end. A GPU
+ * runs the two kinds at the same time, so they share no bytes there. `all` has room for every column and the input. */
+static uint64_t place_columns(memory_plan *plan, bool aside, uint64_t base, buffer *all, buffer **order) {
+    const plan_terms *terms = plan->terms;
+    const uint64_t guard = terms->debug ? GUARD_BYTES : 0;
+    uint32_t count = 1;
+    all[0] = (buffer){.bytes = aside ? 0 : guard};
+    EACH (const chain_column, column, terms->chain->columns) {
+        if (!column->used || is_scalar(column) || (column->maker->aside && terms->device->own_memory) != aside)
+            continue;
+        const uint64_t bytes = cp_round_up(column_bytes(plan, column), ALIGNMENT);
+        if (!column->filled) {
+            all[count++] = (buffer){bytes + guard, 0, column->maker->index, aside ? end_aside(column) : column->end,
+                                    .column = column};
+        } else if (plan->input_in_arena && column->end) {
+            all->bytes += bytes;
+            all->end = (uint32_t)cp_most(all->end, column->end);
+        }
+    }
+    const uint64_t bytes = place_buffers(all, count, !terms->debug, order);
+    for (uint32_t i = 1; i < count; i++)
+        plan->offset[all[i].column->index] = base + all[i].offset;
+    return base + bytes;
+}
+
 int plan_lay_out(memory_plan *plan, cp_error *error) {
     const job_chain *chain = plan->terms->chain;
-    const uint64_t guard = plan->terms->debug ? GUARD_BYTES : 0;
     cp_host_pool pool = {0};
     buffer *buffers = cp_pool_alloc(&pool, chain->column_count + 1, sizeof *buffers, error);
     buffer **order = cp_pool_alloc(&pool, chain->column_count + 1, 2 * sizeof(buffer *), error);
-    uint32_t count = 1;
-    EACH (const chain_column, column, error->status ? NULL : chain->columns) {
+    EACH (const chain_column, column, chain->columns) {
         if (!column->used || is_scalar(column))
             continue;
         const uint64_t bytes = cp_round_up(column_bytes(plan, column), ALIGNMENT);
         plan->unshared_bytes += bytes;
         plan->fetched_bytes += is_fetched(column) ? bytes : 0;
         plan->input_bytes += column->filled ? bytes : 0;
-        if (!column->filled) {
-            buffers[count++] = (buffer){bytes + guard, 0, column->maker->index, column->end, .column = column};
-        } else if (plan->input_in_arena && column->end) {
-            buffers->bytes += bytes;
-            buffers->end = (uint32_t)cp_most(buffers->end, column->end);
-        }
     }
-    if (!error->status) {
-        buffers->bytes += guard;
-        plan->arena_bytes = place_buffers(buffers, count, !plan->terms->debug, order);
-    }
-    for (uint32_t i = 1; i < count; i++)
-        plan->offset[buffers[i].column->index] = buffers[i].offset;
+    if (!error->status)
+        plan->arena_bytes = place_columns(plan, true, place_columns(plan, false, 0, buffers, order), buffers, order);
     cp_pool_free(&pool);
     const uint64_t directory = sizeof(cp_event_header) + chain->extent_count * sizeof(cp_extent) + chain->scalar_bytes;
     plan->unshared_bytes += directory;

@@ -29,6 +29,8 @@ static int raise_floor(const job_chain *chain, cp_event event, uint32_t *floor, 
         const cp_extent *extent = &event.extents[table->extent];
         if (extent->rows <= extent->capacity)
             continue;
+        if (table->maker > module && table->maker->aside) /* it ran on, unaware of the failure */
+            continue;
         if (table->maker != module || table->filled)
             return cp_error_set(error, CP_ERROR, "[%s] adds rows to \"%s\", whose rows are fixed, in %s", module->name,
                                 table->name, name_event(event.header).text);

@@ -112,6 +112,7 @@ int chain_wire(job_chain *chain, cp_error *error) {
     EACH (chain_column, column, chain->columns)
         if (column->used && measure_column(chain, column, error))
             break;
+    find_branches(chain);
     return error->status;
 }
 
