@@ -16,9 +16,23 @@ enum { PF_LANES = 8, PF_OWN = 1 };
 enum { PF_LANES = 8, PF_OWN = PF_LANES };
 #endif
 
+/* Both keep a loop from being unrolled. A GPU's warps, each in another fit, are quicker with less code, and GCC makes
+ * vector instructions of a loop over the lanes reliably only if it has not unrolled it first. */
+#if defined(__CUDACC__)
+#define PF_ROLLED _Pragma("unroll 1")
+#define PF_OVER_LANES
+#elif defined(__clang__)
+#define PF_ROLLED
+#define PF_OVER_LANES
+#else
+#define PF_ROLLED
+#define PF_OVER_LANES _Pragma("GCC unroll 1")
+#endif
+
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 /* This thread's lanes: `own` indexes its arrays, and `lane` the group's eight. */
 #define PF_FOR_LANES(group, own, lane) \
+    PF_OVER_LANES                      \
     for (uint32_t own = 0, lane = PF_OWN == 1 ? (group).rank : 0; own < PF_OWN; own++, lane++)
 
 /* The items from `begin` to `end` - 1, dealt out to the lanes in turn. */
@@ -26,11 +40,13 @@ enum { PF_LANES = 8, PF_OWN = PF_LANES };
     for (uint32_t i = (begin) + (PF_OWN == 1 ? (group).rank : 0), i##_end = (end), own = 0; i < i##_end; \
          i += PF_LANES / PF_OWN, own = (own + 1) % PF_OWN)
 
-/* Goes through the set bits of `count` words, after masking each with `filter`, in ascending order. */
-#define PF_FOR_BITS(bit, words, count, filter)                          \
-    for (uint32_t bit##_word = 0; bit##_word < (count); bit##_word++)   \
-        for (uint32_t bit, bit##_left = (words)[bit##_word] & (filter); \
-             bit##_left && (bit = 32 * bit##_word + pf_lowest_bit(bit##_left), true); bit##_left &= bit##_left - 1)
+/* The groups of a team share the seeds. Those that are in step also get numbers from `seeds` on, to idle over. */
+#define PF_FOR_SEEDS(group, k, seeds) CP_FOR_TEAMS (group, k, (seeds) + ((group).in_step ? cp_place_in_warp(group) : 0))
+
+/* Goes through `first` + i for each bit i that is set, in ascending order. */
+#define PF_FOR_BITS(item, first, bits)                                                                            \
+    for (uint32_t item, item##_left = (bits); item##_left && (item = (first) + pf_lowest_bit(item##_left), true); \
+         item##_left &= item##_left - 1)
 
 #ifdef __CUDACC__
 #define PF_REDUCTION(name, type, combined)                                \
@@ -75,6 +91,12 @@ CP_DEVICE cp_team pf_groups(cp_team team) {
     return cp_split(team, PF_LANES / PF_OWN);
 }
 
+/* For a call that the other groups of the warp may not make. */
+CP_DEVICE cp_team pf_out_of_step(cp_team group) {
+    group.in_step = false;
+    return group;
+}
+
 CP_DEVICE uint32_t pf_lowest_bit(uint32_t bits) {
 #ifdef __CUDACC__
     return (uint32_t)__ffs((int)bits) - 1;
@@ -83,9 +105,13 @@ CP_DEVICE uint32_t pf_lowest_bit(uint32_t bits) {
 #endif
 }
 
-/* The value or 0, written so that a compiler makes no branch of it. */
+/* `condition ? a : b`, written so that the CPU's compiler makes no branch of it. */
+CP_DEVICE float pf_either(bool condition, float a, float b) {
+    return cp_bits_float(cp_either(condition, cp_float_bits(a), cp_float_bits(b)));
+}
+
 CP_DEVICE float pf_if(bool condition, float value) {
-    return cp_bits_float(cp_float_bits(value) & (0u - condition));
+    return pf_either(condition, value, 0);
 }
 
 #endif

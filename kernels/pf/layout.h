@@ -32,12 +32,28 @@ CP_TABLE(pf_work, PF_WORK_COLUMNS)
 #define PF_TILES_COLUMNS(X) X(uint32_t, tile, sizeof(pf_tile) / 4, 0, "", "a pf_tile")
 CP_TABLE(pf_tile_pool, PF_TILES_COLUMNS)
 
-#define PF_WORDS_COLUMNS(X) X(uint32_t, word, 1, 0, "", "bit matrices and lists of neighbours")
+#define PF_WORDS_COLUMNS(X) X(uint32_t, word, 1, 0, "", "starts of lists, trees, and lists of neighbours")
 CP_TABLE(pf_word_pool, PF_WORDS_COLUMNS)
 
+#define PF_PAIRS_COLUMNS(X)                                            \
+    X(uint32_t, tile, 1, 0, "", "within its component")                \
+    X(float, height, PF_LANES, 0, "MeV", "of the seed's shower there") \
+    X(uint64_t, visit, 1, 0, "", "the pairs again, by tile")
+CP_TABLE(pf_pair_pool, PF_PAIRS_COLUMNS)
+
 typedef struct pf_scratch {
-    cp_table order, work, tiles, words;
+    cp_table order, work, tiles, words, pairs;
 } pf_scratch;
+
+/* Whether it pays to search for the tiles that each seed reaches. */
+CP_DEVICE bool pf_is_searched(uint32_t tiles, uint32_t seeds) {
+    return seeds > 1 && tiles > PF_WARP_TILES;
+}
+
+CP_DEVICE uint64_t pf_component_words(uint32_t tiles, uint32_t seeds) {
+    const uint64_t nodes = pf_is_searched(tiles, seeds) ? pf_tree_nodes(tiles) : 0;
+    return (uint64_t)seeds + tiles + 2 + nodes * (sizeof(pf_node) / 4);
+}
 
 CP_DEVICE uint64_t pf_key(uint32_t label, uint32_t row, bool seed) {
     return (uint64_t)label << 32 | row << 1 | seed;
@@ -57,17 +73,22 @@ CP_DEVICE pf_extent *pf_extents_of(pf_work work) {
 
 CP_DEVICE pf_component pf_open_component(cp_event event, const pf_scratch *scratch, pf_extent extent) {
     uint32_t *words = pf_word_pool_write(event, scratch->words).word;
-    const uint32_t tiles = pf_tiles(extent.hits);
-    const pf_component component = {extent.hits,
-                                    extent.seeds,
-                                    tiles,
-                                    pf_words(tiles),
-                                    pf_words(extent.seeds),
-                                    (pf_tile *)pf_tile_pool_write(event, scratch->tiles).tile + extent.first_tile,
-                                    pf_seeds_of(pf_work_write(event, scratch->work)) + extent.first_seed,
-                                    words + extent.first_word,
-                                    words + extent.first_word + (size_t)extent.seeds * pf_words(tiles),
-                                    words};
+    const pf_pair_pool pairs = pf_pair_pool_write(event, scratch->pairs);
+    const uint32_t tiles = pf_eighth(extent.hits);
+    uint32_t *const first_pair = words + extent.first_word, *const first_visit = first_pair + extent.seeds + 1;
+    const pf_component component = {.hits = extent.hits,
+                                    .seeds = extent.seeds,
+                                    .tiles = tiles,
+                                    .tile =
+                                        (pf_tile *)pf_tile_pool_write(event, scratch->tiles).tile + extent.first_tile,
+                                    .seed = pf_seeds_of(pf_work_write(event, scratch->work)) + extent.first_seed,
+                                    .first_pair = first_pair,
+                                    .first_visit = first_visit,
+                                    .nodes = (pf_node *)(first_visit + tiles + 1),
+                                    .pair_tile = pairs.tile,
+                                    .height = pairs.height,
+                                    .visit = (pf_visit *)pairs.visit,
+                                    .near = words};
     return component;
 }
 
@@ -81,7 +102,7 @@ CP_DEVICE uint32_t pf_group_hits(cp_team team, pf_order order, uint32_t count) {
 }
 
 CP_DEVICE uint32_t pf_class_of(pf_extent extent) {
-    const uint32_t tiles = pf_tiles(extent.hits);
+    const uint32_t tiles = pf_eighth(extent.hits);
     if (extent.seeds == 1 && tiles <= PF_GROUP_TILES)
         return PF_FOR_GROUP;
     return extent.seeds <= PF_WARP_SEEDS && tiles <= PF_WARP_TILES ? PF_FOR_WARP : PF_FOR_TEAM;
@@ -102,8 +123,8 @@ CP_DEVICE void pf_plan_component(cp_event event, const pf_scratch *scratch, pf_o
                               end - first,
                               first_seed,
                               seeds,
-                              pf_take(event, scratch->tiles, pf_tiles(end - first)),
-                              pf_take(event, scratch->words, pf_matrix_words(end - first, seeds))};
+                              pf_take(event, scratch->tiles, pf_eighth(end - first)),
+                              pf_take(event, scratch->words, pf_component_words(pf_eighth(end - first), seeds))};
     const pf_work work = pf_work_write(event, scratch->work);
     const uint32_t queue = pf_class_of(extent);
     pf_extents_of(work)[first_seed] = extent;

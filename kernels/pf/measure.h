@@ -1,6 +1,6 @@
 /* One cluster's fractions, energy, centre and position. A group makes these calls together.
  *
- * Fractions are never stored. A hit's fraction is the cluster's shower at that hit, times the tile's `inverse`.
+ * A hit's fraction is the height of the cluster's shower at that hit, times the tile's `inverse`.
  */
 #ifndef CP_PF_MEASURE_H
 #define CP_PF_MEASURE_H
@@ -10,9 +10,15 @@
 /* A cluster under the present fractions. */
 typedef struct pf_cluster {
     pf_shower shower;
-    const uint32_t *tiles; /* its row of tiles_of_seed */
-    float min_fraction;    /* 0 until the pruning */
+    uint32_t first, end; /* its pairs */
+    float min_fraction;  /* 0 until the pruning */
 } pf_cluster;
+
+CP_DEVICE pf_cluster pf_cluster_of(const pf_component *component, uint32_t k, uint32_t turn, float min_fraction) {
+    const pf_cluster cluster = {component->seed[k].shower[turn], component->first_pair[k], component->first_pair[k + 1],
+                                min_fraction};
+    return cluster;
+}
 
 /* The shower's height at a squared distance in units of sigma. */
 CP_DEVICE float pf_height(const pf_shower *shower, float distance) {
@@ -20,61 +26,106 @@ CP_DEVICE float pf_height(const pf_shower *shower, float distance) {
     return shower->energy * pf_if(distance <= PF_LAST_DISTANCE, profile);
 }
 
-/* The fraction of a hit at a squared distance in mm^2 from the centre. */
-CP_DEVICE float pf_fraction_at(const pf_model *model, const pf_cluster *cluster, float apart, float inverse,
-                               int is_seed) {
-    const float distance = apart * model->per_sigma_squared, share = pf_height(&cluster->shower, distance) * inverse;
-    const int member = ((distance < PF_MEMBER_DISTANCE) | (share > 0.9999f)) & (share > cluster->min_fraction);
+/* A height as it is kept. It is negative where the hit is too far away to be a member unless nothing competes for it,
+ * and 0 if even that would not do, which spares the CPU its slow denormal numbers. */
+CP_DEVICE float pf_kept_height(float height, float distance, float least_total) {
+    return pf_either(distance < PF_MEMBER_DISTANCE, height, pf_if(height > 0.5f * least_total, -height));
+}
+
+CP_DEVICE float pf_fraction_from(const pf_cluster *cluster, float kept_height, float inverse, int is_seed) {
+    const float product = kept_height * inverse, share = cp_absf(product);
+    const int member = ((product > 0) | (share > 0.9999f)) & (share > cluster->min_fraction);
     /* A number times its rounded inverse may fall one step short of 1 */
-    return is_seed | (share > 1 - 0x1p-23f) ? 1 : pf_if(member, share);
+    const uint32_t whole = is_seed | (share > 1 - 0x1p-23f);
+    return pf_either(whole, 1, pf_if(member, share));
 }
 
-CP_DEVICE float pf_fraction(const pf_model *model, const pf_component *component, const pf_cluster *cluster,
-                            uint32_t tile, uint32_t lane) {
-    return pf_fraction_at(model, cluster, pf_distance(&cluster->shower, &component->tile[tile], lane),
-                          component->tile[tile].inverse[lane], tile * PF_LANES + lane == cluster->shower.slot);
+/* One of a cluster's pairs. */
+typedef struct pf_pair {
+    const pf_tile *tile;
+    const float *height;
+    uint32_t first_slot;
+} pf_pair;
+
+CP_DEVICE pf_pair pf_pair_at(const pf_component *component, uint32_t index) {
+    const uint32_t tile = component->pair_tile[index];
+    const pf_pair pair = {&component->tile[tile], component->height + (size_t)index * PF_LANES, tile * PF_LANES};
+    return pair;
 }
 
-CP_DEVICE float pf_deposit(const pf_model *model, const pf_component *component, const pf_cluster *cluster,
-                           uint32_t tile, uint32_t lane) {
-    return pf_fraction(model, component, cluster, tile, lane) * component->tile[tile].energy[lane];
+CP_DEVICE float pf_fraction(const pf_cluster *cluster, pf_pair pair, uint32_t lane) {
+    return pf_fraction_from(cluster, pair.height[lane], pair.tile->inverse[lane],
+                            lane == cluster->shower.slot - pair.first_slot);
+}
+
+CP_DEVICE float pf_deposit(const pf_cluster *cluster, pf_pair pair, uint32_t lane) {
+    return pf_fraction(cluster, pair, lane) * pair.tile->energy[lane];
+}
+
+CP_DEVICE float pf_energy_at(const pf_component *component, uint32_t slot) {
+    return component->tile[slot / PF_LANES].energy[slot % PF_LANES];
 }
 
 typedef struct pf_totals {
     float energy;
     uint32_t members;
-    float highest; /* the largest deposit, and the first slot that has it */
-    uint32_t highest_slot;
-    uint32_t heavy; /* bit t % 32 is set if tile t may have weight in the depth-corrected position */
+    /* Only for the depth correction: */
+    uint32_t high;  /* the members whose deposit is at least the seed's */
+    uint32_t heavy; /* bit i % 32 is set if the cluster's pair i may have weight in the position */
 } pf_totals;
 
 CP_DEVICE pf_totals pf_add_up(cp_team group, const pf_model *model, const pf_component *component,
                               const pf_cluster *cluster) {
-    const uint32_t seed = cluster->shower.slot;
-    const float light = model->heavy_share * component->tile[seed / PF_LANES].energy[seed % PF_LANES];
-    float energy[PF_OWN] = {0}, highest[PF_OWN] = {0};
-    uint32_t members[PF_OWN] = {0}, highest_tile[PF_OWN] = {0}, heavy[PF_OWN] = {0};
-    PF_FOR_BITS (tile, cluster->tiles, component->tile_words, ~0u)
+    const float seed_energy = pf_energy_at(component, cluster->shower.slot), light = model->heavy_share * seed_energy;
+    float energy[PF_OWN] = {0};
+    uint32_t members[PF_OWN] = {0}, high[PF_OWN] = {0}, heavy[PF_OWN] = {0};
+    for (uint32_t index = cluster->first; index < cluster->end; index++) {
+        const pf_pair pair = pf_pair_at(component, index);
+        const uint32_t bit = 1u << (index - cluster->first) % 32;
         PF_FOR_LANES (group, own, lane) {
-            const float fraction = pf_fraction(model, component, cluster, tile, lane);
-            const float deposit = fraction * component->tile[tile].energy[lane];
+            const float fraction = pf_fraction(cluster, pair, lane);
+            const float deposit = fraction * pair.tile->energy[lane];
             energy[own] += deposit;
             members[own] += fraction > 0;
-            heavy[own] |= deposit > light ? 1u << tile % 32 : 0;
-            highest_tile[own] ^= (highest_tile[own] ^ tile) & (0u - (deposit > highest[own]));
-            highest[own] = cp_maxf(highest[own], deposit);
+            high[own] += deposit >= seed_energy;
+            heavy[own] |= bit & (0u - (deposit > light));
         }
-    pf_totals totals = {pf_sumf(group, energy), pf_count(group, members), 0, 0, 0};
+    }
+    pf_totals totals = {pf_sumf(group, energy), pf_count(group, members), 0, 0};
     if (model->depth_correction) {
-        uint64_t keys[PF_OWN];
-        PF_FOR_LANES (group, own, lane)
-            keys[own] = (uint64_t)cp_float_bits(highest[own]) << 32 | ~(highest_tile[own] * PF_LANES + lane);
-        const uint64_t key = pf_max(group, keys);
-        totals.highest = cp_bits_float((uint32_t)(key >> 32));
-        totals.highest_slot = ~(uint32_t)key;
+        totals.high = pf_count(group, high);
         totals.heavy = pf_or(group, heavy);
     }
     return totals;
+}
+
+/* The largest deposit, and the first slot that has it. */
+typedef struct pf_peak {
+    float deposit;
+    uint32_t slot;
+} pf_peak;
+
+CP_DEVICE pf_peak pf_find_peak(cp_team group, const pf_component *component, const pf_cluster *cluster,
+                               pf_totals totals) {
+    pf_peak peak = {pf_energy_at(component, cluster->shower.slot), cluster->shower.slot};
+    if (totals.high == 1)
+        return peak;
+    uint64_t keys[PF_OWN] = {0};
+    PF_ROLLED
+    for (uint32_t index = cluster->first; index < cluster->end; index++) {
+        if (!(totals.heavy >> (index - cluster->first) % 32 & 1))
+            continue;
+        const pf_pair pair = pf_pair_at(component, index);
+        PF_FOR_LANES (group, own, lane) {
+            const uint64_t key =
+                (uint64_t)cp_float_bits(pf_deposit(cluster, pair, lane)) << 32 | ~(pair.first_slot + lane);
+            keys[own] = key > keys[own] ? key : keys[own];
+        }
+    }
+    const uint64_t key = pf_max(pf_out_of_step(group), keys);
+    peak.deposit = cp_bits_float((uint32_t)(key >> 32));
+    peak.slot = ~(uint32_t)key;
+    return peak;
 }
 
 /* Weighted sums of offsets from the seed. They are double because the fit's tolerance is finer than a float. */
@@ -104,20 +155,24 @@ CP_DEVICE pf_point pf_mean_offset(cp_team group, const pf_mean *mean, float furt
     return offset;
 }
 
+/* max(0, ln(deposit / threshold)). A GPU is very slow to divide 0, as this and the logarithm of 1 would, so a light hit
+ * goes through the arithmetic with another value. */
 CP_DEVICE float pf_threshold_weight(float deposit, float threshold) {
-    return cp_log_normalf(cp_maxf(deposit / threshold, 1));
+    const bool heavy = deposit > threshold;
+    return pf_if(heavy, cp_log_normalf(pf_either(heavy, deposit, 0.75f * threshold) / threshold));
 }
 
 /* The centre of a component's only cluster, as an offset from its seed. */
-CP_DEVICE pf_point pf_centre_of_all(cp_team group, const pf_model *model, const pf_component *component,
-                                    const pf_cluster *cluster) {
+CP_DEVICE pf_point pf_centre_of_all(cp_team group, const pf_component *component, const pf_cluster *cluster) {
     pf_mean mean;
     pf_mean_clear(&mean);
     const pf_shower *shower = &cluster->shower;
-    for (uint32_t index = 0; index < component->tiles; index++) {
-        const pf_tile *tile = &component->tile[index];
+    PF_ROLLED
+    for (uint32_t index = cluster->first; index < cluster->end; index++) {
+        const pf_pair pair = pf_pair_at(component, index);
+        const pf_tile *tile = pair.tile;
         PF_FOR_LANES (group, own, lane) {
-            const float deposit = pf_deposit(model, component, cluster, index, lane);
+            const float deposit = pf_deposit(cluster, pair, lane);
             pf_mean_add(&mean, own, pf_threshold_weight(deposit, tile->position_threshold[lane]),
                         (double)(tile->x[lane] - shower->seed_x), (double)(tile->y[lane] - shower->seed_y),
                         (double)(tile->z[lane] - shower->seed_z));
@@ -153,25 +208,25 @@ CP_DEVICE pf_point pf_centre_of_neighbours(cp_team group, const pf_model *model,
                                            const pf_cluster *cluster, const pf_seed *seed) {
     pf_mean mean;
     pf_mean_clear(&mean);
+    PF_ROLLED
     for (uint32_t first = 0; first < seed->nears; first += PF_LANES) {
         pf_neighbours near;
         pf_gather_neighbours(group, component, seed, &cluster->shower, first, &near);
-        for (uint32_t own = 0; own < PF_OWN; own++) {
-            const float apart = pf_from_centre(&cluster->shower, near.x[own], near.y[own], near.z[own]);
-            const float deposit = pf_fraction_at(model, cluster, apart, near.inverse[own], 0) * near.energy[own];
+        PF_FOR_LANES (group, own, lane) {
+            const float distance =
+                pf_from_centre(&cluster->shower, near.x[own], near.y[own], near.z[own]) * model->per_sigma_squared;
+            const float height = pf_kept_height(pf_height(&cluster->shower, distance), distance, 0);
+            const float deposit = pf_fraction_from(cluster, height, near.inverse[own], 0) * near.energy[own];
             pf_mean_add(&mean, own, pf_threshold_weight(deposit, near.position_threshold[own]), (double)near.x[own],
                         (double)near.y[own], (double)near.z[own]);
         }
     }
-    const pf_tile *home = &component->tile[cluster->shower.slot / PF_LANES];
-    const uint32_t lane = cluster->shower.slot % PF_LANES;
-    const float own_weight = pf_threshold_weight(home->energy[lane], home->position_threshold[lane]);
-    return pf_mean_offset(group, &mean, own_weight, PF_LEAST_WEIGHT);
+    return pf_mean_offset(group, &mean, seed->weight, PF_LEAST_WEIGHT);
 }
 
 CP_DEVICE pf_point pf_centre(cp_team group, const pf_model *model, const pf_component *component,
                              const pf_cluster *cluster, const pf_seed *seed) {
-    return component->seeds == 1 ? pf_centre_of_all(group, model, component, cluster)
+    return component->seeds == 1 ? pf_centre_of_all(group, component, cluster)
                                  : pf_centre_of_neighbours(group, model, component, cluster, seed);
 }
 
@@ -182,26 +237,33 @@ CP_DEVICE float pf_log_weight(const pf_model *model, float share) {
 /* The shower's maximum inside the crystals, as an offset from the seed. */
 CP_DEVICE pf_point pf_shower_maximum(cp_team group, const pf_model *model, const pf_component *component,
                                      const pf_cluster *cluster, pf_totals totals) {
-    const pf_tile *peak = &component->tile[totals.highest_slot / PF_LANES];
-    const double t0 = (double)peak->t0[totals.highest_slot % PF_LANES];
+    const pf_peak peak = pf_find_peak(group, component, cluster, totals);
+    const pf_tile *home = &component->tile[peak.slot / PF_LANES];
+    const double t0 = (double)home->t0[peak.slot % PF_LANES];
     const double radius = (double)model->radiation_length * (t0 + cp_log((double)totals.energy * 1e-3)) +
-                          (double)peak->radius[totals.highest_slot % PF_LANES];
+                          (double)home->radius[peak.slot % PF_LANES];
     const float per_energy = 1 / totals.energy;
-    const bool linear = pf_log_weight(model, totals.highest * per_energy) == 0;
+    const float highest = peak.deposit * per_energy;
+    const bool linear = !(highest > 2 * model->heavy_share) && pf_log_weight(model, highest) == 0; /* none has weight */
     const pf_shower *shower = &cluster->shower;
     pf_mean mean;
     pf_mean_clear(&mean);
-    PF_FOR_BITS (index, cluster->tiles, component->tile_words, linear ? ~0u : totals.heavy) {
-        const pf_tile *tile = &component->tile[index];
-        PF_FOR_LANES (group, own, lane) {
-            const float share = pf_deposit(model, component, cluster, index, lane) * per_energy;
-            const double depth = radius - (double)tile->radius[lane];
-            pf_mean_add(&mean, own, pf_log_weight(model, share) + pf_if(linear, share),
-                        (double)(tile->x[lane] - shower->seed_x) + depth * (double)tile->axis_x[lane],
-                        (double)(tile->y[lane] - shower->seed_y) + depth * (double)tile->axis_y[lane],
-                        (double)(tile->z[lane] - shower->seed_z) + depth * (double)tile->axis_z[lane]);
+    PF_ROLLED
+    for (uint32_t first = cluster->first; first < cluster->end; first += 32)
+        PF_FOR_BITS (index, first, linear ? ~0u : totals.heavy) {
+            if (index >= cluster->end)
+                break;
+            const pf_pair pair = pf_pair_at(component, index);
+            const pf_tile *tile = pair.tile;
+            PF_FOR_LANES (group, own, lane) {
+                const float share = pf_deposit(cluster, pair, lane) * per_energy;
+                const double depth = radius - (double)tile->radius[lane];
+                pf_mean_add(&mean, own, pf_log_weight(model, share) + pf_if(linear, share),
+                            (double)(tile->x[lane] - shower->seed_x) + depth * (double)tile->axis_x[lane],
+                            (double)(tile->y[lane] - shower->seed_y) + depth * (double)tile->axis_y[lane],
+                            (double)(tile->z[lane] - shower->seed_z) + depth * (double)tile->axis_z[lane]);
+            }
         }
-    }
     return pf_mean_offset(group, &mean, 0, 0);
 }
 

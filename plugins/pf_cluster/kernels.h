@@ -1,10 +1,10 @@
-/* The state and the four kernels of pf_cluster, in the order of their launches. */
+/* The state and the kernels of pf_cluster, in the order of their launches. */
 #ifndef CP_PF_CLUSTER_KERNELS_H
 #define CP_PF_CLUSTER_KERNELS_H
 
 #include <calopipe/components.h>
 #include <pf/fit.h>
-#include <pf/layout.h>
+#include <pf/pairs.h>
 
 #define FITTED_COLUMNS(X) \
     PF_CLUSTERS_COLUMNS(X) X(uint32_t, topo_cell, 1, CP_CELL_INDEX, "", "the label of the topological cluster")
@@ -63,7 +63,7 @@ CP_DEVICE void plan_seed(const cluster_state *self, cp_event event, pf_order ord
 }
 
 /* One team groups the hits by component, numbers the clusters, and queues the components that have a seed. */
-CP_KERNEL_AS(plan_fits, cluster_state, CP_SHAPE_TEAM, 512, 2) {
+CP_TEAM_KERNEL(plan_fits, cluster_state) {
     const pf_order order = pf_order_write(event, self->scratch.order);
     const uint32_t count = cp_rows(event, self->labels);
     make_keys(team, self, event, order);
@@ -82,7 +82,6 @@ CP_DEVICE void start_seed(pf_seed *seed, const pf_tile *tile, uint32_t slot, uin
     const uint32_t lane = slot % PF_LANES;
     const pf_shower shower = {tile->x[lane], tile->y[lane], tile->z[lane], tile->energy[lane], 0, 0, 0, slot};
     seed->shower[0] = shower;
-    seed->reach = CP_INFINITYF;
     seed->component = component;
 }
 
@@ -103,52 +102,68 @@ CP_DEVICE void load_component(cp_team team, const cluster_state *self, cp_event 
     cp_barrier(team);
 }
 
-/* A group prunes the fractions of seed k, and writes its cluster and the number of its members. */
+/* A group prunes the fractions of seed k, and notes its cluster's energy, position and number of members. Beyond the
+ * last seed it only keeps in step. */
 CP_DEVICE void finish_cluster(cp_team group, const cluster_state *self, cp_event event, const pf_component *component,
                               uint32_t k, uint32_t turn) {
     const pf_model *model = &self->model;
-    pf_seed *seed = &component->seed[k];
-    const pf_cluster cluster = {seed->shower[turn], pf_tiles_of(component, k), model->min_fraction};
+    const bool idle = k >= component->seeds;
+    pf_seed *seed = &component->seed[idle ? component->seeds - 1 : k];
+    const pf_cluster cluster = pf_cluster_of(component, idle ? component->seeds - 1 : k, turn, model->min_fraction);
     const pf_totals totals = pf_add_up(group, model, component, &cluster);
     const pf_point offset = model->depth_correction ? pf_shower_maximum(group, model, component, &cluster, totals)
                                                     : pf_centre(group, model, component, &cluster, seed);
-    if (group.rank != 0)
+    if (group.rank != 0 || idle)
         return;
-    seed->shower[0] = cluster.shower;
+    seed->position[0] = pf_from_seed(&cluster.shower, offset);
+    fitted_write(event, self->clusters).energy[seed->cluster] = totals.energy;
     pf_work_write(event, self->scratch.work).members[seed->cluster] = totals.members;
-    if (!pf_set_kinematics(pf_clusters_write(event, self->clusters), seed->cluster, totals.energy,
-                           pf_from_seed(&cluster.shower, offset)))
-        cp_raise(event, TOO_LARGE, pf_cell_at(component, cluster.shower.slot));
 }
 
-CP_DEVICE void fit_component(cp_team team, const cluster_state *self, cp_event event, pf_extent extent) {
+CP_DEVICE void fit_component(cp_team team, cp_team group, const cluster_state *self, cp_event event, pf_extent extent) {
     const pf_component component = pf_open_component(event, &self->scratch, extent);
     load_component(team, self, event, extent, &component);
-    pf_find_reach(team, &self->model, &component);
-    const uint32_t turn = pf_fit(team, &self->model, &component);
-    const cp_team group = pf_groups(team);
-    CP_FOR_TEAMS (group, k, component.seeds)
+    if (!pf_list_pairs(team, event, &self->scratch, &self->model, &component))
+        return;
+    const uint32_t turn = pf_fit(team, group, &self->model, &component);
+    PF_FOR_SEEDS (group, k, component.seeds)
         finish_cluster(group, self, event, &component, k, turn);
 }
 
-/* Teams, then warps, then groups take components from their queue until it is empty, so a long fit holds up only its
- * own team. The groups of a warp take theirs together, which keeps them in step. */
-CP_KERNEL_AS(fit_components, cluster_state, CP_SHAPE_WIDE, 512, 2) {
+/* Teams take components from a queue until it is empty, so a long fit holds up only its own team. With a constant
+ * `by_groups`, a team takes one for each of its groups. */
+CP_DEVICE void fit_queue(cp_team team, const cluster_state *self, cp_event event, uint32_t queue, bool by_groups) {
     const pf_work work = pf_work_write(event, self->scratch.work);
-    for (uint32_t queue = 0; queue < PF_CLASSES; queue++) {
-        const cp_team taker = pf_alone(queue == PF_FOR_TEAM ? team : cp_split(team, 32));
-        const cp_team fitter = queue == PF_FOR_GROUP ? pf_groups(taker) : taker;
-        for (;;) {
-            const uint32_t own = taker.rank == 0 ? cp_atomic_add(&work.taken[queue], fitter.count) : 0;
-            const uint32_t first = (uint32_t)cp_team_broadcast(taker, own, 0);
-            if (first >= work.queued[queue])
-                break;
-            if (first + fitter.index < work.queued[queue]) {
-                const uint32_t component = work.queue[(size_t)(first + fitter.index) * PF_CLASSES + queue];
-                fit_component(pf_alone(fitter), self, event, pf_extents_of(work)[component]);
-            }
+    const cp_team taker = pf_alone(team), groups = pf_groups(taker), fitter = by_groups ? groups : taker;
+    for (;;) {
+        const uint32_t own = taker.rank == 0 ? cp_atomic_add(&work.taken[queue], fitter.count) : 0;
+        const uint32_t first = (uint32_t)cp_team_broadcast(taker, own, 0);
+        if (first >= work.queued[queue])
+            return;
+        if (first + fitter.index < work.queued[queue]) {
+            const uint32_t component = work.queue[(size_t)(first + fitter.index) * PF_CLASSES + queue];
+            pf_extent extent = pf_extents_of(work)[component];
+            extent.seeds = by_groups ? 1 : extent.seeds; /* which the compiler cannot know */
+            fit_component(pf_alone(fitter), by_groups ? pf_alone(groups) : cp_in_step(groups), self, event, extent);
         }
     }
+}
+
+/* Teams, then warps, then groups empty their queues. */
+CP_DEVICE void fit_queues(cp_team team, const cluster_state *self, cp_event event) {
+    PF_ROLLED
+    for (uint32_t queue = 0; queue < PF_FOR_GROUP; queue++)
+        fit_queue(queue == PF_FOR_WARP ? cp_split(team, 32) : team, self, event, queue, false);
+    fit_queue(cp_split(team, 32), self, event, PF_FOR_GROUP, true);
+}
+
+CP_KERNEL_AS(fit_components, cluster_state, CP_SHAPE_WIDE, 512, 2) {
+    fit_queues(team, self, event);
+}
+
+/* A few events wait for their largest fit, so its team gets a whole multiprocessor. */
+CP_KERNEL_AS(fit_few_events, cluster_state, CP_SHAPE_WIDE, 768, 1) {
+    fit_queues(team, self, event);
 }
 
 /* One team turns the clusters' numbers of members into their first rows. */
@@ -157,31 +172,39 @@ CP_KERNEL_AS(place_members, cluster_state, CP_SHAPE_TEAM, 256, 1) {
     cp_set_rows(event, self->members, cp_scan(team, work.members, work.members, work.rows));
 }
 
-/* A group writes one cluster's members. */
+/* A thread writes one cluster's kinematics, and a group its members. */
 CP_KERNEL(write_members, cluster_state) {
     const pf_work work = pf_work_write(event, self->scratch.work);
     const cp_members members = cp_members_write(event, self->members);
+    const pf_clusters clusters = pf_clusters_write(event, self->clusters);
+    CP_FOR (cp_reversed(team), index, work.rows) {
+        const pf_seed *seed = &pf_seeds_of(work)[index];
+        if (!pf_set_kinematics(clusters, seed->cluster, clusters.energy[seed->cluster], seed->position[0]))
+            cp_raise(event, TOO_LARGE, clusters.seed_cell[seed->cluster]);
+    }
     const cp_team group = pf_groups(team);
     CP_FOR_TEAMS (group, index, work.rows) {
         const pf_seed *seed = &pf_seeds_of(work)[index];
         const pf_component component = pf_open_component(event, &self->scratch, pf_extents_of(work)[seed->component]);
-        const pf_cluster cluster = {seed->shower[0], pf_tiles_of(&component, index - seed->component),
-                                    self->model.min_fraction};
+        const pf_cluster cluster = pf_cluster_of(&component, index - seed->component, 0, self->model.min_fraction);
         uint32_t first = work.members[seed->cluster];
-        PF_FOR_BITS (tile, cluster.tiles, component.tile_words, ~0u) {
+        for (uint32_t place = cluster.first; place < cluster.end; place++) {
+            const pf_pair pair = pf_pair_at(&component, place);
             float fraction[PF_OWN];
             uint32_t bits[PF_OWN];
             PF_FOR_LANES (group, own, lane)
-                fraction[own] = pf_fraction(&self->model, &component, &cluster, tile, lane);
+                fraction[own] = pf_fraction(&cluster, pair, lane);
             PF_FOR_LANES (group, own, lane)
                 bits[own] = (uint32_t)(fraction[own] > 0) << lane;
             const uint32_t kept = pf_or(group, bits);
+            if (!kept)
+                continue;
             PF_FOR_LANES (group, own, lane) {
                 if (!bits[own])
                     continue;
                 const uint32_t row = first + cp_count_bits(kept & (bits[own] - 1));
                 members.cluster[row] = seed->cluster;
-                members.cell[row] = component.tile[tile].cell[lane];
+                members.cell[row] = pair.tile->cell[lane];
                 members.weight[row] = fraction[own];
             }
             first += cp_count_bits(kept);

@@ -43,6 +43,7 @@ static const cp_port ports[] = {CP_INPUT(cluster_state, labels, cp_components, "
                                 SCRATCH(work, pf_work),
                                 SCRATCH(tiles, pf_tile_pool),
                                 SCRATCH(words, pf_word_pool),
+                                SCRATCH(pairs, pf_pair_pool),
                                 CP_PORTS_END};
 
 static const char *const errors[] = {
@@ -130,7 +131,8 @@ static int size(const void *state, cp_context *context) {
     const cluster_state *self = (const cluster_state *)state;
     const uint64_t hits = cp_capacity(context, self->labels);
     const uint64_t seeds = cp_reserve(context, self->clusters, hits / 4 + 64);
-    cp_reserve(context, self->members, 3 * hits + 1024);
+    const uint64_t pairs = cp_reserve(context, self->scratch.pairs, 3 * hits / 2 + 512);
+    cp_reserve(context, self->members, pairs < CP_MAX_ROWS / 2 ? 2 * pairs : CP_MAX_ROWS);
     cp_reserve(context, self->scratch.order, hits + 1);
     cp_reserve(context, self->scratch.work, seeds);
     cp_reserve(context, self->scratch.tiles, seeds);
@@ -138,11 +140,17 @@ static int size(const void *state, cp_context *context) {
     return CP_OK;
 }
 
+/* Four batches of fewer events leave much of a GPU idle. */
+enum { FEW_EVENTS = 16 };
+
 static int produce(const void *state, cp_context *context) {
     const cluster_state *self = (const cluster_state *)state;
     const uint64_t seeds = cp_capacity(context, self->clusters);
     CP_LAUNCH(context, plan_fits, self, cp_capacity(context, self->labels));
-    CP_LAUNCH(context, fit_components, self, seeds);
+    if (!CP_SERIAL && cp_batch_events(context) < FEW_EVENTS)
+        CP_LAUNCH(context, fit_few_events, self, 16 * seeds);
+    else
+        CP_LAUNCH(context, fit_components, self, 16 * seeds);
     CP_LAUNCH(context, place_members, self, seeds);
     CP_LAUNCH(context, write_members, self, seeds * PF_LANES);
     return CP_OK;

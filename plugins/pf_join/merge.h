@@ -4,10 +4,6 @@
 
 #include "state.h"
 
-CP_DEVICE uint32_t part_at(const join_event *view, uint32_t place) {
-    return (uint32_t)view->part.key[place];
-}
-
 /* The first member of a part whose cell is not below `cell`; one past its last if there is none. */
 CP_DEVICE uint32_t member_from(const join_event *view, uint32_t part, uint32_t cell) {
     const uint32_t first = view->part.first[part];

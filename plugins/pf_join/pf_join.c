@@ -21,6 +21,7 @@ static const cp_port ports[] = {
     CP_PRODUCT(join_state, joined_members, "_members", cp_members, "their cells, with the sums of the fractions"),
     CP_SCRATCH(join_state, parts, parts),
     CP_SCRATCH(join_state, entries, entries),
+    CP_SCRATCH(join_state, nodes, nodes),
     CP_PORTS_END};
 
 static const char *const errors[] = {
@@ -56,6 +57,7 @@ static int size(const void *state, cp_context *context) {
     cp_reserve(context, self->joined_members, members);
     cp_reserve(context, self->parts, clusters + 1);
     cp_reserve(context, self->entries, members + 1);
+    cp_reserve(context, self->nodes, pf_tree_nodes(clusters));
     return CP_OK;
 }
 
@@ -64,6 +66,7 @@ static int produce(const void *state, cp_context *context) {
     const uint64_t clusters = cp_capacity(context, self->clusters);
     CP_LAUNCH(context, weigh_members, self, clusters);
     CP_LAUNCH(context, measure_widths, self, clusters);
+    CP_LAUNCH(context, box_clusters, self, clusters);
     CP_LAUNCH(context, link_depths, self, clusters);
     CP_LAUNCH(context, plan_joins, self, clusters);
     CP_LAUNCH(context, merge_parts, self, clusters);

@@ -1,4 +1,5 @@
 /* pf_seeds: keeps the hits above a threshold, and marks those that are local maxima. */
+#include <calopipe/list.h>
 #include <pf/common.h>
 #include <unpack/lookup.h>
 
@@ -67,33 +68,35 @@ CP_DEVICE bool is_beaten(const seeds_state *self, const seeds_event *view, uint3
     return false;
 }
 
-/* One team reads the event's cells and writes the whole product. */
-CP_KERNEL_AS(find_seeds, seeds_state, CP_SHAPE_TEAM, 512, 2) {
+/* The first team lists the kept cells, and then all write the product. */
+CP_JOINT_KERNEL(find_seeds, seeds_state) {
     const seeds_event view = {cp_cells_read(event, self->cells.table), cp_find_cells(event, self->cells),
                               cp_split(team, 1), marks_write(event, self->marks)};
-    CP_FOR_RANKS (team, row, view.cells.rows) {
+    CP_FOR (team, row, view.cells.rows) {
         const uint32_t sampling = self->detector.sampling[view.cells.cell[row]];
         view.marks.kept[row] = view.cells.energy[row] >= self->least_hit[sampling] && !cp_is_bad(view.cells.flags[row]);
     }
-    const uint32_t kept = cp_compact(team, view.marks.kept, view.marks.row, view.cells.rows);
-    if (!cp_set_rows(event, self->hits, kept) ||
-        !cp_set_rows(event, self->lookup, cp_lookup_words(self->detector_cells, kept)))
+    cp_event_barrier(team);
+    if (team.index == 0)
+        cp_set_rows(event, self->hits, cp_compact(team, view.marks.kept, view.marks.row, view.cells.rows));
+    cp_event_barrier(team);
+    const uint32_t kept = cp_list_rows(event, self->hits);
+    if (kept == CP_NONE || !cp_set_rows(event, self->lookup, cp_lookup_words(self->detector_cells, kept)))
         return;
     const pf_hits hits = pf_hits_write(event, self->hits);
-    CP_FOR_RANKS (team, hit, kept) {
+    CP_FOR (team, hit, kept) {
         const uint32_t row = view.marks.row[hit];
         hits.cell[hit] = view.cells.cell[row];
         hits.energy[hit] = view.cells.energy[row];
         CP_PREFETCH(&self->links.span[hits.cell[hit]]);
     }
-    CP_FOR_RANKS (team, hit, kept) {
+    CP_FOR (team, hit, kept) {
         const uint32_t row = view.marks.row[hit];
         view.marks.candidate[row] =
             passes_seed_cuts(self, hits.cell[hit], hits.energy[hit]) && !is_beaten(self, &view, row, false);
     }
-    cp_barrier(team);
     cp_build_lookup(team, cp_lookup_write(event, self->lookup).word, self->detector_cells, hits.cell, kept);
-    CP_FOR_RANKS (team, hit, kept) {
+    CP_FOR (team, hit, kept) {
         const uint32_t row = view.marks.row[hit];
         hits.seed[hit] = view.marks.candidate[row] && !is_beaten(self, &view, row, true);
     }
@@ -137,7 +140,7 @@ static int size(const void *state, cp_context *context) {
 
 static int produce(const void *state, cp_context *context) {
     const seeds_state *self = (const seeds_state *)state;
-    CP_LAUNCH(context, find_seeds, self, cp_capacity(context, self->cells.table));
+    CP_LAUNCH(context, find_seeds, self, cp_capacity(context, self->hits) / 2);
     return CP_OK;
 }
 

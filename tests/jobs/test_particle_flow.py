@@ -128,7 +128,7 @@ def strip(seeds, hits):
 
 def test_sizes_around_each_limit_of_the_kernels(check):
     sizes = [(1, 7), (1, 8), (1, 9), (1, 64), (1, 65), (2, 128), (2, 129), (8, 30), (9, 30), (3, 256), (3, 257)]
-    sizes += [(32, 300), (33, 300)]
+    sizes += [(32, 300), (33, 300), (2, 9), (4, 9)]
     fitted, _ = check([strip(*size) for size in sizes], depth_correction=True)
     assert [len(event["energy"]) for event in fitted] == [seeds for seeds, _ in sizes]
 
@@ -179,6 +179,12 @@ def test_ties_in_joining(check):
     _, joined = check(events)
     assert [event["energy"].tolist() for event in joined] == [[1100, 500], [500, 1200], [600]]
     assert joined[2]["seed_cell"].tolist() == [at(5, 5)]
+
+
+def test_joining_across_the_seam_in_phi(check):
+    events = [{at(5, column): 500, at(5, column + step, 1): 300} for column in range(COLUMNS) for step in (-1, 1)]
+    _, joined = check(events)
+    assert all(event["energy"].tolist() == [800] for event in joined)
 
 
 def test_a_shower_is_the_same_in_every_phi_column(check):
@@ -237,10 +243,10 @@ def test_moments_take_overlapping_clusters(run_job, detector):
 
 def test_bits_do_not_depend_on_batches_row_order_or_back_end(run_job, calopipe, detector, reference):
     random = np.random.default_rng(4)
-    events = [random_hits(random, occupancy) for occupancy in (0.05, 0.6, 0, 0.3)]
+    events = [random_hits(random, occupancy) for occupancy in (0.05, 0.6, 0, 0.3, 0.4, *[0.01] * 12)]
     text = job(DEFAULTS | {"depth_correction": True, "stopping_tolerance": 1e-8, "max_iterations": 20})
     write_hits(events)
-    run_job(text, "output.file=first.h5")
+    run_job(text, "output.file=first.h5", "--batch", len(events))
     write_hits([dict(reversed(hits.items())) for hits in events])
     run_job(text, "--batch", 1, "--backend", reference)
     calopipe("diff", "first.h5", "out.h5")
