@@ -62,6 +62,7 @@ include make/plugins.am
 include make/configs.am
 include make/tests.am
 include make/cuda.am
+include make/root.am
 include make/sdk.am
 include make/tree.am
 include make/checks.am

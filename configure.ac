@@ -61,7 +61,8 @@ AS_IF([test "x$enable_test_teams" = xyes], [CHECK_CFLAGS="$CHECK_CFLAGS -DCP_TES
 AC_SUBST([CHECK_CFLAGS])
 
 CP_FIND_CUDA
+CP_FIND_ROOT
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
-AC_MSG_NOTICE([back ends: cpu$cuda_summary])
+AC_MSG_NOTICE([back ends: cpu$cuda_summary$root_summary])

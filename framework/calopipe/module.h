@@ -113,6 +113,10 @@ typedef struct cp_module {
     const char *neutral;            /* keys that cannot change a result, so that parts and shards may differ in them */
     const cp_mode *modes;           /* the keys that only some modes use; ends with CP_MODES_END */
     const struct cp_format *format; /* of a module on the output service, whose files `calopipe merge` then joins */
+
+    /* For a source or an output, named FORMAT_ROLE: how the names of its format's files end, with spaces between the
+     * endings. Given a file that ends otherwise, a section takes the module of the same ROLE that has that ending. */
+    const char *endings;
 } cp_module;
 
 #ifdef __CUDACC__

@@ -84,7 +84,7 @@ static int check_ports(const cp_module *module, cp_error *error) {
     return CP_OK;
 }
 
-static bool lists(const char *keys, const char *key) {
+bool lists_word(const char *keys, const char *key) {
     const size_t length = strlen(key);
     for (const char *at = keys; at && (at = strstr(at, key)); at++)
         if ((at == keys || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
@@ -93,13 +93,14 @@ static bool lists(const char *keys, const char *key) {
 }
 
 key_use descriptor_key_use(const cp_module *module, const cp_param *param) {
-    if (lists(module->neutral, param->name))
+    if (lists_word(module->neutral, param->name))
         return KEY_NEUTRAL;
     if (param->type != CP_PARAM_PATH && param->type != CP_PARAM_PATHS)
         return KEY_COUNTS;
     const bool by_default = param->type == CP_PARAM_PATH && module->consume && only_consumes(module);
-    return lists(module->writes, param->name) || (by_default && !lists(module->reads, param->name)) ? KEY_WRITES
-                                                                                                    : KEY_READS;
+    return lists_word(module->writes, param->name) || (by_default && !lists_word(module->reads, param->name))
+               ? KEY_WRITES
+               : KEY_READS;
 }
 
 /* A misspelt key would let a job overwrite its input, or join parts that differ. */

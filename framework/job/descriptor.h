@@ -13,5 +13,7 @@ key_use descriptor_key_use(const cp_module *module, const cp_param *param);
 static inline bool only_consumes(const cp_module *module) {
     return !module->claim && !module->produce;
 }
+/* Whether a descriptor's list, with spaces between its words, has this one. NULL has none. */
+bool lists_word(const char *keys, const char *key);
 
 #endif

@@ -28,8 +28,13 @@ static void split_base(const char **folder, const char **path) {
         *folder = "";
 }
 
+bool is_url(const char *path) {
+    const size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789");
+    return scheme && strncmp(path + scheme, "://", 3) == 0 && !cp_installed_name(path);
+}
+
 const char *absolute_path(job_config *config, const char *folder, const char *path, cp_error *error) {
-    if (!*path || strcmp(path, "-") == 0)
+    if (!*path || strcmp(path, "-") == 0 || is_url(path))
         return path;
     if (strcmp(path, "/dev/stdout") == 0)
         return "-";
@@ -65,7 +70,7 @@ static const char *make_pattern(job_config *config, const char *folder, const ch
     text_memo memo;
     if (memo_open(&memo, error))
         return NULL;
-    if (strcmp(word, "-") != 0) {
+    if (strcmp(word, "-") != 0 && !is_url(word)) {
         split_base(&folder, &word);
         write_literal(memo.out, folder);
         fputc('/', memo.out);
@@ -84,7 +89,8 @@ static int add_matches(job_config *config, const job_section *section, const job
     if (!path || !pattern)
         return error->status;
     const size_t before = found->gl_pathc;
-    const int flags = GLOB_NOSORT | (before ? GLOB_APPEND : 0) | (strcmp(word, "-") == 0 ? GLOB_NOCHECK : 0);
+    const bool as_it_is = strcmp(word, "-") == 0 || is_url(word);
+    const int flags = GLOB_NOSORT | (before ? GLOB_APPEND : 0) | (as_it_is ? GLOB_NOCHECK : 0);
     if (!*word || glob(pattern, flags, NULL, found) != 0)
         return config_fail(section, setting->key, error, "%s: no file matches \"%.1000s\"%s", setting->key, path,
                            strchr(word, ',') ? "; separate names with spaces" : "");

@@ -4,7 +4,9 @@
 
 #include "job/config.h"
 
-/* Where `path` leads from `folder`. It may start with "calopipe:" or "~/"; "" and "-" stay as they are, and
+/* Whether it starts with SCHEME://, and so is no file of this machine. */
+bool is_url(const char *path);
+/* Where `path` leads from `folder`. It may start with "calopipe:" or "~/"; "", "-" and a URL stay as they are, and
  * "/dev/stdout" is "-". */
 const char *absolute_path(job_config *config, const char *folder, const char *path, cp_error *error);
 /* The folder that holds an absolute path. */

@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fenv.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -125,20 +126,30 @@ static int refuse_library(const job_section *section, const char *path, const ch
     if (strncmp(cause, path, strlen(path)) == 0)
         return config_fail(section, "module", error, "%s is not a shared library for this machine%s", path,
                            cause + strlen(path));
-    return config_fail(section, "module", error, "%s needs a library that cannot be loaded: %s", path, cause);
+    const bool outdated = strstr(cause, "libstdc++") && strstr(cause, "version");
+    return config_fail(section, "module", error, "%s needs a library that cannot be loaded: %s%s", path, cause,
+                       outdated ? "; this program has loaded an older libstdc++, so name the newer in LD_PRELOAD" : "");
 }
 
 /* A plugin that does not link libcalopipe takes its functions from the process, where RTLD_LOCAL has hidden them.
  * Showing them shows the library's own dependencies too, so it waits until a plugin needs it. */
 static void *open_library(const char *path, char *cause, size_t size) {
-    fenv_t rounding; /* a library built with -Ofast turns on flush-to-zero as it loads */
+    fenv_t rounding;                       /* a library built with -Ofast turns on flush-to-zero as it loads */
+    struct sigaction handlers[SIGSYS + 1]; /* and some libraries take the signals for themselves */
     fegetenv(&rounding);
+    for (int number = 1; number <= SIGSYS; number++)
+        sigaction(number, NULL, &handlers[number]);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     snprintf(cause, size, "%s", library ? "" : dlerror());
     if (strstr(cause, "undefined symbol: cp_") && dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL) &&
         !(library = dlopen(path, RTLD_NOW | RTLD_LOCAL)))
         snprintf(cause, size, "%s", dlerror());
     fesetenv(&rounding);
+    for (int number = 1; number <= SIGSYS; number++) {
+        struct sigaction now;
+        if (sigaction(number, NULL, &now) == 0 && now.sa_handler != handlers[number].sa_handler)
+            sigaction(number, &handlers[number], NULL);
+    }
     return library;
 }
 
@@ -220,6 +231,45 @@ static const loaded_plugin *load(job_config *config, const job_section *section,
     return config->plugins = cp_pool_copy(&config->pool, &wanted, sizeof wanted, error);
 }
 
+/* The ending of the section's first file, such as ".dat", or NULL. A URL's options do not count. */
+static const char *ending_of_file(job_config *config, const job_section *section, const cp_module *module,
+                                  cp_error *error) {
+    const cp_param *param = module->params;
+    while (param->name && descriptor_key_use(module, param) != (module->claim ? KEY_READS : KEY_WRITES))
+        param++;
+    const job_setting *setting = param->name ? config_get(section, param->name) : NULL;
+    const char *value = setting ? config_text(config, section, param->name, &(cp_error){0}) : NULL;
+    cp_words matches = {NULL, 0}; /* a pattern that matches nothing is refused later, if the section is used at all */
+    if (value && param->type == CP_PARAM_PATHS)
+        expand_paths(config, section, setting, &matches, &(cp_error){0});
+    char *name = value ? cp_pool_print(&config->pool, error, "%s", matches.count ? matches.word[0] : value) : NULL;
+    if (name && is_url(name))
+        name[strcspn(name, "?#")] = '\0';
+    return name && strrchr(name, '.') && !strchr(strrchr(name, '.'), '/') ? strrchr(name, '.') : NULL;
+}
+
+/* The module of the same role whose format has the section's file, or else `named`. A module that does not load is
+ * passed over, unless it is called after the ending. */
+static const loaded_plugin *match_format(job_config *config, const job_section *section, const loaded_plugin *named,
+                                         cp_words folders, cp_error *error) {
+    const cp_module *module = named->plugin.module;
+    const char *role = module->endings ? strrchr(module->name, '_') : NULL;
+    const char *ending = role ? ending_of_file(config, section, module, error) : NULL;
+    cp_words names;
+    if (!ending || lists_word(module->endings, ending) || plugin_names(config, folders, &names, error))
+        return error->status ? NULL : named;
+    const char *namesake = cp_pool_print(&config->pool, error, "%s%s", ending + 1, role);
+    for (uint32_t i = 0; i < names.count && !error->status; i++) {
+        const loaded_plugin wanted = {names.word[i], named->folder, .cuda = named->cuda};
+        cp_error *report = strcmp(wanted.name, namesake) == 0 ? error : &(cp_error){0};
+        const loaded_plugin *other =
+            ends_with(wanted.name, role) ? load(config, section, wanted, folders, report) : NULL;
+        if (other && lists_word(other->plugin.module->endings, ending))
+            return other;
+    }
+    return error->status ? NULL : named;
+}
+
 int plugin_load(job_config *config, job_section *section, cp_words folders, bool cuda, job_plugin *plugin,
                 cp_error *error) {
     const char *name = config_text(config, section, "module", error);
@@ -228,6 +278,8 @@ int plugin_load(job_config *config, job_section *section, cp_words folders, bool
     job_setting *setting = config_get(section, "module");
     const loaded_plugin *loaded =
         load(config, section, (loaded_plugin){name, setting->folder, .cuda = cuda}, folders, error);
+    if (loaded && !is_path(name) && (loaded = match_format(config, section, loaded, folders, error)))
+        setting->resolved = quote(config, loaded->name, error);
     if (!loaded)
         return error->status;
     const char *cpu = loaded->found.cpu, *installed = cp_install_folder(CP_INSTALL_PLUGINS);

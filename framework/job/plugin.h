@@ -11,7 +11,8 @@ typedef struct job_plugin {
 
 /* Loads what the section's `module` names: a path, or NAME.so in `folders` (job.plugin_path), CALOPIPE_PLUGIN_PATH or
  * the installation. With `cuda`, a module that has `produce` and is not host-only comes from NAME.cuda.so beside it,
- * and it is an error if there is none. Every failure is CP_BAD_JOB. */
+ * and it is an error if there is none. A source or an output gives way to the one whose `endings` fit its file.
+ * Every failure is CP_BAD_JOB. */
 int plugin_load(job_config *config, job_section *section, cp_words folders, bool cuda, job_plugin *plugin,
                 cp_error *error);
 

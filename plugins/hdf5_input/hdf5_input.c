@@ -74,6 +74,12 @@ static int configure(void *state, cp_context *context) {
     input_state *input = state;
     if (!input->files.count)
         return cp_fail_key(context, "files", "names no file to read");
+    if (strcmp(cp_path_extension(input->files.word[0]), ".root") == 0 ||
+        strncmp(input->files.word[0], "root://", 7) == 0)
+        return cp_fail_key(context, "files",
+                           "%s is a ROOT file, for the module root_input; build that with ./bootstrap run --with-root, "
+                           "or make an HDF5 file of it with calopipe-convert",
+                           input->files.word[0]);
     cp_piece_place *pieces = cp_temporary(context, input->files.count, sizeof *pieces);
     uint32_t piece_count = 0;
     cp_error error = {0};
@@ -287,4 +293,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .fill = fill,
              .finish = finish,
              .reads = "files",
-             .neutral = "incomplete"};
+             .neutral = "incomplete",
+             .endings = ".h5 .hdf5"};

@@ -213,6 +213,11 @@ static const cp_format format = {open_piece, append, close_piece, read_record, j
 
 static int configure(void *state, cp_context *context) {
     const cp_output *output = state;
+    if (strcmp(cp_path_extension(output->file), ".root") == 0)
+        return cp_fail_key(context, "file",
+                           "%s would be a ROOT file, for the module root_output; build that with ./bootstrap run "
+                           "--with-root, or write NAME.h5 and make a ROOT file of it with calopipe-convert",
+                           output->file);
     if (cp_output_configure(state, context, &format))
         return CP_BAD_JOB;
     for (uint32_t i = 0; i < output->table_count; i++) {
@@ -238,4 +243,5 @@ CP_MODULE = {
     .finish = cp_output_finish,
     .writes = "file",
     .neutral = "compression sync",
-    .format = &format};
+    .format = &format,
+    .endings = ".h5 .hdf5"};

@@ -125,6 +125,16 @@ def test_the_shards_of_a_second_format_are_merged(submit):
     assert numbers == list(map(str, range(12))) and "is complete" in submit(*toy)[0].stdout
 
 
+def test_the_shards_of_a_root_file_are_merged(submit):
+    pytest.importorskip("root_files")
+    _, (array, merge) = submit("output.file=out.root")
+    run_script(array, 0, 1, 2, 3)
+    run_script(merge)
+    assert "is complete" in submit("output.file=out.root")[0].stdout
+    with pytest.importorskip("uproot").open("out.root") as file:
+        assert file["events/event"].array().tolist() == list(range(12))
+
+
 def test_a_dry_run_prints_the_scripts_and_does_nothing(submit):
     done, calls = submit("--dry-run")
     assert '--shard "$shard/4"' in done.stdout and " merge " in done.stdout and "--array=0-3" in done.stdout

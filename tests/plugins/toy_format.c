@@ -105,4 +105,5 @@ CP_MODULE = {CP_MODULE_HEAD,
              .finish = cp_output_finish,
              .writes = "file",
              .neutral = "sync",
-             .format = &format};
+             .format = &format,
+             .endings = ".toy"};

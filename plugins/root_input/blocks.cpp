@@ -1,0 +1,147 @@
+#include "blocks.h"
+
+#include "plugins/root/session.h"
+
+#include <RZip.h>
+#include <libdeflate.h>
+
+namespace {
+
+constexpr size_t RECORD_HEADER = 9; /* two letters for the algorithm, its method, and the two sizes */
+
+size_t three_bytes(const char *at) {
+    const auto *byte = reinterpret_cast<const unsigned char *>(at);
+    return byte[0] | byte[1] << 8 | byte[2] << 16;
+}
+
+/* libdeflate unpacks zlib, podio's default, about twice as fast as ROOT does. */
+bool inflate_record(const char *record, size_t packed, char *target, size_t size, const std::string &what) {
+    if (record[0] == 'Z' && record[1] == 'L') {
+        thread_local const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor *)> state(
+            libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+        if (!state)
+            throw std::bad_alloc();
+        return libdeflate_zlib_decompress(state.get(), record + RECORD_HEADER, packed - RECORD_HEADER, target, size,
+                                          nullptr) == LIBDEFLATE_SUCCESS;
+    }
+    int in = (int)packed, out = (int)size, done = 0;
+    with_root(what + " is damaged", [&] {
+        R__unzip(&in, reinterpret_cast<unsigned char *>(const_cast<char *>(record)), &out,
+                 reinterpret_cast<unsigned char *>(target), &done);
+    });
+    return (size_t)done == size;
+}
+
+} // namespace
+
+void Series::damaged(const std::string &cause) const {
+    throw Failure(text(what, " is damaged: ", cause));
+}
+
+const char *Series::inflate(const char *packed, size_t packed_size, size_t size, Bytes &room) const {
+    if (packed_size == size)
+        return packed;
+    size_t end = 0, total = 0;
+    for (; total < size && end + RECORD_HEADER <= packed_size; end += RECORD_HEADER + three_bytes(packed + end + 3))
+        total += three_bytes(packed + end + 6);
+    if (total != size || end > packed_size)
+        damaged("the sizes of its compressed data do not add up");
+    char *target = room.reserve(size);
+    for (const char *record = packed; record < packed + end;) {
+        const size_t length = RECORD_HEADER + three_bytes(record + 3), part = three_bytes(record + 6);
+        if (!inflate_record(record, length, target, part, what))
+            damaged("its compressed data cannot be unpacked");
+        record += length;
+        target += part;
+    }
+    return room.data();
+}
+
+/* A failure waits in the slot, since the block may never be needed. */
+void BlockCache::unpack(Series &series, size_t index, Lock &lock) {
+    Series::Slot &slot = series.slots[index];
+    std::shared_ptr<Block> block = std::move(series.spare);
+    std::exception_ptr failure;
+    lock.unlock();
+    try {
+        block = block ? block : std::make_shared<Block>();
+        block->starts.clear();
+        series.unpack(index, *block);
+    } catch (...) {
+        failure = std::current_exception();
+    }
+    lock.lock();
+    slot.block = failure ? nullptr : block;
+    slot.failure = failure;
+    unpacked.notify_all();
+}
+
+/* Takes the nearest block that no thread has started, looking only as far ahead as keeps all threads busy. */
+bool BlockCache::unpack_another(bool only_serial, Lock &lock) {
+    const size_t reach = readers < 2 || active.empty() ? 0 : 1 + readers / active.size();
+    for (size_t step = 0; step < reach; step++)
+        for (Series *series : active) {
+            const size_t index = series->next + step;
+            if ((series->serial || !only_serial) && index + 1 < series->edges.size() && !series->slots.count(index)) {
+                unpack(*series, index, lock);
+                return true;
+            }
+        }
+    return false;
+}
+
+std::shared_ptr<const Block> BlockCache::get(Series &series, size_t index, uint64_t entry, bool serial) {
+    Lock lock(mutex);
+    if (!series.active)
+        active.push_back(&series);
+    series.active = true;
+    series.serial |= serial;
+    series.next = std::max(series.next, index + 1);
+    for (;;) {
+        const auto found = series.slots.find(index);
+        if (found == series.slots.end()) {
+            unpack(series, index, lock);
+        } else if (found->second.failure) {
+            std::rethrow_exception(found->second.failure);
+        } else if (found->second.block) {
+            found->second.since = std::min(found->second.since, entry);
+            return found->second.block;
+        } else if (!unpack_another(false, lock)) { /* neighbouring batches want the same blocks at the same time */
+            unpacked.wait(lock);
+        }
+    }
+}
+
+void BlockCache::work_ahead() {
+    Lock lock(mutex);
+    while (unpack_another(true, lock))
+        continue;
+}
+
+/* Items ascend with the entries, so all that lies before a block which a passed entry needed is done with. */
+void BlockCache::pass(uint64_t entry) {
+    const Lock lock(mutex);
+    for (Series *series : active) {
+        size_t kept = 0;
+        for (const auto &[index, slot] : series->slots)
+            kept = slot.since < entry ? index : kept;
+        for (auto at = series->slots.begin(); at != series->slots.end() && at->first < kept;) {
+            const bool busy = !at->second.block && !at->second.failure;
+            if (at->second.block.use_count() == 1)
+                series->spare = at->second.block;
+            at = busy ? std::next(at) : series->slots.erase(at);
+        }
+    }
+}
+
+void BlockCache::restart(uint32_t threads) {
+    const Lock lock(mutex);
+    for (Series *series : active) {
+        series->slots.clear();
+        series->spare = nullptr;
+        series->next = 0;
+        series->active = series->serial = false;
+    }
+    active.clear();
+    readers = threads;
+}

@@ -1,0 +1,95 @@
+/* The unpacked baskets and pages of one file, which all threads share. Each is unpacked once, and kept only until the
+ * events that need it are filled. */
+#ifndef ROOT_INPUT_BLOCKS_H
+#define ROOT_INPUT_BLOCKS_H
+
+#include "plugins/root/failure.h"
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+
+/* For the loops over all values: the baseline of x86-64 has no instruction that reorders bytes. */
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+#define WIDE_LOOPS __attribute__((target_clones("avx2", "default"), flatten))
+#else
+#define WIDE_LOOPS
+#endif
+
+/* Memory that is used again and again, and so neither shrinks nor is cleared. */
+class Bytes {
+    std::unique_ptr<char[]> memory;
+    size_t room = 0;
+
+  public:
+    /* The contents are lost if it grows. */
+    char *reserve(size_t bytes) {
+        if (bytes >= room) {
+            memory.reset(new char[bytes + bytes / 8 + 1]);
+            room = bytes + bytes / 8 + 1;
+        }
+        return memory.get();
+    }
+    const char *data() const {
+        return memory.get();
+    }
+};
+
+struct Block {
+    Bytes values;                 /* in this machine's byte order */
+    std::vector<uint32_t> starts; /* where each item's values start, and the last one's end; or empty */
+};
+
+/* The blocks of one branch or column. An item is an entry of a TTree, or an element of an RNTuple's column. */
+class Series {
+  public:
+    std::string what;                  /* the file and the branch, for messages */
+    uint32_t value_bytes = 1;          /* of one value */
+    uint32_t width = 1;                /* the values of an item, in a block without `starts` */
+    std::vector<uint64_t> edges = {0}; /* each block's first item, and the last one's end */
+
+    virtual ~Series() = default;
+    /* Any thread. */
+    virtual void unpack(size_t index, Block &block) const = 0;
+    [[noreturn]] void damaged(const std::string &cause) const;
+    /* The `size` bytes that ROOT's chain of compressed records holds; they lie in `room` unless they were not packed.
+     */
+    const char *inflate(const char *packed, size_t packed_size, size_t size, Bytes &room) const;
+
+  private:
+    friend class BlockCache;
+    struct Slot {
+        std::shared_ptr<Block> block; /* empty while a thread unpacks it */
+        std::exception_ptr failure;
+        uint64_t since = UINT64_MAX; /* the first entry that it was needed for */
+    };
+    std::map<size_t, Slot> slots;
+    std::shared_ptr<Block> spare;
+    size_t next = 0; /* after the last block that was asked for */
+    bool active = false, serial = false;
+};
+
+class BlockCache {
+  public:
+    /* `serial` says that other threads wait for the caller. */
+    std::shared_ptr<const Block> get(Series &series, size_t index, uint64_t entry, bool serial);
+    /* Unpacks what serial callers will want next. */
+    void work_ahead();
+    /* No entry before this one is read again. */
+    void pass(uint64_t entry);
+    /* Forgets all blocks, and which series were in use. From here on `threads` threads read. */
+    void restart(uint32_t threads);
+
+  private:
+    using Lock = std::unique_lock<std::mutex>;
+    void unpack(Series &series, size_t index, Lock &lock);
+    bool unpack_another(bool only_serial, Lock &lock);
+
+    std::mutex mutex;
+    std::condition_variable unpacked;
+    std::vector<Series *> active;
+    uint32_t readers = 1;
+};
+
+#endif
