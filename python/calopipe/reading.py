@@ -113,7 +113,7 @@ def chosen(file: Any, collections: str | Sequence[str] | None, point: PointChoic
     if collections is None:
         offered = list(results.names_at(files.names_in(file), number).items())
     else:
-        keys = [key for name in names for key in (name, name + MEMBERS)]
+        keys = [key for name in names for key in (name, name + MEMBERS, f"{name}_constituents")]
         offered = [(key, stored) for key in keys for stored in results.stored_names(key, number)]
     found = {key: stored for key, stored in offered if events.is_collection(file, stored)}
     if absent := [name for name in names if name not in found]:

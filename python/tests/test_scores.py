@@ -142,7 +142,7 @@ def test_true_jets_of_edm4hep_are_those_of_fastjet(shared, program, convert, sam
     output = "[output]\nmodule = hdf5_output\nfile = out.h5\ncollections = particles jets0 jets1 jets2 jets3\n"
     Path("job.ini").write_text("[input]\nmodule = hdf5_input\nfiles = in.h5\n" + "".join(sections) + output)
     calopipe.run("job.ini", backend="cpu")
-    for event in calopipe.read("out.h5").to_list():
+    for event in calopipe.read("out.h5", "particles jets0 jets1 jets2 jets3").to_list():
         particles = [fastjet.PseudoJet(p["px"], p["py"], p["pz"], p["energy"]) for p in event["particles"]]
         for row, particle in enumerate(particles):
             particle.set_user_index(row)

@@ -1,5 +1,6 @@
 """The module jets. FastJet judges the CPU; on a GPU, every job must also give the CPU's bits."""
 
+import h5py
 import harness
 import numpy as np
 import pytest
@@ -230,6 +231,9 @@ def test_constituents_follow_selections(find):
     assert jets["constituents"] == [[0], [1, 2]]
     [kept] = harness.read_events("out.h5", "leading_constituents")
     assert kept["jet"].tolist() == [0, 0] and kept["cluster"].tolist() == [1, 2]
+    with h5py.File("out.h5") as file:
+        for name in ("jets", "leading"):
+            assert file[f"{name}_constituents/cluster"].attrs["refers_to"] == "hard"
 
 
 @pytest.mark.parametrize(
