@@ -42,7 +42,7 @@ def read_clusters(path: Path) -> list[Event]:
 
 def overlay(events: list[Event]) -> list[Event]:
     """Two events with COPIES times the particles in the same area. Each copy is turned, so that none coincide."""
-    turned = [event + np.float32([0, 0, 0.37 * k]) for k, event in enumerate(events)]
+    turned = [event + np.array([0, 0, 0.37 * k], "f4") for k, event in enumerate(events)]
     return [np.concatenate(turned[first : first + COPIES]) for first in (0, len(events) - COPIES)]
 
 

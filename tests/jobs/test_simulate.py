@@ -124,7 +124,7 @@ def test_true_showers_share_out_the_hits(simulate, readout):
     keys = {"readout": readout, "events": 3, "jets": 1, "pileup": 5, "gun": "muon", "keep_pileup": True}
     plain = simulate(**keys)
     deposits = simulate(**keys | {"readout": "deposits"})[0]
-    alone = simulate(**keys | {"readout": "deposits", "jets": 0, "pileup": 0})[0]
+    alone = simulate(readout="deposits", events=3, gun="muon")[0]
     np.testing.assert_equal(simulate("output.collections=hits particles showers", true_showers=True, **keys), plain)
     tables = (harness.read_events("out.h5", name) for name in ("showers", "showers_members"))
     for hits, particles, total, muon, showers, members in zip(*plain, deposits, alone, *tables, strict=True):
