@@ -179,12 +179,12 @@ def test_many_hits_are_thinned_and_the_page_says_so(chromium, tmp_path, monkeypa
 @pytest.mark.slow
 @pytest.mark.usefixtures("clustered")
 def test_a_result_shows_the_same_in_a_notebook(chromium):
-    result = calopipe.Job("calopipe:clue.ini", backend="cpu").run(hits=HITS)
+    result = calopipe.Job("calopipe:clue.ini", "input.sampling_fraction=0.5", backend="cpu").run(hits=HITS)
     Path("notebook.html").write_text(f"<!doctype html><meta charset=utf-8>{result._repr_html_()}", "utf-8")
     page = Display(chromium, "notebook.html")
     chromium.switch_to.frame(0)
     page.wait().click("tbody tr")
-    assert {"energy": "400 MeV", "role": "seed", "density": "475 MeV"}.items() <= page.hit().items()
+    assert {"energy": "800 MeV", "role": "seed", "density": "950 MeV"}.items() <= page.hit().items()
 
 
 @pytest.mark.usefixtures("clustered")

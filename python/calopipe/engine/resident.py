@@ -222,7 +222,9 @@ class Job:
         tables, values = events.tables, events.values
         if not tables:
             raise Error("the events have no table that the job could take")
+        unscaled: dict[str, given.Table] = {}  # as the job must get them when it runs an event again
         if "hits" in tables and (keys := self._known().reading):
+            unscaled = {"hits": dataclasses.replace(tables["hits"], columns=dict(tables["hits"].columns))}
             deposits.apply(tables["hits"], keys)
         place = foreign.one_place({table.place: name for name, table in tables.items()})
         if own := {
@@ -242,7 +244,7 @@ class Job:
         if (hits := tables.get("hits")) is not None:  # the caller may reuse its buffers before it asks for labels
             by_id = "id" in hits.columns and wired.labeller.cell_ids is not None
             hits = given.Table(hits.offsets, {"id": foreign.copy(hits.columns["id"])} if by_id else {})
-        return Result(output, wired, hits, self._recipe, tables)
+        return Result(output, wired, hits, self._recipe, tables | unscaled)
 
     def _inputs_only(self, events: given.Events) -> given.Events:
         """Leaves out the collections that the job makes anew, such as the clusters of an earlier run."""
