@@ -64,6 +64,19 @@ def test_clustering_in_python(source, blocks, program):
     exec("".join(blocks(source / "docs/python-jobs.md", "python")), names)
     assert names["labels"].tolist() == names["model"].labels_.tolist() == [1, 1, 0, -1]
     assert names["result"].labels().tolist() == [0, 0, 0, -1]
-    names["energy"] = np.array([400, 80, 900, 1])
+
+
+def test_the_readme_from_python(source, blocks, program, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
     exec(blocks(source / "README.md", "python")[0], names)
-    assert names["clusters"].energy.tolist() == [[900, 480]]
+    assert names["clusters"].energy.tolist() == [[2000, 2000]]
+    assert Path("event.html").exists()
+
+
+@pytest.mark.slow
+def test_the_readme_from_a_root_file(source, blocks, shell, shared, tmp_path):
+    (tmp_path / "reco.edm4hep.root").symlink_to(shared / "data/samples/clic_gamma_barrel.root")
+    shell(blocks(source / "README.md", "sh", "## From a ROOT file")[0])
+    assert calopipe.read(tmp_path / "clusters.h5").clusters.energy[0, 0] == pytest.approx(3876, abs=1)
+    assert (tmp_path / "event.html").exists()

@@ -14,8 +14,10 @@ PAGES = {page.name: page for page in sorted([*SOURCE.glob("*.md"), *SOURCE.glob(
 # From that heading on, another test follows the page and checks its results.
 FOLLOWED = {
     "hits-tutorial.md": "",
+    "jets-tutorial.md": "",
     "plugin-tutorial.md": "",
     "public-events.md": "",
+    "python-jobs.md": "",
     "python.md": "",
     "raw-streams.md": "",
     "simulation.md": "## From deposits to a resolution plot",
@@ -25,12 +27,13 @@ FOLLOWED = {
 # Blocks with these words are left out.
 CANNOT_RUN = {
     "./bootstrap": ".ci/run is this",
+    "pip install": "bootstrap does this",
     "autoreconf -i": "the stage dist of .ci/run is this",
     "PREFIX/lib/pkgconfig": "test_sdk.py and test_embedding.py build with these flags",
     "./text_input.so": "test_sdk.py builds and runs that example",
     "my_edges": "it needs a plugin of the reader's",
     "calopipe submit": "it needs Slurm, as test_submit.py does",
-    "reco.edm4hep.root": "it needs a file of the reader's",
+    "reco.edm4hep.root": "it needs a file of the reader's; test_docs.py gives the README one",
     "old.root": "it needs a file of the reader's",
     "toyDetector_1000.csv": "it needs a file of CLUE's",
 }
