@@ -89,10 +89,12 @@ MEMBERS = "cellID", "energy", "time", "x", "y", "z"
 def run(*arguments: str, aside: str, threads: int = 1) -> tuple[float, float, float, float]:
     """The CPU seconds, the seconds on the clock, the peak memory in MB, and the seconds of the section `aside`."""
     options = ["--backend=cpu", f"--threads={threads}", "--force", "--report=report.json"]
-    process = subprocess.Popen(["calopipe", "run", *arguments, *options], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        ["calopipe", "run", *arguments, *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:
-        sys.exit(1)
+        sys.exit(f"this failed: {process.args!r}")
     report = json.loads(Path("report.json").read_text())
     spent = next(one["us_per_event"] for one in report["modules"] if one["name"] == aside) * report["events"] / 1e6
     return usage.ru_utime + usage.ru_stime, report["seconds"], usage.ru_maxrss / 1000, spent / threads

@@ -13,7 +13,7 @@ struct FoundColumn {
 
 class Headings {
   public:
-    Headings(Tree &tree, const Options &options);
+    Headings(Tree &from, const Options &options);
     /* The names that the key `map` gives, in its order. */
     Names mapped;
 

@@ -28,9 +28,10 @@ class NewCollections {
     std::vector<std::pair<std::string, Names>> parameters;
     Names hit_collections; /* that the clusters point into */
 
-    /* In `configure`. `origins` is root_input's table, and `stores` are the rows of the collections that it counts. */
-    NewCollections(const cp_output &output, cp_context *context, cp_table origins,
-                   const std::vector<CollectionRow> &stores, const Metadata &metadata, uint32_t schema);
+    /* In `configure`. `origin_table` is root_input's table, and `stores` are the rows of the collections that it
+     * counts. */
+    NewCollections(const cp_output &output, cp_context *context, cp_table origin_table,
+                   const std::vector<CollectionRow> &stores, const Metadata &metadata, uint32_t file_schema);
     /* Fills the branches. */
     void convert(cp_context *context, cp_event event);
 
