@@ -9,8 +9,9 @@
 
 #include <pf/lanes.h>
 
-/* A node of the last level covers 512 items, so that scanning that level costs little even for a million. */
-enum { PF_LEVELS = 3, PF_AXES = 3 };
+/* A search tests every node of the last level, which covers 512 items, or 4,096 on the CPU. On a GPU a further level
+ * would add a barrier, and a load to wait for in every search. */
+enum { PF_LEVELS = CP_SERIAL ? 4 : 3, PF_AXES = 3 };
 
 typedef struct pf_box {
     float low[PF_AXES], high[PF_AXES];
@@ -104,9 +105,16 @@ CP_DEVICE uint32_t pf_meeting(cp_team group, const pf_node *node, const pf_box *
 #define PF_FOR_MEETING(group, tree, at, node, box, item) \
     PF_FOR_BITS (item, PF_LANES * (node), pf_meeting(group, &(tree).level[at][node], &(box)))
 
-/* A group goes through the nodes of the first level that may have such items. */
+/* A group goes through the nodes of the third level, or of the first, that may have such items. */
+#if CP_SERIAL
+#define PF_FOR_TOP_NODES(group, tree, box, node)               \
+    for (uint32_t root_ = 0; root_ < (tree).nodes[3]; root_++) \
+        PF_FOR_MEETING (group, tree, 3, root_, box, node)
+#else
+#define PF_FOR_TOP_NODES(group, tree, box, node) for (uint32_t node = 0; node < (tree).nodes[2]; node++)
+#endif
 #define PF_FOR_NEAR_NODES(group, tree, box, node)           \
-    for (uint32_t top_ = 0; top_ < (tree).nodes[2]; top_++) \
+    PF_FOR_TOP_NODES (group, tree, box, top_)               \
         PF_FOR_MEETING (group, tree, 2, top_, box, middle_) \
             PF_FOR_MEETING (group, tree, 1, middle_, box, node)
 /* NOLINTEND(bugprone-macro-parentheses) */
