@@ -14,7 +14,6 @@ PAGES = {page.name: page for page in sorted([*SOURCE.glob("*.md"), *SOURCE.glob(
 # From that heading on, another test follows the page and checks its results.
 FOLLOWED = {
     "hits-tutorial.md": "",
-    "jets-tutorial.md": "",
     "plugin-tutorial.md": "",
     "public-events.md": "",
     "python-jobs.md": "",

@@ -121,13 +121,6 @@ def test_the_picture_of_jets(draw):
 
 
 @pytest.mark.slow
-def test_the_tutorial_of_jets(follow, source, shared, tmp_path):
-    for path in [shared / "data/samples/CaloCells.root", *shared.glob("data/samples/1A_*.xml")]:
-        (tmp_path / path.name).symlink_to(path)
-    follow(source / "docs/jets-tutorial.md")
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "sample", ["global_converter_maps", "toy-edm4hep-ttree", "epic-reco.edm4eic", "pions-sim.edm4hep"]
 )
