@@ -11,9 +11,13 @@ enum { CACHE_BYTES = 2 << 20, MOST_EVENTS = 64 };
 /* Two slots for each thread let the others go on while the oldest batch is slow. */
 static device_habits habits(CP_UNUSED const device *self, const job_settings *settings) {
     const uint32_t threads = (uint32_t)settings->threads;
-    return (device_habits){2 * threads - 1,    threads,
-                           .fillers = 1,       .spread = 2 * threads,
-                           .timing_period = 1, .memory_limit = host_memory() / 4 * 3};
+    return (device_habits){2 * threads - 1,
+                           threads,
+                           .fillers = 1,
+                           .spread = 2 * threads,
+                           .timing_period = 1,
+                           .memory_limit = host_memory() / 4 * 3,
+                           .crowd_slots = 2 * threads - 1};
 }
 
 static uint64_t batch(CP_UNUSED const job_chain *chain, const memory_plan *plan) {

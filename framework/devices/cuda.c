@@ -15,7 +15,7 @@ enum {
     BATCH_ROWS = 12100000, /* enough to fill an H100: 64 events of ATLAS's cells */
     BATCH_BYTES = 640 << 20,
     MOST_EVENTS = 512,
-    SLOTS_PER_STREAM = 3, /* for batches of one event */
+    SLOTS_PER_STREAM = 3, /* for batches of an event or two */
     BLOCK_THREADS = 256   /* the unit of job.blocks_per_sm */
 };
 
@@ -54,11 +54,13 @@ int cuda_open(device *self, int index, cp_error *error) {
  * and single events differ so much in length that those which overtake a long one need further slots to wait in. */
 static device_habits habits(const device *self, const job_settings *settings) {
     const uint32_t streams = settings->debug ? 1 : (uint32_t)settings->streams;
-    const uint32_t slots = settings->batch == 1 && streams > 1 ? SLOTS_PER_STREAM * streams : streams;
+    const uint32_t crowd_slots = settings->debug ? 1 : SLOTS_PER_STREAM * streams;
+    const uint32_t slots = settings->batch == 1 && streams > 1 ? crowd_slots : streams;
     const uint64_t limit = cp_least(host_memory() / 4 * 3, self->driver ? self->free_bytes / 2 : UINT64_MAX);
     const uint32_t spinners =
         settings->wait == WAIT_SLEEP ? 0 : (uint32_t)(cp_most((uint64_t)settings->threads, slots) - slots);
-    return (device_habits){slots, streams, (uint32_t)settings->threads, .spread = 1, TIMING_PERIOD, limit, spinners};
+    return (device_habits){slots,       streams, (uint32_t)settings->threads, .spread = 1, TIMING_PERIOD, limit,
+                           crowd_slots, spinners};
 }
 
 static uint64_t batch(const job_chain *chain, const memory_plan *plan) {
@@ -87,11 +89,12 @@ static int await(const device *self, void *event, void *stream, cp_error *error)
 }
 
 /* Blocks that meet at barriers pay off only while the batches in flight leave multiprocessors idle. */
-static uint32_t joint_teams(const job_run *run, uint64_t useful, uint32_t events) {
+static uint32_t joint_teams(const batch_slot *slot, uint64_t useful) {
+    const job_run *run = slot->run;
+    const uint64_t batches = slot->crowded ? run->terms.habits.crowd_slots : (uint64_t)run->settings->streams;
     const job_settings *settings = run->settings;
-    const uint64_t wanted = settings->cluster_size
-                                ? (uint64_t)settings->cluster_size
-                                : run->device->multiprocessors / (events * (uint64_t)settings->streams);
+    const uint64_t wanted = settings->cluster_size ? (uint64_t)settings->cluster_size
+                                                   : run->device->multiprocessors / (slot->input->events * batches);
     const uint64_t most = cp_least(cp_least(useful, wanted), run->device->largest_cluster);
     uint32_t teams = 1;
     while (2 * teams <= most)
@@ -102,7 +105,7 @@ static uint32_t joint_teams(const job_run *run, uint64_t useful, uint32_t events
 static uint32_t teams(const batch_slot *slot, cp_shape shape, uint32_t team_size, uint64_t useful) {
     const job_run *run = slot->run;
     if (shape == CP_SHAPE_JOINT)
-        return joint_teams(run, useful, slot->input->events);
+        return joint_teams(slot, useful);
     const uint64_t threads = (uint64_t)run->settings->blocks_per_sm * run->device->multiprocessors * BLOCK_THREADS;
     return (uint32_t)cp_most(1, cp_least(useful, threads / cp_most(team_size, 1) / slot->input->events));
 }

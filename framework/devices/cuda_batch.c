@@ -16,7 +16,7 @@ enum { IMPORT_BYTES = 128 << 10 };
 
 /* All that recorded launches depend on. */
 typedef struct graph_key {
-    uint64_t plan, constants, variant, events, imported;
+    uint64_t plan, constants, variant, events, crowded, imported;
     const void *arena, *staging, *side, *results;
 } graph_key;
 
@@ -253,9 +253,9 @@ static bool can_replay(const batch_slot *slot) {
 static kept_graph *find_graph(batch_slot *slot) {
     lane *own = slot->lane;
     const batch_input *input = slot->input;
-    const graph_key key = {slot->plan->serial, input->constants->serial, input->variant,
-                           input->events,      imported_bytes(slot),     slot->arena.data,
-                           own->staging.data,  own->side.data,           export_target(slot)};
+    const graph_key key = {slot->plan->serial, input->constants->serial, input->variant,   input->events,
+                           slot->crowded,      imported_bytes(slot),     slot->arena.data, own->staging.data,
+                           own->side.data,     export_target(slot)};
     for (kept_graph *entry = own->graphs; entry < own->graphs + KEPT_GRAPHS; entry++)
         if (memcmp(&entry->key, &key, sizeof key) == 0)
             return entry;

@@ -32,7 +32,8 @@ typedef struct device_habits {
     uint32_t spread;        /* batches that even a short run is cut into */
     uint32_t timing_period; /* one batch in this many is timed */
     uint64_t memory_limit;
-    uint32_t spinners; /* callers that may spin, rather than sleep, while others run their lone events */
+    uint32_t crowd_slots; /* batches in flight while many callers each bring one event; at least `slots` */
+    uint32_t spinners;    /* callers that may spin, rather than sleep, while others run their lone events */
 } device_habits;
 
 typedef struct device device;

@@ -30,7 +30,7 @@ static bool is_done(const run_ticket *ticket) {
 }
 
 static uint32_t slot_count(const job_run *run) {
-    return run->style.serial ? 1 : run->terms.habits.slots;
+    return run->style.serial ? 1 : run->terms.habits.crowd_slots;
 }
 
 static bool holds(const batch_slot *slot, const run_ticket *wanted) {
@@ -43,8 +43,9 @@ static bool holds(const batch_slot *slot, const run_ticket *wanted) {
 /* The slot with the most urgent task for a worker of this ticket. Its stage says which task that is. */
 static batch_slot *find_task(const job_run *run, const run_ticket *ticket) {
     const run_queue *queue = &run->queue;
+    const uint32_t wanted = queue->lone_callers > 1 ? run->terms.habits.crowd_slots : run->terms.habits.slots;
     const bool may_claim =
-        ticket->queued && !queue->claiming && queue->claimed - queue->committed < queue->usable_slots;
+        ticket->queued && !queue->claiming && queue->claimed - queue->committed < cp_least(wanted, queue->usable_slots);
     batch_slot *filling = NULL, *free = NULL;
     for (batch_slot *slot = run->slots; slot < run->slots + slot_count(run); slot++) {
         if (slot->stage == SLOT_PACKED && slot->sequence == queue->committed && !queue->committing)
@@ -140,7 +141,7 @@ static uint32_t events_to_fill(const batch_slot *slot) {
     const job_run *run = slot->run;
     const batch_input *input = &slot->own;
     const uint64_t worth = run->style.fill_bytes ? 1 + input->kernel_bytes / run->style.fill_bytes : UINT32_MAX;
-    const uint64_t parts = input->on_device ? 1 : cp_least(run->terms.habits.fillers, worth);
+    const uint64_t parts = input->on_device ? 1 : cp_least(run->terms.habits.fillers, cp_most(worth, slot->tickets));
     return (uint32_t)cp_least((input->events + parts - 1) / parts, input->events - slot->handed_out);
 }
 
@@ -214,13 +215,23 @@ static void cut_ticket(batch_slot *slot) {
     slot->stage = SLOT_FREE;
 }
 
+/* How far the first tickets can share a batch. A crowd is split evenly, or all who wait would go into one slow batch.
+ */
+static uint64_t end_of_batch(const job_run *run, bool crowded) {
+    const uint32_t slots = run->terms.habits.crowd_slots;
+    const run_ticket *last = run->queue.first;
+    for (uint32_t left = crowded ? run->queue.lone_callers / slots : UINT32_MAX;
+         left && last->next && last->next->results == last->results; left--)
+        last = last->next;
+    return last->end;
+}
+
 static void claim_batch(const worker *self, batch_slot *slot) {
     job_run *run = self->run;
     run_queue *queue = &run->queue;
-    const run_ticket *last = queue->first; /* of those that can share a batch */
-    while (last->next && last->next->results == last->results)
-        last = last->next;
-    const uint64_t end = last->end;
+    const device_habits *habits = &run->terms.habits;
+    slot->crowded = queue->first->count == 1 && queue->lone_callers > habits->slots;
+    const uint64_t end = end_of_batch(run, slot->crowded);
     queue->claiming = true;
     slot->stage = SLOT_BUSY;
     slot->sequence = queue->claimed;
@@ -236,8 +247,8 @@ static void claim_batch(const worker *self, batch_slot *slot) {
     queue->claimed++;
     attach_tickets(slot);
     if (!slot->error.status)
-        queue->usable_slots = (uint32_t)cp_least(
-            cp_most(1, run->terms.habits.memory_limit / slot->plan->bytes / slot->room), run->terms.habits.slots);
+        queue->usable_slots =
+            (uint32_t)cp_least(cp_most(1, habits->memory_limit / slot->plan->bytes / slot->room), habits->crowd_slots);
     if (slot->error.status || run->style.replay) {
         execute(self, slot);
         return;
@@ -345,7 +356,9 @@ int run_events(job_run *run, run_ticket *ticket) {
     lock(&self);
     if (!run->queue.failure.status)
         enqueue(run, ticket);
+    run->queue.lone_callers += ticket->count == 1;
     work(&self);
+    run->queue.lone_callers -= ticket->count == 1;
     pthread_mutex_unlock(&run->queue.lock);
     while (ticket->helpers) {
         worker *helper = ticket->helpers;

@@ -47,7 +47,7 @@ int run_open(job_run *run, cp_error *error) {
     run->terms = terms_for(chain, run->device, run->settings);
     if (constants_set_up(&order, error) || pass_over_resumed(run, error))
         return error->status;
-    const uint32_t slots = run->terms.habits.slots;
+    const uint32_t slots = run->terms.habits.crowd_slots;
     run->spare_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     run->queue = (run_queue){PTHREAD_MUTEX_INITIALIZER, .issued = run->begin, .usable_slots = 1};
     run->cursor.position = run->begin;

@@ -73,9 +73,9 @@ typedef struct run_queue {
     run_ticket *first, *last;
     uint64_t issued; /* the position after the last ticket */
     struct worker *idle;
-    uint32_t spinning;
-    uint32_t usable_slots;       /* fewer than all while the memory limit holds no more */
-    uint64_t claimed, committed; /* batches */
+    uint32_t spinning, lone_callers; /* the second counts the open tickets of one event */
+    uint32_t usable_slots;           /* fewer than all while the memory limit holds no more */
+    uint64_t claimed, committed;     /* batches */
     bool claiming, committing;
     cp_error failure; /* after which no ticket succeeds */
 } run_queue;

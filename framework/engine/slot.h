@@ -44,6 +44,7 @@ typedef struct batch_slot {
     uint64_t sequence;
     struct run_ticket *ticket; /* the first whose events it has; the others follow */
     uint32_t tickets;
+    bool crowded; /* many callers are each bringing one event */
     bool awaited; /* it completes a ticket, so latency counts */
     uint32_t worker, handed_out, filled;
 
