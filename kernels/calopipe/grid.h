@@ -99,7 +99,7 @@ CP_DEVICE cp_spot cp_spot_of_hit(const cp_hit_view *hits, uint32_t row) {
 }
 
 /* The number of a value's tile, modulo 2^32. Beyond 2^51 tiles, unequal floats are too far apart for it to matter. */
-CP_DEVICE uint32_t cp_tile_of(const cp_space *space, uint32_t axis, float value) {
+CP_DEVICE uint32_t cp_tile_along(const cp_space *space, uint32_t axis, float value) {
     return (uint32_t)cp_double_bits(((double)value * space->per_width[axis] - 0.5) + CP_ROUNDER);
 }
 
@@ -116,8 +116,8 @@ CP_DEVICE uint32_t cp_stride(uint32_t share, uint32_t bits) {
 }
 
 CP_DEVICE uint32_t cp_bucket(const cp_space *space, uint32_t kind, uint32_t bits, cp_spot spot) {
-    const uint32_t plane = kind == CP_PLANES ? 0 : cp_tile_of(space, 2, spot.at[2]);
-    return (cp_tile_of(space, 0, spot.at[0]) + cp_tile_of(space, 1, spot.at[1]) * cp_stride(CP_LINE_SHARE, bits) +
+    const uint32_t plane = kind == CP_PLANES ? 0 : cp_tile_along(space, 2, spot.at[2]);
+    return (cp_tile_along(space, 0, spot.at[0]) + cp_tile_along(space, 1, spot.at[1]) * cp_stride(CP_LINE_SHARE, bits) +
             plane * cp_stride(CP_PLANE_SHARE, bits) + (spot.layer * CP_LAYER_SHARE >> (32 - bits))) &
            ((1u << bits) - 1);
 }
@@ -185,7 +185,7 @@ CP_DEVICE uint32_t cp_walks(const cp_point_grid *grid, uint32_t first, uint32_t 
     const uint32_t turn = grid->space->tiles_in_period;
     uint32_t walks = CP_WALK_HERE;
     for (uint32_t i = first; turn && i <= last; i++) {
-        const int32_t tile = (int32_t)cp_tile_of(grid->space, 1, grid->point[i].at[1]);
+        const int32_t tile = (int32_t)cp_tile_along(grid->space, 1, grid->point[i].at[1]);
         walks |= (tile < (int32_t)tiles || tiles > CP_MOST_TILES ? CP_WALK_UP : 0) |
                  (tile + tiles >= turn || tiles > CP_MOST_TILES ? CP_WALK_DOWN : 0);
     }
