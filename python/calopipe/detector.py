@@ -69,10 +69,10 @@ class Geometry:
         lists = {"sampling": self.samplings["name"], "calorimeter": self.samplings["calorimeter"]}
         return {column: np.array(names)[self.cells["sampling"]] for column, names in lists.items()}
 
-    def index(self, ids: ArrayLike, where: str = "the input") -> Array:
-        """The geometry indices of cell ids."""
+    def index(self, ids: ArrayLike, where: str = "the input", order: Array | None = None) -> Array:
+        """The geometry indices of cell ids. For many calls, give the `order` that sorts the geometry's ids."""
         known, wanted = self.cells["id"], _ids(ids, where)
-        order = np.argsort(known, kind="stable")
+        order = np.argsort(known, kind="stable") if order is None else order
         rows: Array = order[np.searchsorted(known, wanted, sorter=order).clip(max=len(known) - 1)]
         if (unknown := wanted[known[rows] != wanted]).size:
             raise Error(f"{where} has the cell id {unknown[0]}, which is not in the geometry")

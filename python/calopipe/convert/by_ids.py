@@ -11,11 +11,16 @@ from calopipe.units import Array
 _CMS_SAMPLINGS = ["EB", "EE", "HB1", "HB2", "HE1", "HE2", "HE3"]
 
 
+def runs(*keys: Array) -> tuple[Array, Array]:
+    """The rows in ascending order of the keys, and the places in that order at which the keys change."""
+    order = np.lexsort(keys[::-1])
+    changes = np.any([(ordered := key[order])[1:] != ordered[:-1] for key in keys], axis=0)
+    return order, np.flatnonzero(changes) + 1
+
+
 def groups(*keys: Array) -> list[Array]:
     """The rows of each distinct combination of the keys, in ascending order of these."""
-    order = np.lexsort(keys[::-1])
-    changes = np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0)
-    return np.split(order, np.flatnonzero(changes) + 1)
+    return np.split(*runs(*keys))
 
 
 def _cms_hcal(ids: Array) -> tuple[Array, Array, Array, Array]:

@@ -240,7 +240,9 @@ def _beside(a: Sheet, b: Sheet) -> Links:
     """Links between sheets of one calorimeter that continue each other, as a barrel and its extension do."""
     chart = common_chart(a, b)
     found = boxes.side_links(a.boxes(chart), b.boxes(chart))
-    cells = [_only(s.cells, np.searchsorted(s.cells["index"], found[:, end])) for end, s in enumerate((a, b))]
+    cells = [
+        _only(s.cells, np.searchsorted(s.cells["index"], end)) for end, s in zip(links.ends(found), (a, b), strict=True)
+    ]
     size = sum(np.hypot(c["dr"], c["dz"]) + np.hypot(c["dx"], c["dy"]) + c["R"] * c["deta"] for c in cells) / 2
     depth = chart[2]
     thickness = size if chart == _ANGULAR else sum(c[f"d{depth}"] for c in cells) / 4
@@ -248,11 +250,10 @@ def _beside(a: Sheet, b: Sheet) -> Links:
     return near
 
 
-def derive(geometry: Geometry, measured: bool = False) -> Links:
-    """The links between the cells that have widths. Those that were `measured` from a grid need no check."""
+def _found(geometry: Geometry, measured: bool) -> Iterator[Links]:
     sheets = [part for sheet in _charted(geometry) for part in _unstacked(sheet)]
     refuse_wrong_widths(geometry, [] if measured else sheets, complete=True)
-    parts = [boxes.side_links(sheet.boxes(sheet.chart), sheet.boxes(sheet.chart)) for sheet in sheets]
+    yield from (boxes.side_links(sheet.boxes(sheet.chart), sheet.boxes(sheet.chart)) for sheet in sheets)
     distances = np.full((len(sheets), len(sheets)), np.nan)
     beside, mirrored = [], _has_endcaps(sheets)
     for (i, a), (j, b) in itertools.combinations(enumerate(sheets), 2):
@@ -265,5 +266,10 @@ def derive(geometry: Geometry, measured: bool = False) -> Links:
     for sheet, row in zip(sheets, distances, strict=True):
         for sign in (1, -1):
             others = [sheets[j] for j in np.argsort(sign * row) if sign * row[j] > 0]
-            parts += _covering(sheet, others, sign > 0, mirrored)
-    return links.both_ways(links.join(parts + beside))
+            yield from _covering(sheet, others, sign > 0, mirrored)
+    yield from beside
+
+
+def derive(geometry: Geometry, measured: bool = False) -> Links:
+    """The links between the cells that have widths. Those that were `measured` from a grid need no check."""
+    return links.both_ways(links.join(_found(geometry, measured)))

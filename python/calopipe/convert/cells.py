@@ -149,7 +149,10 @@ def gather(parts: Iterable[Cells], from_table: bool) -> Cells:
 def refuse_unplaced(cells: Cells) -> None:
     """Positions that were never filled in show as many cells at one. A few may share one, as two readouts do."""
     at_origin = (cells["x"] == 0) & (cells["y"] == 0) & (cells["z"] == 0)
-    rows = max(by_ids.groups(cells["sampling"], cells["x"], cells["y"], cells["z"]), key=len)
+    order, changes = by_ids.runs(cells["sampling"], cells["x"], cells["y"], cells["z"])
+    edges = np.r_[0, changes, len(order)]
+    fullest = np.diff(edges).argmax()
+    rows = order[edges[fullest] : edges[fullest + 1]]
     rows = np.flatnonzero(at_origin) if at_origin.sum() > 1 and at_origin.all() else rows
     if len(rows) > _MOST_AT_ONE_PLACE or (len(rows) > 1 and at_origin[rows].all()):
         place = ", ".join(f"{cells[axis][rows[0]]:g}" for axis in "xyz")

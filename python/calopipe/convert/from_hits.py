@@ -185,7 +185,7 @@ def by_their_widths(geometry: Geometry, layers: Array) -> Links:
         parts += _touching(a, b, bool(np.isfinite(i) and j == i + 1 and a.calorimeter == b.calorimeter))
     found = links.join(parts)
     unnumbered = [sheet for number, sheet in numbered if np.isinf(number)]
-    in_depth = set(found[found[:, 2] > links.CORNER, :2].ravel().tolist())
+    in_depth = set(np.concatenate(links.ends(found[links.kinds(found) > links.CORNER])).tolist())
     apart = [sheet for sheet in unnumbered if in_depth.isdisjoint(sheet.cells["index"].tolist())]
     if 2 * len(apart) > len(unnumbered) and any(
         by_widths.distance_behind(a, b) for a in apart for b in sheets if a is not b

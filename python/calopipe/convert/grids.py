@@ -31,7 +31,8 @@ def _fit(cells: dict[str, Array], axes: tuple[str, str]) -> tuple[float, dict[st
     if not all(np.isfinite(cells[axis]).all() for axis in axes):
         return None
     lines, steps = zip(*(_lines(cells[axis]) for axis in axes), strict=True)
-    if min(map(len, steps)) == 0 or len(by_ids.groups(*lines)) < 0.6 * (len(steps[0]) + 1) * (len(steps[1]) + 1):
+    filled = len(by_ids.runs(*lines)[1]) + 1
+    if min(map(len, steps)) == 0 or filled < 0.6 * (len(steps[0]) + 1) * (len(steps[1]) + 1):
         return None
     if axes[1] == "phi" and len(steps[1]) < 2:  # a row across the beam axis
         return None

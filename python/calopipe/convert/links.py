@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,26 +13,54 @@ from calopipe.detector import KINDS, Geometry
 from calopipe.errors import Error
 from calopipe.units import Array
 
-Links = Array  # [links, 3]: from cell, to cell, kind
+Links = Array  # one number for each, which sorts by the first cell, the kind and the second cell
+_CELL_BITS, _KIND_BITS = 29, 4
+_PIECE = 1 << 16  # links that are worked on at once, so that large geometries need little memory
+_SHARES = 16
 PHI_DOWN, PHI_UP, ETA_DOWN, ETA_UP, CORNER, LAYER_IN, LAYER_OUT, SUBDET_IN, SUBDET_OUT, CALO_IN, CALO_OUT = range(11)
 _OPPOSITE = np.array([1, 0, 3, 2, 4, 6, 5, 8, 7, 10, 9])
 
 
 def make(a: Array, b: Array, kind: Array | int) -> Links:
     """Links from cells `a` to cells `b`."""
-    return np.stack([a, b, np.broadcast_to(kind, a.shape)], axis=1).astype(np.int64)
+    links: Links = a.astype(np.int64)
+    links <<= _KIND_BITS
+    links |= kind
+    links <<= _CELL_BITS
+    links |= b
+    return links
+
+
+def ends(links: Links) -> tuple[Array, Array]:
+    """The cells that the links come from, and those that they lead to."""
+    return (links >> _CELL_BITS + _KIND_BITS).astype(np.int32), (links & (1 << _CELL_BITS) - 1).astype(np.int32)
+
+
+def kinds(links: Links) -> Array:
+    """The links' kinds."""
+    numbers: Array = (links >> _CELL_BITS).astype(np.uint8) & (1 << _KIND_BITS) - 1
+    return numbers
 
 
 def join(parts: Iterable[Links]) -> Links:
     """Several lists as one."""
-    return np.concatenate([np.empty((0, 3), np.int64), *parts])
+    return np.concatenate([np.empty(0, np.int64), *parts])
+
+
+def _pieces(count: int) -> Iterator[slice]:
+    return (slice(start, start + _PIECE) for start in range(0, count, _PIECE))
+
+
+def _with_reverses(links: Links) -> Links:
+    a, b = ends(links)
+    _, first = np.unique(make(np.minimum(a, b), np.maximum(a, b), 0), return_index=True)
+    return join([links[first], make(b[first], a[first], _OPPOSITE[kinds(links[first])])])
 
 
 def both_ways(links: Links) -> Links:
     """The links and their reverses. Of several links between two cells, the first counts."""
-    _, first = np.unique(links[:, :2].min(1) << 32 | links[:, :2].max(1), return_index=True)
-    a, b, kind = links[first].T
-    return join([links[first], make(b, a, _OPPOSITE[kind])])
+    share = np.minimum(*ends(links)).astype(np.uint8) % _SHARES  # the same for all links between two cells
+    return join(_with_reverses(links[share == number]) for number in range(_SHARES))
 
 
 def side_kinds(along_eta: Array, along_phi: Array, is_eta: Array, is_phi: Array) -> Array:
@@ -41,12 +69,14 @@ def side_kinds(along_eta: Array, along_phi: Array, is_eta: Array, is_phi: Array)
 
 
 def to_datasets(links: Links, cells: int) -> dict[str, Array]:
-    """The group /neighbours. Links to the cell itself and repeated ones are dropped."""
-    links = links[links[:, 0] != links[:, 1]]
-    keys = np.sort((links[:, 0] * 16 + links[:, 2]) * cells + links[:, 1])
-    a, rest = np.divmod(keys[np.diff(keys, prepend=-1) > 0], 16 * cells)
-    kind, b = np.divmod(rest, cells)
-    return {"offsets": np.searchsorted(a, np.arange(cells + 1)), "cell": b, "kind": kind}
+    """The group /neighbours. Links to the cell itself and repeated ones are dropped. Sorts `links` in place."""
+    if cells >> _CELL_BITS:
+        raise Error(f"there are {cells} cells, and links are made for fewer than {1 << _CELL_BITS}")
+    links.sort()
+    keep = np.not_equal(*ends(links))
+    keep[1:] &= links[1:] != links[:-1]
+    a, b = (end[keep] for end in ends(links))
+    return {"offsets": np.searchsorted(a, np.arange(cells + 1, dtype=a.dtype)), "cell": b, "kind": kinds(links)[keep]}
 
 
 def positions(geometry: Geometry) -> Array:
@@ -60,38 +90,58 @@ def calorimeters(geometry: Geometry) -> Array:
     return numbers
 
 
-def _frames(start: Array, step: Array, sampling: Array | None) -> Array:
-    """[links, 3, 3]: the directions that stand for phi, eta and depth. In a planar detector these are x, y and z."""
-    radial = start / np.linalg.norm(start, axis=1, keepdims=True).clip(1e-9)
-    phi = np.arctan2(start[:, 1], start[:, 0])
-    round_beam = np.stack([-np.sin(phi), np.cos(phi), np.zeros(len(phi))], axis=1)
-    frames = np.stack([round_beam, np.cross(radial, round_beam), radial], axis=1)
-    flat = np.abs(step[:, 2]) <= 0.05 * np.linalg.norm(step, axis=1)
-    across = flat & (np.abs((step * round_beam).sum(1)) < 0.7 * np.linalg.norm(step, axis=1))
-    if sampling is None:
-        planar = across | (flat & (np.abs(radial[:, 2]) > 0.7))
-    else:  # a barrel's flat steps all go round it
-        planar = (np.bincount(sampling, across) > 0.1 * np.bincount(sampling))[sampling]
-    frames[planar] = np.eye(3)
-    return frames
+class _Steps:
+    """Steps from some cells to others."""
+
+    def __init__(self, start: Array, end: Array) -> None:
+        middle, self.step = (start + end) / 2, end - start
+        self.radial = middle / np.linalg.norm(middle, axis=1, keepdims=True).clip(1e-9)
+        phi, length = np.arctan2(middle[:, 1], middle[:, 0]), np.linalg.norm(self.step, axis=1)
+        self.round_beam = np.stack([-np.sin(phi), np.cos(phi), np.zeros(len(phi))], axis=1)
+        self.flat = np.abs(self.step[:, 2]) <= 0.05 * length
+        self.across = self.flat & (np.abs((self.step * self.round_beam).sum(1)) < 0.7 * length)
+
+    def frames(self, planar: Array | None) -> Array:
+        """[steps, 3, 3]: the directions that stand for phi, eta and depth, which in planes are x, y and z.
+
+        Without `planar`, each step says itself whether it lies in a plane.
+        """
+        frames = np.stack([self.round_beam, np.cross(self.radial, self.round_beam), self.radial], axis=1)
+        frames[self.across | (self.flat & (np.abs(self.radial[:, 2]) > 0.7)) if planar is None else planar] = np.eye(3)
+        return frames
 
 
-def classified(geometry: Geometry, a: Array, b: Array, layers: Array | None = None) -> Links:
-    """Links from `a` to `b`, with the kinds that the cells' samplings and positions suggest.
+def _planar_samplings(where: Array, sampling: Array, a: Array, b: Array) -> Array:
+    """Which samplings are planes. A barrel's flat steps all go round it."""
+    across, steps = np.zeros((2, int(sampling.max()) + 1))
+    for rows in _pieces(len(a)):
+        voters = sampling[np.minimum(a[rows], b[rows])]
+        across += np.bincount(voters, _Steps(where[a[rows]], where[b[rows]]).across, len(across))
+        steps += np.bincount(voters, minlength=len(steps))
+    planar: Array = across > 0.1 * steps
+    return planar
+
+
+def classified(geometry: Geometry, first: Array, second: Array, layers: Array | None = None) -> Links:
+    """Links from `first` to `second`, with the kinds that the cells' samplings and positions suggest.
 
     Cells from hits come with `layers`, their layers' numbers or NaN. Each kind then follows from its two cells alone.
     """
     where, sampling, calorimeter = positions(geometry), geometry.cells["sampling"], calorimeters(geometry)
-    step = where[b] - where[a]
-    voters = sampling[np.minimum(a, b)].astype(np.int64) if layers is None else None
-    frames = _frames((where[a] + where[b]) / 2, step, voters)
-    phi, eta, depth = np.einsum("lij,lj->il", frames, step)
-    kind = side_kinds(eta, phi, np.abs(phi) < 0.6 * np.abs(eta), np.abs(eta) < 0.6 * np.abs(phi))
-    deeper = (sampling[a] != sampling[b]) | (np.abs(depth) > 2 * np.hypot(phi, eta))
-    deeper |= False if layers is None else np.abs(layers[a] - layers[b]) > 0
-    deeper |= (frames[:, 2, 2] == 1) & (np.abs(depth) > 0.4 * np.hypot(phi, eta))
-    kind = np.where(deeper, np.where(calorimeter[a] == calorimeter[b], LAYER_IN, CALO_IN) + (depth > 0), kind)
-    return make(a, b, kind)
+    planar = _planar_samplings(where, sampling, first, second) if layers is None else None
+    links = np.empty(len(first), np.int64)
+    for rows in _pieces(len(links)):
+        a, b = first[rows], second[rows]
+        steps = _Steps(where[a], where[b])
+        frames = steps.frames(None if planar is None else planar[sampling[np.minimum(a, b)]])
+        phi, eta, depth = np.einsum("lij,lj->il", frames, steps.step)
+        side = side_kinds(eta, phi, np.abs(phi) < 0.6 * np.abs(eta), np.abs(eta) < 0.6 * np.abs(phi))
+        deeper = (sampling[a] != sampling[b]) | (np.abs(depth) > 2 * np.hypot(phi, eta))
+        deeper |= False if layers is None else np.abs(layers[a] - layers[b]) > 0
+        deeper |= (frames[:, 2, 2] == 1) & (np.abs(depth) > 0.4 * np.hypot(phi, eta))
+        inward = np.where(calorimeter[a] == calorimeter[b], LAYER_IN, CALO_IN)
+        links[rows] = make(a, b, np.where(deeper, inward + (depth > 0), side))
+    return links
 
 
 def _kind_numbers(kinds: Array, path: Path) -> Array:
@@ -100,21 +150,39 @@ def _kind_numbers(kinds: Array, path: Path) -> Array:
     spelled = [re.sub(r"[\s_]", "-", word.casefold()) for word in words]
     if unknown := [word for word in spelled if word not in known]:
         raise Error(f'{path} has the kind "{unknown[0]}"; expected 0 to 10, or one of {", ".join(KINDS)}')
-    numbers: Array = np.array([known[word] for word in spelled], np.int64)[place]
+    numbers: Array = np.array([known[word] for word in spelled], np.uint8)[place]
     return numbers
+
+
+def _listed(path: Path, geometry: Geometry, options: Options) -> Links:
+    parts, order = [], np.argsort(geometry.cells["id"], kind="stable")
+    with tables.open_table(path, options) as table:
+        if options.map.get("id") not in table.headings:  # --map id= was meant for the table of cells
+            table.options = dataclasses.replace(options, map={k: v for k, v in options.map.items() if k != "id"})
+        found = columns.find(table, ["id", "neighbour"], text=["kind"])
+        for rows in tables.flat_chunks(table, found):
+            a, b = (geometry.index(rows[name], str(path), order) for name in ("id", "neighbour"))
+            parts.append(make(a, b, _kind_numbers(rows["kind"], path) if "kind" in rows else 0))
+    links = join(parts)
+    del parts
+    links = links if any(column.name == "kind" for column in found) else classified(geometry, *ends(links))
+    between_two: Links = links[np.not_equal(*ends(links))]
+    return between_two
+
+
+def _lack_a_reverse(links: Links) -> Array:
+    pairs, lacking = make(*ends(links), 0), np.empty(len(links), bool)
+    pairs.sort()
+    for rows in _pieces(len(links)):
+        wanted = make(*ends(links[rows])[::-1], 0)
+        lacking[rows] = pairs[np.searchsorted(pairs, wanted).clip(max=len(pairs) - 1)] != wanted
+    return lacking
 
 
 def read_table(path: Path, geometry: Geometry, options: Options) -> Links:
     """The links in a table with the columns id, neighbour and perhaps kind."""
-    with tables.open_table(path, options) as table:
-        if options.map.get("id") not in table.headings:  # --map id= was meant for the table of cells
-            table.options = dataclasses.replace(options, map={k: v for k, v in options.map.items() if k != "id"})
-        rows = tables.whole(table, columns.find(table, ["id", "neighbour"], text=["kind"]))
-    a, b = (geometry.index(rows[name], str(path)) for name in ("id", "neighbour"))
-    links = make(a, b, _kind_numbers(rows["kind"], path)) if "kind" in rows else classified(geometry, a, b)
-    links = make(*links[a != b].T)
-    a, b, _ = links.T
-    one_way = ~np.isin(b << 32 | a, a << 32 | b)
+    links = _listed(path, geometry, options)
+    one_way = _lack_a_reverse(links)
     if one_way.size and one_way.all():
         options.report.note(f"{path} lists each pair of cells once, so its links are taken both ways")
         return both_ways(links)
