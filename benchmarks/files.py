@@ -1,19 +1,16 @@
 #!/usr/bin/env python3
-"""Times `calopipe run` from file to file, beside plain reads, writes and inflation of the same bytes.
+"""Times `calopipe run` from file to file, beside plain reads, writes and unpacking of the same bytes.
 
     benchmarks/files.py ../shared/data/atlas/simulated-busy.h5 [--events 5000] [--folder .] [-- OPTIONS OF RUN]
 
-The sample is a gzip file with a chunk for each event, beside geometry.h5 and conditions.h5. Its events are repeated.
+The sample has all cells in every event, and lies beside geometry.h5 and conditions.h5. Its events are repeated.
 """
 
 import argparse
-import ctypes
-import ctypes.util
 import json
 import os
 import subprocess
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,30 +18,41 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from compressors import CODECS, Codec
 
 THREADS = len(os.sched_getaffinity(0))
 
 
-def repeat_events(sample: h5py.File, path: Path, events: int, compressed: bool) -> None:
-    known = len(sample["events/run"])
+def packed_events(sample: h5py.File, codec: Codec) -> dict[str, list[bytes]]:
+    """For each column, a shuffled and packed chunk for each event."""
+    events, found = len(sample["events/run"]), {}
+    for name in set(sample["hits"]) - {"offsets"}:
+        values = sample["hits"][name][:]
+        planes = values.view("u1").reshape(events, -1, values.itemsize).transpose(0, 2, 1)
+        found[name] = [codec.pack(event.tobytes()) for event in planes]
+    return found
+
+
+def repeat_events(sample: h5py.File, path: Path, events: int, codec: Codec | None) -> None:
     rows = int(sample["hits/offsets"][1])
     with h5py.File(path, "w") as file:
         file.attrs.update(calopipe_format="events", calopipe_version=1)
         file["events/run"] = np.resize(sample["events/run"][:], events)
         file["events/event"] = np.arange(events)
         file["hits/offsets"] = np.arange(events + 1) * rows
+        chunks = packed_events(sample, codec) if codec else {}
         for name in set(sample["hits"]) - {"offsets"}:
-            source = sample["hits"][name]
-            storage = {"chunks": (rows,), "compression": "gzip", "shuffle": source.shuffle} if compressed else {}
-            target = file.create_dataset("hits/" + name, (events * rows,), source.dtype, **storage)
-            if compressed:
-                chunks = [source.id.read_direct_chunk((i * rows,))[1] for i in range(known)]
+            values = sample["hits"][name][:]
+            storage = {"chunks": (rows,), "shuffle": True, **codec.storage} if codec else {}
+            target = file.create_dataset("hits/" + name, (events * rows,), values.dtype, **storage)
+            if codec:
+                framed = [codec.frame(chunk, rows * values.itemsize) for chunk in chunks[name]]
                 for i in range(events):
-                    target.id.write_direct_chunk((i * rows,), chunks[i % known])
+                    target.id.write_direct_chunk((i * rows,), framed[i % len(framed)])
             else:
-                values = source[:]
                 for first in range(0, len(target), len(values)):
                     target[first : first + len(values)] = values[: len(target) - first]
+    os.sync()
 
 
 def events_per_second(events: int, step: Callable[[int], None]) -> float:
@@ -72,27 +80,14 @@ def plain_copy(source: Path, target: Path, events: int, written: int) -> tuple[f
     return rate, synced
 
 
-def plain_inflation(sample: h5py.File, events: int) -> float:
-    library = ctypes.CDLL(ctypes.util.find_library("deflate") or "libdeflate.so.0")
-    library.libdeflate_alloc_decompressor.restype = ctypes.c_void_p
-    library.libdeflate_zlib_decompress.argtypes = [
-        ctypes.c_void_p,
-        *[ctypes.c_void_p, ctypes.c_size_t] * 2,
-        ctypes.c_void_p,
-    ]
-    columns = [data for name, data in sample["hits"].items() if name != "offsets"]
-    chunks = [[data.id.read_direct_chunk((int(row),))[1] for data in columns] for row in sample["hits/offsets"][:-1]]
-    room = 8 * int(sample["hits/offsets"][1])
-    own = threading.local()
+def plain_unpacking(sample: h5py.File, events: int, codec: Codec) -> float:
+    chunks = list(zip(*packed_events(sample, codec).values(), strict=True))
+    unpackers = [codec.unpacker(8 * int(sample["hits/offsets"][1])) for _ in range(THREADS)]
 
     def step(event: int) -> None:
-        if not hasattr(own, "inflater"):
-            own.inflater, own.buffer = library.libdeflate_alloc_decompressor(), ctypes.create_string_buffer(room)
         for chunk in chunks[event % len(chunks)]:
-            if library.libdeflate_zlib_decompress(
-                own.inflater, chunk, len(chunk), own.buffer, room, ctypes.byref(ctypes.c_size_t())
-            ):
-                raise ValueError("a chunk of the sample does not inflate")
+            if not unpackers[event % THREADS](chunk):
+                raise ValueError("a chunk of the sample does not unpack")
 
     return events_per_second(events, step)
 
@@ -127,20 +122,19 @@ def main() -> None:
     ] + given.options
     with tempfile.TemporaryDirectory(dir=given.folder) as folder, h5py.File(given.sample) as sample:
         source = Path(folder, "in.h5")
-        repeat_events(sample, source, given.events, compressed=False)
-        os.sync()
-        size = run_job("uncompressed, output.sync=false", source, [*job, "output.sync=false"])
-        run_job("uncompressed", source, job)
-        run_job("uncompressed, output.compression=lzf", source, [*job, "output.compression=lzf"])
+        lzf = "output.compression=lzf"
+        repeat_events(sample, source, given.events, None)
+        size = run_job("uncompressed", source, job)
         rate, synced = plain_copy(source, Path(folder, "plain"), given.events, size // given.events)
         print(f"{'plain reads and writes':44} {rate:7.0f} events/s on {THREADS} threads; {synced:.0f} with fsync")
-
-        repeat_events(sample, source, given.events, compressed=True)
-        os.sync()
-        run_job("gzip, output.compression=lzf", source, [*job, "output.compression=lzf"])
-        run_job("gzip, output.sync=false", source, [*job, "output.sync=false"])
-        run_job("gzip, output.sync=false, without members", source, [*job, "output.sync=false", "output.members=false"])
-        print(f"{'plain libdeflate':44} {plain_inflation(sample, given.events):7.0f} events/s on {THREADS} threads")
+        run_job(f"uncompressed, {lzf}", source, [*job, lzf])
+        run_job("uncompressed, output.members=false", source, [*job, "output.members=false"])
+        for name, codec in CODECS.items():
+            repeat_events(sample, source, given.events, codec())
+            run_job(f"{name}, {lzf}", source, [*job, lzf])
+            run_job(f"{name}, output.members=false", source, [*job, "output.members=false"])
+            rate = plain_unpacking(sample, given.events, codec())
+            print(f"{name + ', the library alone':44} {rate:7.0f} events/s on {THREADS} threads")
 
 
 if __name__ == "__main__":
