@@ -22,7 +22,9 @@ struct cp_draft {
     struct packer *packers; /* that are not in use */
     pthread_mutex_t packer_lock;
     size_t queued, queue_room;
-    off_t written_back; /* bytes that the kernel has been asked to send to the disk */
+    pthread_t sender; /* while `sending`, it asks the kernel to send the bytes from `sent` to `send_to` to the disk */
+    bool sending;
+    off_t sent, send_to;
 };
 
 /* With HDF5's lock: fails if a write has, or if `result` of the last HDF5 call, which concerned `name`, is negative. */
@@ -33,6 +35,9 @@ void draft_label(const cp_draft *draft, hid_t object, const char *key, const cha
  * to its rows. Negative on failure. */
 hid_t draft_dataset(const cp_draft *draft, const char *name, hid_t type, uint32_t rank, const hsize_t *shape,
                     hid_t creation, const void *data, cp_error *error);
+
+/* Keeps the disk busy while the job runs, so that little is left for the final fsync. It does not wait. */
+void draft_write_back(cp_draft *draft);
 
 /* Writes what the growing datasets still hold, unless `error` has a failure, and frees them. */
 void finish_growing(cp_draft *draft, cp_error *error);

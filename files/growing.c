@@ -4,16 +4,14 @@
 #include "files/filters.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <libdeflate.h>
 #include <lzf.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
-enum { MOST_BUFFERED_BYTES = 32 << 10, WRITE_BACK_BYTES = 16 << 20 };
+enum { MOST_BUFFERED_BYTES = 32 << 10 };
 
 struct cp_growing {
     const char *name, *unit, *index, *refers_to;
@@ -248,15 +246,6 @@ static int compress_chunk(void *shared, uint64_t index, cp_error *error) {
     return error->status;
 }
 
-/* Keeps the disk busy while the job runs, so that little is left for the final fsync. */
-static void start_write_back(cp_draft *draft) {
-    const off_t end = lseek(draft->disk.descriptor, 0, SEEK_END);
-    if (end - draft->written_back >= WRITE_BACK_BYTES) {
-        sync_file_range(draft->disk.descriptor, draft->written_back, end - draft->written_back, SYNC_FILE_RANGE_WRITE);
-        draft->written_back = end;
-    }
-}
-
 int cp_draft_flush(cp_draft *draft, cp_error *error) {
     if (!draft)
         return error->status;
@@ -264,7 +253,7 @@ int cp_draft_flush(cp_draft *draft, cp_error *error) {
     while (draft->queued)
         free(draft->queue[--draft->queued].owned);
     if (!draft->options.unsynced)
-        start_write_back(draft);
+        draft_write_back(draft);
     return error->status;
 }
 
