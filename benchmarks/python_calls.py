@@ -60,7 +60,7 @@ def peers(points: Any, energies: Any) -> Iterator[tuple[str, Callable[[], object
         clusterer = importlib.import_module("CLUEstering").clusterer(RADIUS, DENSITY, RADIUS)
 
         def theirs() -> object:
-            clusterer.read_data([*points.T, energies])
+            clusterer.read_data({f"x{axis}": values for axis, values in enumerate(points.T)} | {"weight": energies})
             clusterer.run_clue(backend="cpu serial")
             return clusterer.cluster_ids
 
@@ -105,7 +105,7 @@ def samples(data: Path, size: int) -> Iterator[tuple[str, list[str], Path, int]]
     by_layer = ["calopipe:clue.ini", *(f"clusters.{key}" for key in BY_LAYER.split())]
     yield "CLIC photons", ["calopipe:clue.ini"], data / "granular/clic.h5", 200 * size
     yield "busy, by layer", by_layer, data / "granular/busy.h5", 16 * size
-    yield "ATLAS busy", atlas(data), data / "atlas/simulated-busy.h5", 8 * size
+    yield "ATLAS busy", atlas(data), data / "atlas/simulated-busy.h5", 2 * size
 
 
 def bench(job: list[str], path: Path, backend: str) -> dict[str, Any]:
@@ -126,14 +126,14 @@ def rates(job: calopipe.Job, hits: dict[str, Any], reference: float) -> str:
 
 def batches(data: Path) -> None:
     """From NumPy on the CPU."""
-    for name, job, path, times in samples(data, max(1, len(os.sched_getaffinity(0)) // 4)):
+    for name, job, path, times in samples(data, max(1, len(os.sched_getaffinity(0)) // 2)):
         reference = bench(job, path, "cpu")["events_per_second"]
         print(f"{name}, NumPy: {rates(calopipe.Job(*job, backend='cpu'), hits_of(path, times), reference)}")
 
 
 def gpu(data: Path) -> None:
     """From device arrays to device arrays."""
-    for name, job, path, times in samples(data, 16):
+    for name, job, path, times in samples(data, 32):
         reference, resident = bench(job, path, "cuda")["resident_events_per_second"], calopipe.Job(*job, backend="cuda")
         once = hits_of(path)
         offsets = np.cumsum([0, *np.tile(np.diff(once.pop("offsets")), times)])

@@ -24,9 +24,7 @@ static int open_for_reading(cp_file *file, cp_error *error) {
     if (file->id < 0) {
         const char *cause = hdf5_cause();
         if (strstr(cause, "signature not found"))
-            cp_file_fail(
-                file, error,
-                "this is not an HDF5 file; calopipe-convert reads other formats, as calopipe.Job does in Python");
+            cp_file_fail(file, error, "this is not an HDF5 file; calopipe-convert reads other formats");
         else if (strstr(cause, "already open for write"))
             cp_file_fail(file, error, "a program is writing it, or was killed while it did; close it there first");
         else

@@ -78,7 +78,7 @@ static int configure(void *state, cp_context *context) {
         strncmp(input->files.word[0], "root://", 7) == 0)
         return cp_fail_key(context, "files",
                            "%s is a ROOT file, for the module root_input; build that with ./bootstrap run --with-root, "
-                           "or make an HDF5 file of it with calopipe-convert",
+                           "make an HDF5 file of it with calopipe-convert, or run this job in Python with calopipe.Job",
                            input->files.word[0]);
     cp_piece_place *pieces = cp_temporary(context, input->files.count, sizeof *pieces);
     uint32_t piece_count = 0;
