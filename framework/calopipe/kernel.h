@@ -15,6 +15,9 @@
 
 /* Any number of teams for each event, which cannot wait for each other. */
 #define CP_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_WIDE, 256, 0)
+/* The same with many more teams, so that a GPU sweeps through the batch a few events at a time. For large events whose
+ * scattered accesses should stay in the cache, and for items of very unequal cost. */
+#define CP_SWEEP_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_SWEEP, 256, 0)
 /* One team. */
 #define CP_TEAM_KERNEL(name, type) CP_KERNEL_AS(name, type, CP_SHAPE_TEAM, 1024, 1)
 /* A few teams that meet at cp_event_barrier; more than one only from sm_90 on. */

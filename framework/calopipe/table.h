@@ -106,10 +106,12 @@ CP_INLINE bool cp_present(cp_table table) {
 CP_INLINE void *cp_column_data(cp_event event, cp_table table, uint32_t column) {
 #ifdef __CUDA_ARCH__
     /* It never changes during a kernel, and saying so lets the compiler share and move the load. */
+    const uint64_t *pointers = (const uint64_t *)event.addresses + table.columns;
     uint64_t pointer;
+    asm("" : "+l"(pointers)); /* or the compiler regroups the sum, and makes each column's address anew */
     asm("{ .reg .pred there; setp.ne.u32 there, %2, 0; mov.u64 %0, 0; @there ld.global.nc.u64 %0, [%1]; }"
         : "=&l"(pointer)
-        : "l"((const uint64_t *)event.addresses + table.columns + column), "r"(table.extent));
+        : "l"(pointers + column), "r"(table.extent));
     return __cvta_global_to_generic(pointer);
 #else
     const cp_address *const address = &event.addresses[table.columns + (table.extent ? column : 0)];

@@ -15,6 +15,7 @@ enum {
     BATCH_ROWS = 12100000, /* enough to fill an H100: 64 events of ATLAS's cells */
     BATCH_BYTES = 640 << 20,
     MOST_EVENTS = 512,
+    SWEEP_WAVES = 6,      /* times that a sweep's blocks fill the card */
     SLOTS_PER_STREAM = 3, /* for batches of an event or two */
     BLOCK_THREADS = 256   /* the unit of job.blocks_per_sm */
 };
@@ -106,7 +107,9 @@ static uint32_t teams(const batch_slot *slot, cp_shape shape, uint32_t team_size
     const job_run *run = slot->run;
     if (shape == CP_SHAPE_JOINT)
         return joint_teams(slot, useful);
-    const uint64_t threads = (uint64_t)run->settings->blocks_per_sm * run->device->multiprocessors * BLOCK_THREADS;
+    const uint64_t waves = shape == CP_SHAPE_SWEEP ? SWEEP_WAVES : 1;
+    const uint64_t threads =
+        waves * (uint64_t)run->settings->blocks_per_sm * run->device->multiprocessors * BLOCK_THREADS;
     return (uint32_t)cp_most(1, cp_least(useful, threads / cp_most(team_size, 1) / slot->input->events));
 }
 

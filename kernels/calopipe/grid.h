@@ -2,7 +2,7 @@
  * them, and with a period in the second coordinate.
  *
  * Space is cut into tiles of a width that the module chooses, best its usual search radius. The tiles are folded into
- * a table of a few buckets for each hit, so memory follows the hits wherever they lie, and a tile holds any
+ * a table of one or two buckets for each hit, so memory follows the hits wherever they lie, and a tile holds any
  * number. Tiles that are adjacent in the first coordinate get adjacent buckets, so a search reads a few runs of points.
  *
  *     const cp_point_grid grid = cp_view_grid(event, &self->space, self->space.kind);
@@ -56,14 +56,15 @@ typedef struct cp_point_grid {
     const int32_t *layer;
 } cp_point_grid;
 
-/* The table has 2^bits buckets, and at least so many for each hit. The CPU does better with a table that it can cache.
- */
-#define CP_BUCKETS_PER_HIT (CP_SERIAL ? 1 : 2)
+/* The table has 2^bits buckets: at least 256, and one for each hit. More make searches shorter, but cost as much. */
 CP_INLINE uint32_t cp_bucket_bits(uint32_t hits) {
-    uint32_t bits = 8;
-    while (bits < 29 && 1u << bits < CP_BUCKETS_PER_HIT * hits)
-        bits++;
-    return bits;
+    const uint32_t last = (hits - (hits > 0)) | 255;
+#ifdef __CUDA_ARCH__
+    const uint32_t bits = 32 - (uint32_t)__clz((int)last);
+#else
+    const uint32_t bits = 32 - (uint32_t)__builtin_clz(last);
+#endif
+    return bits < 29 ? bits : 29;
 }
 
 /* `kind` is the space's. Loops are faster where it is a constant. */
@@ -134,7 +135,7 @@ CP_KERNEL(cp_clear_grid, cp_space) {
 }
 
 /* A thread counts each hit into its bucket. */
-CP_KERNEL(cp_count_grid, cp_space) {
+CP_SWEEP_KERNEL(cp_count_grid, cp_space) {
     const cp_hit_view hits = cp_view_hits(event, &self->hits);
     uint32_t *const count = cp_counts_write(event, self->buckets.counts).count;
     uint32_t *const arrival = cp_points_write(event, self->points).arrival;
@@ -147,7 +148,7 @@ CP_KERNEL(cp_count_grid, cp_space) {
 }
 
 /* A thread copies each hit to its place, now that the counts are the buckets' starts. */
-CP_KERNEL(cp_fill_grid, cp_space) {
+CP_SWEEP_KERNEL(cp_fill_grid, cp_space) {
     const cp_hit_view hits = cp_view_hits(event, &self->hits);
     const uint32_t *const start = cp_counts_read(event, self->buckets.counts).count;
     const cp_points points = cp_points_write(event, self->points);
@@ -172,10 +173,10 @@ CP_DEVICE uint32_t cp_tiles_within(const cp_space *space, float distance) {
 
 /* A search's way through the runs of points. Near an end of the period, a further walk looks beyond that end. */
 typedef struct cp_walk {
-    float turn;          /* 0, or the period with the sign of the end at which this walk looks for points */
+    float turn;              /* 0, or the period with the sign of the end at which this walk looks for points */
+    uint32_t corner, length; /* the first line's first bucket, and the buckets of each line */
+    uint32_t lines, planes;
     uint32_t first, end; /* the run in hand */
-    uint32_t bucket, length, lines, line, lines_left;
-    uint32_t wrapped; /* buckets of the last line that lie at the start of the table */
 } cp_walk;
 
 enum { CP_WALK_HERE = 1, CP_WALK_UP = 2, CP_WALK_DOWN = 4 };
@@ -200,52 +201,59 @@ CP_DEVICE cp_walk cp_begin_walk(const cp_point_grid *grid, uint32_t first, uint3
     const uint32_t low = cp_bucket(space, grid->kind, grid->bits, cp_spot_at(grid, first));
     const uint32_t high = first == last ? low : cp_bucket(space, grid->kind, grid->bits, cp_spot_at(grid, last));
     const uint32_t apart = 2 * tiles, length = high - low + apart + 1;
-    const uint32_t lines = grid->kind == CP_PLANES ? apart + 1 : (apart + 1) * (apart + 1);
+    const uint32_t lines = apart + 1, planes = grid->kind == CP_PLANES ? 1 : lines;
     const uint32_t corner = low - tiles +
                             ((uint32_t)turns * space->tiles_in_period - tiles) * cp_stride(CP_LINE_SHARE, grid->bits) -
                             (grid->kind == CP_PLANES ? 0 : tiles * cp_stride(CP_PLANE_SHARE, grid->bits));
-    cp_walk walk = {(float)turns * space->hits.period, 0, 0, corner, length, apart + 1, 0, lines, 0};
-    if (tiles > CP_MOST_TILES || (uint64_t)(CP_LINE_SPREAD * apart * apart) * (length + apart) > 1u << grid->bits ||
-        4 * lines > grid->points) {
-        walk.lines_left = 0;
-        walk.wrapped = 1u << grid->bits;
-    }
+    const bool all = tiles > CP_MOST_TILES || 4 * lines * planes > grid->points ||
+                     (uint64_t)(CP_LINE_SPREAD * apart * apart) * (length + apart) > 1u << grid->bits;
+    const cp_walk walk = {(float)turns * space->hits.period,
+                          all ? 0 : corner,
+                          all ? 1u << grid->bits : length,
+                          all ? 1 : lines,
+                          all ? 1 : planes,
+                          0,
+                          0};
     return walk;
 }
 
-/* Moves on to the next run; false if there is none. */
-CP_DEVICE bool cp_walk_on(const cp_point_grid *grid, cp_walk *walk) {
-    const uint32_t buckets = 1u << grid->bits, stride = cp_stride(CP_LINE_SHARE, grid->bits);
-    uint32_t from = 0, to = walk->wrapped;
-    walk->wrapped = 0;
-    if (to == 0) {
-        if (walk->lines_left == 0)
-            return false;
-        from = walk->bucket & (buckets - 1);
-        to = from + walk->length;
-        if (to > buckets) {
-            walk->wrapped = to - buckets;
-            to = buckets;
-        }
-        walk->lines_left--;
-        walk->bucket += stride;
-        if (grid->kind != CP_PLANES && ++walk->line == walk->lines) {
-            walk->line = 0;
-            walk->bucket += cp_stride(CP_PLANE_SHARE, grid->bits) - walk->lines * stride;
-        }
-    }
-    walk->first = grid->start[from];
-    walk->end = grid->start[to];
-    return true;
+CP_DEVICE uint32_t cp_line_start(const cp_point_grid *grid, const cp_walk *walk, uint32_t plane, uint32_t line) {
+    return (walk->corner + plane * cp_stride(CP_PLANE_SHARE, grid->bits) +
+            line * cp_stride(CP_LINE_SHARE, grid->bits)) &
+           ((1u << grid->bits) - 1);
 }
 
+/* Sets the run to a line's buckets up to the table's end, and returns how many more lie at the table's start. */
+CP_DEVICE uint32_t cp_take_run(const cp_point_grid *grid, cp_walk *walk, uint32_t from, uint32_t buckets) {
+    const uint32_t to = from + buckets < 1u << grid->bits ? from + buckets : 1u << grid->bits;
+    walk->first = grid->start[from];
+    walk->end = grid->start[to];
+    return from + buckets - to;
+}
+
+/* Runs are short and differ between a warp's threads, so unrolling a loop over one only adds steps. */
+#ifdef __CUDACC__
+#define CP_ROLLED _Pragma("unroll 1")
+#else
+#define CP_ROLLED
+#endif
+
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
+/* Plain nested loops: CUDA 13.0 miscompiles one loop that keeps these counters as its state. */
+/* clang-format off */
+#define CP_FOR_RUNS(grid, from, to, tiles, walk)                                                                    \
+    CP_ROLLED for (uint32_t walks_ = cp_walks(grid, from, to, tiles); walks_; walks_ &= walks_ - 1)                 \
+        for (cp_walk walk = cp_begin_walk(grid, from, to, tiles, walks_), *once_ = &walk; once_; once_ = NULL)      \
+            CP_ROLLED for (uint32_t plane_ = 0; plane_ < walk.planes; plane_++)                                     \
+                CP_ROLLED for (uint32_t line_ = 0; line_ < walk.lines; line_++)                                     \
+                    CP_ROLLED for (uint32_t from_ = cp_line_start(grid, &walk, plane_, line_), left_ = walk.length; \
+                                   left_ && (left_ = cp_take_run(grid, &walk, from_, left_), true); from_ = 0)
 /* One search for all the points from `from` to `to`. Most of their neighbours are the same, so on the CPU an inner loop
  * over a few of them, which vectorises, is faster than a search for each. */
-#define CP_FOR_NEARBY_ALL(grid, from, to, tiles, walk, j)                                           \
-    for (uint32_t walks_ = cp_walks(grid, from, to, tiles); walks_; walks_ &= walks_ - 1)           \
-        for (cp_walk walk = cp_begin_walk(grid, from, to, tiles, walks_); cp_walk_on(grid, &walk);) \
-            for (uint32_t j = walk.first; j < walk.end; j++)
+#define CP_FOR_NEARBY_ALL(grid, from, to, tiles, walk, j) \
+    CP_FOR_RUNS (grid, from, to, tiles, walk)             \
+        CP_ROLLED for (uint32_t j = walk.first; j < walk.end; j++)
+/* clang-format on */
 #define CP_FOR_NEARBY(grid, i, tiles, walk, j) CP_FOR_NEARBY_ALL (grid, i, i, tiles, walk, j)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -263,7 +271,7 @@ CP_DEVICE float cp_square_distance(const cp_point_grid *grid, const cp_walk *wal
     return grid->kind == CP_VOLUME || centre.layer == other.layer ? square : CP_INFINITYF;
 }
 
-/* The largest square whose rounded root is at most `radius`. Call it once, on the host. */
+/* The largest square whose rounded root is at most `radius`. For the host. */
 static inline float cp_square_limit(float radius) {
     uint32_t bits = cp_float_bits(radius * radius);
     while (bits > 0 && cp_sqrtf(cp_bits_float(bits)) > radius)

@@ -1,7 +1,8 @@
 /* One call that turns a label or a link for each hit into clusters and their members.
  *
  * Give the state a cp_hit_builder. Call cp_declare_hit_builder in `configure`, once the hits are declared, and
- * cp_size_hit_builder in `size`. In `produce`, launch a kernel that calls cp_link_hit for every hit, and then one of:
+ * cp_size_hit_builder in `size`. In `produce`, launch a kernel that calls cp_begin_links and sets each hit's link, and
+ * then one of:
  *
  *   cp_build_labelled_clusters   The link is a label: CP_NONE, or any row. Hits with one label form a cluster, whose
  *                                seed is the hit of highest energy (of equals, the last).
@@ -79,17 +80,16 @@ typedef struct __attribute__((aligned(16))) cp_centre {
 /* A group is summed by one thread up to the first size, by a warp up to the second, and then by a whole team. */
 enum { CP_FEW_HITS = 32, CP_MANY_HITS = 512 };
 
-/* In a kernel, once for each hit. */
-CP_DEVICE void cp_link_hit(cp_hit_links links, uint32_t row, uint32_t link) {
-    links.link[row] = link;
-    links.tally[row] = 0;
-}
-
-/* In a kernel, by all the event's threads: links the hits that are left out to nothing. */
-CP_DEVICE void cp_link_unused_hits(cp_team team, cp_hit_links links, const cp_hit_view *hits) {
-    CP_FOR (team, row, hits->used ? hits->rows : 0)
-        if (!hits->used[row])
-            cp_link_hit(links, row, CP_NONE);
+/* In one kernel, by all the event's threads: returns the links, for it to set those of the hits that are used. */
+CP_DEVICE uint32_t *cp_begin_links(cp_team team, cp_event event, const cp_hit_builder *builder,
+                                   const cp_hit_view *hits) {
+    const cp_hit_links links = cp_hit_links_write(event, builder->links);
+    CP_FOR (team, row, hits->rows) {
+        links.tally[row] = 0;
+        if (!cp_hit_is_used(hits, row))
+            links.link[row] = CP_NONE;
+    }
+    return links.link;
 }
 
 /* The three steps from labels to links. The best hit of each label so far is kept in `gathered`. */
@@ -130,7 +130,7 @@ CP_DEVICE uint32_t cp_follow_links(uint32_t *link, uint32_t row) {
 }
 
 /* A thread counts each hit at its seed. Other threads may still shorten its link, so the seed is noted in `entry`. */
-CP_KERNEL(cp_count_followers, cp_hit_building) {
+CP_SWEEP_KERNEL(cp_count_followers, cp_hit_building) {
     const cp_hit_links links = cp_hit_links_write(event, self->tables.links);
     CP_FOR (team, row, cp_rows(event, self->hits.table)) {
         const uint32_t seed = cp_follow_links(links.link, row);
@@ -257,7 +257,7 @@ CP_DEVICE void cp_centre_together(const cp_hit_building *self, cp_event event, c
 }
 
 /* Gives each group its energy, position and sort key. The order of its sums depends on its size alone. */
-CP_KERNEL(cp_centre_groups, cp_hit_building) {
+CP_SWEEP_KERNEL(cp_centre_groups, cp_hit_building) {
     const cp_hit_view hits = cp_view_hits(event, &self->hits);
     const cp_hit_groups_const groups = cp_hit_groups_read(event, self->tables.groups);
     const uint32_t *const queued = cp_hit_links_read(event, self->tables.links).queued;
@@ -310,7 +310,7 @@ CP_KERNEL(cp_write_hit_clusters, cp_hit_building) {
 }
 
 /* A thread writes each entry as a member. */
-CP_KERNEL(cp_write_hit_members, cp_hit_building) {
+CP_SWEEP_KERNEL(cp_write_hit_members, cp_hit_building) {
     const uint32_t *const cell = cp_view_hits(event, &self->hits).cell;
     const cp_hit_groups_const groups = cp_hit_groups_read(event, self->tables.groups);
     const cp_hit_members members = cp_hit_members_write(event, self->tables.members);

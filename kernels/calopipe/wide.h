@@ -122,7 +122,7 @@ CP_KERNEL(cp_sort_runs, cp_sort_pass) {
 }
 
 /* A thread finds a key's place by bisecting all the runs that are merged, side by side. */
-CP_KERNEL(cp_merge_runs, cp_sort_pass) {
+CP_SWEEP_KERNEL(cp_merge_runs, cp_sort_pass) {
     const cp_keys keys = cp_keys_write(event, self->keys);
     const uint64_t *const from = self->to_spare ? keys.key : keys.spare;
     uint64_t *const to = self->to_spare ? keys.spare : keys.key;
@@ -138,8 +138,8 @@ CP_KERNEL(cp_merge_runs, cp_sort_pass) {
             CP_UNROLL
             for (uint32_t k = 0; k < CP_MERGED_RUNS; k++) {
                 const uint32_t tried = below[k] + step, at = first + k * self->run + tried - 1;
-                if (tried <= self->run && at < keys.rows && from[at] < key)
-                    below[k] = tried;
+                const bool there = tried <= self->run && at < keys.rows;
+                below[k] = (from[there ? at : i] < key) ? tried : below[k];
             }
         }
         CP_UNROLL

@@ -13,6 +13,7 @@ typedef struct density_sums {
     uint64_t total[LANES];
     float largest[LANES];
     uint32_t neighbours[LANES];
+    uint32_t near; /* see the table `densities` */
 } density_sums;
 
 /* For the unit that is `bits` below `size`. */
@@ -36,8 +37,9 @@ CP_DEVICE float curved_weight(const clue_state *self, float square) {
 
 CP_DEVICE void add_neighbours(const clue_state *self, const cp_point_grid *grid, bool flat, const centres *own,
                               density_sums *sums) {
-    const float limit = self->square_radius;
-    uint32_t offered = 0;
+    const float limit = self->density_reach.square;
+    uint32_t offered = 0, bit = 1;
+    sums->near = 0;
     FOR_LANES (k) {
         sums->total[k] = sums->neighbours[k] = 0;
         sums->largest[k] = 0;
@@ -51,9 +53,12 @@ CP_DEVICE void add_neighbours(const clue_state *self, const cp_point_grid *grid,
             const bool near = (square <= limit) & (j - own->first != k);
             const float term = !near ? 0 : flat ? flat_term : curved_weight(self, square) * other.value;
             sums->neighbours[k] += near;
+            if (!CP_SERIAL && near)
+                sums->near |= bit;
             sums->largest[k] = cp_maxf(sums->largest[k], cp_absf(term));
             sums->total[k] += cp_double_bits((double)term + sums->rounder[k]);
         }
+        bit <<= 1;
     }
     FOR_LANES (k)
         sums->total[k] -= offered * cp_double_bits(sums->rounder[k]);
@@ -61,7 +66,7 @@ CP_DEVICE void add_neighbours(const clue_state *self, const cp_point_grid *grid,
 
 CP_DEVICE void find_densities_in(const clue_state *self, cp_event event, cp_team team, uint32_t kind, bool flat) {
     const cp_point_grid grid = cp_view_grid(event, &self->space, kind);
-    cp_point *const result = (cp_point *)densities_write(event, self->densities).point;
+    const densities result = densities_write(event, self->densities);
     CP_FOR (team, group, (grid.points + LANES - 1) / LANES) {
         centres own;
         density_sums sums;
@@ -81,13 +86,15 @@ CP_DEVICE void find_densities_in(const clue_state *self, cp_event event, cp_team
             const double unit = cp_bits_double(((cp_double_bits(sums.rounder[k]) >> 52) - 52) << 52);
             const float density = (float)((double)own.value[k] + (double)(int64_t)sums.total[k] * unit);
             const cp_point point = {{own.at[0][k], own.at[1][k], own.at[2][k]}, density};
-            result[own.first + k] = point;
+            ((cp_point *)result.point)[own.first + k] = point;
         }
+        if (!CP_SERIAL)
+            result.near[group] = sums.near;
     }
 }
 
 /* A thread sums the density of each point. Each usual case has its own copy of the loops. */
-CP_KERNEL(find_densities, clue_state) {
+SEARCH_KERNEL(find_densities) {
     const uint32_t kind = self->space.kind;
     const bool flat = self->kernel == FLAT;
     if (kind == CP_PLANES && flat)

@@ -5,8 +5,14 @@
 #include <calopipe/grid.h>
 #include <calopipe/hit_clusters.h>
 
-#define DENSITIES_COLUMNS(X) X(float, point, 4, 0, "", "the grid's points, with their densities")
+#define DENSITIES_COLUMNS(X)                                             \
+    X(float, point, 4, 0, "", "the grid's points, with their densities") \
+    X(uint32_t, near, 1, 0, "", "for teams: which of the first 32 points that the grid offered are neighbours")
 CP_TABLE(densities, DENSITIES_COLUMNS)
+
+#define ORPHANS_COLUMNS(X) \
+    X(uint32_t, point, 1, 0, "", "for teams: one whose search goes on beyond the density's radius")
+CP_TABLE(orphans, ORPHANS_COLUMNS)
 
 enum { OUTLIER, FOLLOWER, SEED };
 
@@ -19,6 +25,10 @@ CP_TABLE(decisions, DECISIONS_COLUMNS)
 
 enum { FLAT, GAUSSIAN, EXPONENTIAL };
 
+typedef struct radius {
+    float size, square; /* the largest square whose root is within it */
+} radius;
+
 typedef struct clue_state {
     const char *hits, *cells;
     cp_words coordinates;
@@ -27,12 +37,16 @@ typedef struct clue_state {
     uint32_t kernel;
     float amplitude;
 
-    float radius, square_radius, threshold, seeding_reach, outlier_reach;
+    radius density_reach, seeding_reach, outlier_reach;
+    float threshold;
     float fall; /* the kernel's 2 sigma^2, or its rate */
     bool shows; /* whether anything reads a column of `decisions` */
     cp_space space;
-    cp_table densities, decisions;
+    cp_table densities, orphans, decisions;
     cp_hit_builder builder;
 } clue_state;
+
+/* The searches wait for memory, so they gain more from a full multiprocessor than from registers. */
+#define SEARCH_KERNEL(name) CP_KERNEL_AS(name, clue_state, CP_SHAPE_SWEEP, 256, 6)
 
 #endif

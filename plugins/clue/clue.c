@@ -1,6 +1,10 @@
 /* clue: clusters hits by their density (M. Rovere et al., Front. Big Data 3:591315, 2020). */
 #include <clue/density.h>
-#include <clue/parents.h>
+#if CP_SERIAL
+#include <clue/parents_in_lanes.h>
+#else
+#include <clue/parents_in_teams.h>
+#endif
 
 static const cp_param params[] = {
     CP_TEXT(clue_state, hits, "",
@@ -37,20 +41,25 @@ static const cp_mode modes[] = {{"sigma", "kernel is gaussian"}, {"rate", "kerne
 
 static const char *const errors[] = {CP_HIT_ERRORS, NULL};
 
+static int read_radius(cp_context *context, const char *key, const char *text, const char *unit, radius *read) {
+    const int status = cp_read_size(context, key, text, unit, false, &read->size);
+    read->square = cp_square_limit(read->size);
+    return status;
+}
+
 static int read_distances(clue_state *self, cp_context *context, const char *unit) {
     const char *const seeding = *self->seeding_distance ? self->seeding_distance : self->density_radius;
     const char *const outlier = *self->outlier_distance ? self->outlier_distance : self->density_radius;
-    if (cp_read_size(context, "density_radius", self->density_radius, unit, false, &self->radius) ||
-        cp_read_size(context, "seeding_distance", seeding, unit, false, &self->seeding_reach) ||
-        cp_read_size(context, "outlier_distance", outlier, unit, false, &self->outlier_reach))
+    if (read_radius(context, "density_radius", self->density_radius, unit, &self->density_reach) ||
+        read_radius(context, "seeding_distance", seeding, unit, &self->seeding_reach) ||
+        read_radius(context, "outlier_distance", outlier, unit, &self->outlier_reach))
         return CP_BAD_JOB;
-    if (self->seeding_reach > self->outlier_reach)
+    if (self->seeding_reach.size > self->outlier_reach.size)
         return cp_fail_key(context, "seeding_distance", "found %s, expected at most the outlier_distance, %s", seeding,
                            outlier);
-    self->square_radius = cp_square_limit(self->radius);
-    return cp_read_period(context, &self->space.hits, self->period,
-                          self->radius > self->outlier_reach ? "density_radius" : "outlier_distance",
-                          cp_maxf(self->radius, self->outlier_reach));
+    const bool widest = self->density_reach.size > self->outlier_reach.size;
+    return cp_read_period(context, &self->space.hits, self->period, widest ? "density_radius" : "outlier_distance",
+                          widest ? self->density_reach.size : self->outlier_reach.size);
 }
 
 /* Each curved kernel has a key of its own. */
@@ -93,9 +102,10 @@ static int configure(void *state, cp_context *context) {
     if (!unit || read_distances(self, context, unit) || read_kernel(self, context, unit) ||
         cp_read_size(context, "min_density", self->min_density, self->use_noise ? "" : "MeV", true, &self->threshold))
         return CP_BAD_JOB;
-    self->space.width[0] = self->space.width[1] = self->space.width[2] = self->radius;
+    self->space.width[0] = self->space.width[1] = self->space.width[2] = self->density_reach.size;
     return cp_declare_space(context, &self->space) || declare_decisions(self, context, unit) ||
            cp_declare_scratch(context, "densities", &densities_schema, &self->densities) ||
+           cp_declare_scratch(context, "orphans", &orphans_schema, &self->orphans) ||
            cp_declare_hit_builder(context, &self->builder, hits);
 }
 
@@ -114,6 +124,7 @@ static int size(const void *state, cp_context *context) {
     const clue_state *const self = (const clue_state *)state;
     const uint32_t rows = cp_size_space(context, &self->space);
     cp_reserve(context, self->densities, rows);
+    cp_reserve(context, self->orphans, CP_SERIAL ? 0 : rows);
     cp_size_hit_builder(context, &self->builder, rows);
     return CP_OK;
 }
@@ -123,7 +134,7 @@ static int produce(const void *state, cp_context *context) {
     const uint32_t rows = cp_capacity(context, self->space.hits.table);
     cp_build_grid(context, &self->space);
     CP_LAUNCH(context, find_densities, self, rows);
-    CP_LAUNCH(context, find_parents, self, rows);
+    launch_parents(self, context, rows);
     cp_build_linked_clusters(context, &self->builder, &self->space.hits);
     return CP_OK;
 }

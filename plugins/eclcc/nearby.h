@@ -20,7 +20,7 @@ CP_DEVICE bool are_linked(const eclcc_state *self, const cp_point_grid *grid, co
 }
 
 /* A thread joins each point with its smaller neighbours. */
-CP_KERNEL(hook_points, eclcc_state) {
+CP_SWEEP_KERNEL(hook_points, eclcc_state) {
     const cp_point_grid grid = cp_view_grid(event, &self->space, self->space.kind);
     uint32_t *const parent = nodes_write(event, self->nodes).parent;
     CP_FOR (team, i, grid.points) {
@@ -39,11 +39,10 @@ CP_KERNEL(hook_points, eclcc_state) {
 CP_KERNEL(label_points, eclcc_state) {
     const cp_point_grid grid = cp_view_grid(event, &self->space, self->space.kind);
     const cp_hit_view hits = cp_view_hits(event, &self->space.hits);
-    const cp_hit_links links = cp_hit_links_write(event, self->builder.links);
+    uint32_t *const label = cp_begin_links(team, event, &self->builder, &hits);
     uint32_t *const parent = nodes_write(event, self->nodes).parent;
     CP_FOR (team, i, grid.points)
-        cp_link_hit(links, grid.row[i], cp_flatten(parent, i));
-    cp_link_unused_hits(team, links, &hits);
+        label[grid.row[i]] = cp_flatten(parent, i);
 }
 
 static inline int read_distance(eclcc_state *self, cp_context *context) {

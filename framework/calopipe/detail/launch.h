@@ -5,7 +5,7 @@
 #include <calopipe/table.h>
 #include <calopipe/team.h>
 
-typedef enum cp_shape { CP_SHAPE_WIDE, CP_SHAPE_TEAM, CP_SHAPE_JOINT } cp_shape;
+typedef enum cp_shape { CP_SHAPE_WIDE, CP_SHAPE_TEAM, CP_SHAPE_JOINT, CP_SHAPE_SWEEP } cp_shape;
 
 /* What a launch hands to the device. */
 typedef struct cp_grid {
