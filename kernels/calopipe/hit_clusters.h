@@ -278,6 +278,9 @@ CP_SWEEP_KERNEL(cp_centre_groups, cp_hit_building) {
     }
 }
 
+/* The CPU fetches what a cluster needs this many clusters before. */
+enum { CP_AHEAD = 4 };
+
 /* A thread writes each cluster, once the keys are sorted. */
 CP_KERNEL(cp_write_hit_clusters, cp_hit_building) {
     const cp_hit_view hits = cp_view_hits(event, &self->hits);
@@ -287,6 +290,13 @@ CP_KERNEL(cp_write_hit_clusters, cp_hit_building) {
     const uint32_t *const group_of = cp_hit_links_read(event, self->tables.links).tally;
     uint32_t *const sizes = cp_counts_write(event, self->tables.starts.counts).count;
     CP_FOR (team, row, clusters.rows) {
+        if (CP_SERIAL && row + 2 * CP_AHEAD < clusters.rows) {
+            const uint32_t later = (uint32_t)keys[row + 2 * CP_AHEAD], soon = group_of[(uint32_t)keys[row + CP_AHEAD]];
+            CP_PREFETCH(&group_of[later]);
+            CP_PREFETCH(clusters.layer ? &hits.layer[later] : NULL);
+            CP_PREFETCH(&groups.centre[4 * (size_t)soon]);
+            CP_PREFETCH(&groups.size[soon]);
+        }
         const uint32_t seed = (uint32_t)keys[row], group = group_of[seed];
         const cp_centre centre = ((const cp_centre *)groups.centre)[group];
         const double x = (double)centre.x, y = (double)centre.y, z = (double)centre.z;

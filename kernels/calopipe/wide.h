@@ -156,12 +156,12 @@ CP_TEAM_KERNEL(cp_sort_alone, cp_sort_pass) {
 
 /* In `produce`: sorts the rows of a scratch table of cp_keys, ascending. */
 static inline void cp_launch_wide_sort(cp_context *context, cp_table keys) {
-    const uint32_t capacity = cp_capacity(context, keys);
     cp_sort_pass pass = {keys, CP_FIRST_RUN, false};
     if (CP_SERIAL) {
         CP_LAUNCH(context, cp_sort_alone, &pass, 1);
         return;
     }
+    const uint32_t capacity = cp_capacity(context, keys);
     for (uint64_t run = CP_FIRST_RUN; run < capacity; run *= CP_MERGED_RUNS)
         pass.to_spare = !pass.to_spare;
     CP_LAUNCH(context, cp_sort_runs, &pass, capacity / 2 + 1);

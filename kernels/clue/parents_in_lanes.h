@@ -11,7 +11,13 @@ typedef struct choices {
     uint32_t point[LANES];
 } choices;
 
-/* Chooses for the lanes `from` to `to` without a branch, and leaves only ties of densities to choose_within. A lane
+/* Ties are rare, and inlining this would slow the usual way. */
+static __attribute__((noinline)) choice settle_tie(family all, uint32_t i, float size) {
+    const radius within = {size, cp_square_limit(size)};
+    return choose_within(&all, i, within);
+}
+
+/* Chooses for the lanes `from` to `to` without a branch, and leaves only ties of densities to settle_tie. A lane
  * with a negative radius keeps its choice. */
 CP_DEVICE void choose_together(const family *all, const centres *own, uint32_t from, uint32_t to, float widest,
                                choices *best) {
@@ -44,8 +50,7 @@ CP_DEVICE void choose_together(const family *all, const centres *own, uint32_t f
         best->point[k] = chosen[k];
         best->distance[k] = least[k];
         if (tied[k] || density[k] == own->value[k]) {
-            const radius within = {best->radius[k], cp_square_limit(best->radius[k])};
-            const choice exact = choose_within(all, own->first + k, within);
+            const choice exact = settle_tie(*all, own->first + k, best->radius[k]);
             best->point[k] = exact.point;
             best->distance[k] = __builtin_sqrtf(exact.square);
         }
