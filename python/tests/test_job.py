@@ -129,8 +129,6 @@ def forms(sparse):
     yield {name: [ak.to_numpy(row) for row in column] for name, column in lists.items()}
     yield ak.zip(lists)
     yield ak.zip(lists)[[4, 3, 2, 1, 0]][::-1]
-    yield ak.to_arrow_table(ak.Array(lists), extensionarray=False)
-    yield pa.table(flat)
     yield np.rec.fromarrays(list(flat.values()), names=list(flat))
 
 
@@ -144,6 +142,18 @@ def test_every_form_of_hits_runs_and_is_written_alike(job, sparse):
         assert same(calopipe.read("form.h5"), calopipe.read("plain.h5"))
     one = {name: sparse[name][: sparse["offsets"][1]] for name in ("id", "energy")}
     assert same(job.run(hits=one).events, expected.events[:1])
+
+
+def test_arrow_tables(job, sparse):
+    counts = np.diff(sparse["offsets"])
+    lists = {name: pa.ListArray.from_arrays(sparse["offsets"], sparse[name]) for name in ("id", "energy")}
+    flat = {"event": np.repeat(np.arange(5), counts), "id": sparse["id"], "energy": sparse["energy"]}
+    try:
+        ak.from_arrow(lists["id"])
+    except ImportError:
+        pytest.skip("this release of awkward needs pandas to take Arrow's arrays")
+    for table in pa.table(lists), pa.table(flat), pa.concat_tables([pa.table(lists)[:2], pa.table(lists)[2:]]):
+        assert same(job.run(hits=table).events, job.run(hits=sparse).events)
 
 
 def test_dense_arrays_and_voxel_grids(job, events):
