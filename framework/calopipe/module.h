@@ -11,7 +11,7 @@
 #include <calopipe/kernel.h>
 #include <calopipe/param.h>
 
-#define CP_ABI_VERSION 2
+#define CP_ABI_VERSION 3 /* rises with any change to a public structure or constant */
 
 /* A collection is a main table NAME and any parts NAME_suffix, such as `clusters` and `clusters_members`. */
 typedef enum cp_role {

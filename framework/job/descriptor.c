@@ -6,24 +6,16 @@
 #include <string.h>
 #include <strings.h>
 
-/* The size of the descriptor in the first release. Later ones only add fields after `finish`. */
-#define FIRST_MODULE_SIZE (offsetof(cp_module, finish) + sizeof(void (*)(void)))
-
 static int check_abi(const cp_module *exported, bool cuda, cp_error *error) {
     if (!exported)
         return cp_error_set(error, CP_BAD_JOB, "has no module descriptor; define one with CP_MODULE");
-    if (exported->abi > CP_ABI_VERSION)
-        return cp_error_set(
-            error, CP_BAD_JOB,
-            "was built for ABI version %u, but this calopipe has version %d; rebuild it against this one",
-            exported->abi, CP_ABI_VERSION);
     if (exported->abi == 0)
         return cp_error_set(error, CP_BAD_JOB, "has a descriptor that does not start with CP_MODULE_HEAD");
-    if (exported->abi < CP_ABI_VERSION)
-        return cp_error_set(error, CP_BAD_JOB, "was built for ABI version %u; rebuild this plugin", exported->abi);
-    if (exported->module_size > sizeof(cp_module))
-        return cp_error_set(error, CP_BAD_JOB, "was built against a newer release; rebuild it against this one");
-    if (exported->module_size < FIRST_MODULE_SIZE || exported->param_size != sizeof(cp_param) ||
+    if (exported->abi != CP_ABI_VERSION)
+        return cp_error_set(error, CP_BAD_JOB,
+                            "was built for ABI version %u, and this calopipe has %d; rebuild this plugin",
+                            exported->abi, CP_ABI_VERSION);
+    if (exported->module_size != sizeof(cp_module) || exported->param_size != sizeof(cp_param) ||
         exported->port_size != sizeof(cp_port) || exported->column_size != sizeof(cp_column))
         return cp_error_set(error, CP_BAD_JOB,
                             "has structures of other sizes than calopipe's; rebuild it with the flags of calopipe.pc");
@@ -123,7 +115,7 @@ int descriptor_copy(const cp_module *exported, bool cuda, cp_module *module, cp_
     static const char *const no_errors[] = {NULL};
     if (check_abi(exported, cuda, error))
         return error->status;
-    memcpy(module, exported, exported->module_size);
+    *module = *exported;
     module->help = module->help ? module->help : "";
     module->params = module->params ? module->params : no_params;
     module->ports = module->ports ? module->ports : no_ports;

@@ -36,15 +36,15 @@ def _input():
     [
         ("int something;", "has no module descriptor"),
         ("int lost(void *, cp_context *);" + EMPTY % ".configure = lost", "has the unresolved symbol lost"),
-        (EMPTY % ".abi = 1", "was built for ABI version 1; rebuild this plugin"),
+        (EMPTY % ".abi = 2", "was built for ABI version 2, and this calopipe has 3; rebuild this plugin"),
         (EMPTY % '.writes = "file"', 'lists "file" in .reads, .writes or .neutral, but has no such key'),
         (
             'const struct { cp_param one; long after[8]; } p = {{"a", CP_PARAM_BOOL, 0, "no", "", 0, 0, ""}, {7}};'
             + EMPTY % ".params = &p.one, .state_size = 1",
             "has parameters that do not end with CP_PARAMS_END",
         ),
-        (EMPTY % ".abi = 3", "was built for ABI version 3, but this calopipe has version 2"),
-        (EMPTY % ".module_size = sizeof(cp_module) + 8", "was built against a newer release"),
+        (EMPTY % ".abi = 4", "was built for ABI version 4, and this calopipe has 3; rebuild this plugin"),
+        (EMPTY % ".module_size = sizeof(cp_module) - 8", "has structures of other sizes"),
         (EMPTY % ".param_size = 44", "has structures of other sizes"),
         (EMPTY % ".cuda = 1", "was compiled by nvcc, so it must be called NAME.cuda.so"),
         ('CP_MODULE = {.name = "bad"};', "has a descriptor that does not start with CP_MODULE_HEAD"),

@@ -20,7 +20,7 @@ def build(path):
     subprocess.run(command, shell=True, check=True, env=environment)
 
 
-@pytest.mark.parametrize("folder", ["examples", "tests/abi/v0.2.0/sources"])
+@pytest.mark.parametrize("folder", ["examples", "tests/released"])
 def test_the_example_clusters_its_own_event(folder):
     build(harness.SOURCE / folder / "embed.c")
     done = subprocess.run("./embed", capture_output=True, text=True, check=False)

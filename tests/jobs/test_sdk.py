@@ -17,7 +17,7 @@ LIBRARY = next(harness.PREFIX.glob("lib*/**/libcalopipe.so")).parent if harness.
 NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
 # Without a card, the tutorial and the examples do not spend the time on nvcc.
 WITHOUT_NVCC = {} if harness.BACKEND == "cuda" else {"NVCC": ""}
-RELEASED = "tests/abi/v0.2.0/sources"
+RELEASED = "tests/released"
 DETECTOR = "[job]\ngeometry = geometry.h5\nconditions = conditions.h5\n"
 CELLS = "[input]\nmodule = hdf5_input\nfiles = in.h5\n[cells]\nmodule = unpack\n"
 OUTPUT = "[output]\nmodule = hdf5_output\nfile = out.h5\n"
@@ -273,9 +273,8 @@ def test_the_examples_build_with_cmake_and_agree_with_numpy(run_job, calopipe, f
         assert scaled["version"] == 7 + interval
 
 
-@pytest.mark.parametrize("frozen", sorted((harness.SOURCE / "tests/abi").glob("v*")), ids=lambda path: path.name)
-def test_a_plugin_built_against_frozen_headers_runs(run_job, frozen):
-    source = f"-I'{frozen}' '{frozen.parent}/probe.c'"
+def test_a_plugin_that_uses_every_structure_of_the_last_release_runs(run_job):
+    source = f"$(pkg-config --cflags calopipe) '{harness.SOURCE / RELEASED}/probe.c'"
     shell(f"cc -O1 -ffp-contract=off -shared -fPIC {source} -o probe.so")
     if harness.BACKEND == "cuda":
         shell(
@@ -303,8 +302,7 @@ def test_exactly_the_public_functions_are_exported():
     symbols = exported(LIBRARY / "libcalopipe.so")
     assert symbols == declared(harness.PREFIX / "include")
     assert all(symbol.startswith("cp_") for symbol in symbols)
-    for frozen in (harness.SOURCE / "tests/abi").glob("v*"):
-        assert declared(frozen) <= symbols
+    assert set((harness.SOURCE / RELEASED / "functions.txt").read_text().split()) <= symbols
     for plugin in (LIBRARY / "calopipe").glob("*.so"):
         assert exported(plugin) == {"cp_plugin_module"}, plugin
 

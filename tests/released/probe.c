@@ -1,4 +1,4 @@
-/* A plugin that leans on every structure which crosses the ABI. It is built against the frozen headers beside it. */
+/* A plugin that leans on every structure which crosses the ABI. */
 #include <calopipe/cells.h>
 
 #define PROBED_COLUMNS(X)                                        \
