@@ -148,20 +148,31 @@ static void print_port(const page *out, const cp_port *port) {
         printf("%s %s%s%s%s", i ? "," : ":", quote, port->schema->columns[i].name, quote,
                port->schema->columns[i].flags & CP_OPTIONAL ? " (optional)" : "");
     const char *help = input ? "" : text_or_empty(port->help);
-    printf("%s%s.\n", *help ? ": " : "", help);
+    printf("%s%s%s\n", *help ? ": " : "", help, *help ? full_stop(help, strlen(help)) : ".");
     if (!input)
         print_columns(out, port->schema);
 }
 
-static void describe(const page *out, const char *name, const cp_module *module, const char *path) {
-    if (out->markdown)
-        printf("## %s\n\n", name);
-    else
-        printf("%s, from %s\n\n", module->name, path);
-    printf("%s%s\n", module->help, full_stop(module->help, strlen(module->help)));
-    if (module->flags & CP_HOST_ONLY)
-        puts("It runs on the host, also in a CUDA job.");
-    print_keys(out, module);
+/* The length of a module's help without its sample, which follows an empty line. */
+static size_t prose_length(const char *help) {
+    const char *gap = strstr(help, "\n\n");
+    return gap ? (size_t)(gap - help) : strlen(help);
+}
+
+/* In Markdown, the name of a page of the manual becomes a link. */
+static void print_prose(const page *out, const char *help) {
+    const char *const end = help + prose_length(help), *at = help;
+    for (const char *page_name; out->markdown && (page_name = strstr(at, "docs/")) && page_name < end;) {
+        const char *const target = page_name + strlen("docs/");
+        int length = (int)strcspn(target, " ,\n");
+        length -= length && target[length - 1] == '.';
+        printf("%.*s[the manual](%.*s)", (int)(page_name - at), at, length, target);
+        at = target + length;
+    }
+    printf("%.*s%s\n", (int)(end - at), at, full_stop(help, (size_t)(end - help)));
+}
+
+static void print_ports(const page *out, const cp_module *module) {
     bool makes = false;
     for (const cp_port *port = module->ports; port->role; port++) {
         makes |= port->role == CP_ROLE_PRODUCT || port->role == CP_ROLE_EXTENSION;
@@ -173,13 +184,42 @@ static void describe(const page *out, const char *name, const cp_module *module,
         puts("\nWhat it makes depends on its settings and its input; `calopipe check` shows that for a job.");
 }
 
+/* The sample in the module's help, or else a section with the keys that it requires. */
+static void print_section(const page *out, const char *name, const cp_module *module) {
+    const char *const sample = module->help + prose_length(module->help);
+    printf("\nA section to copy:\n\n%s", out->markdown ? "```ini\n" : "");
+    if (*sample) {
+        printf("%s%s", sample + 2, sample[strlen(sample) - 1] == '\n' ? "" : "\n");
+    } else {
+        printf("[%s]\nmodule = %s\n", module->name, name);
+        for (const cp_param *param = module->params; param->name; param++)
+            if (!param->fallback)
+                printf("%s = ...\n", param->name);
+    }
+    fputs(out->markdown ? "```\n" : "", stdout);
+}
+
+static void describe(const page *out, const char *name, const cp_module *module, const char *path) {
+    if (out->markdown)
+        printf("## %s\n\n", name);
+    else
+        printf("%s, from %s\n\n", module->name, path);
+    print_prose(out, module->help);
+    if (module->flags & CP_HOST_ONLY)
+        puts("It runs on the host, also in a CUDA job.");
+    print_ports(out, module);
+    print_keys(out, module);
+    print_section(out, name, module);
+}
+
 /* A broken plugin on the search path does not hide the others. */
 static void list(page *out, const char *const *names) {
     for (const char *path; *names; names++) {
         cp_error error = {CP_OK, ""};
         const cp_module *module = cp_catalogue_module(out->catalogue, *names, &path, &error);
         const char *help = module ? module->help : error.text, *stop = strstr(help, ". ");
-        const int length = stop ? (int)(stop - help) + 1 : (int)strlen(help);
+        const int prose = (int)prose_length(help),
+                  length = stop && stop - help < prose ? (int)(stop - help) + 1 : prose;
         if (out->markdown)
             printf("| [`%s`](#%s) | %.*s%s |\n", *names, *names, length, help, full_stop(help, (size_t)length));
         else
@@ -202,12 +242,12 @@ static void print_all(page *out) {
     if (!names)
         return;
     if (out->markdown)
-        puts(
-            "# Modules\n\n"
-            "`make docs` writes this page from the modules' descriptors; `calopipe modules NAME` prints one entry.\n"
-            "[Job files](job-files.md) explains the kinds of value. Tables that depend on a module's settings are not\n"
-            "listed here; `calopipe check` shows them for a job.\n\n"
-            "| Module | What it does |\n|---|---|");
+        puts("# Modules\n\n"
+             "Each entry says what a module does, what it reads and makes, and which keys it has. It ends with a\n"
+             "section to copy, whose name `SECTION` stands for. [Job files](job-files.md) explains the kinds of\n"
+             "value and \"latest to fit\", and the [glossary](glossary.md) the words.\n\n"
+             "`calopipe modules NAME` prints one entry, and `make docs` writes this page from the modules.\n\n"
+             "| Module | What it does |\n|---|---|");
     list(out, names);
     if (out->markdown) {
         describe_each(out, (const char *const[]){"job", NULL});

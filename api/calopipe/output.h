@@ -37,22 +37,23 @@ typedef struct cp_output {
 } cp_output;
 
 /* The first rows of the module's parameters. */
-#define CP_OUTPUT_PARAMS                                                                                            \
-    CP_PATH(cp_output, file, NULL, "the file to write; it gets this name only when it is complete"),                \
-        CP_WORDS(cp_output, collections, "",                                                                        \
-                 "the collections to write, each with its members and the columns added to it"),                    \
-        CP_WORDS(cp_output, columns, "",                                                                            \
-                 "writes only these columns, each a COLUMN of the main tables or TABLE.COLUMN; a table with none "  \
-                 "here keeps all"),                                                                                 \
-        CP_BOOL(cp_output, members, "true", "whether to write the tables NAME_members"),                            \
-        CP_INT(cp_output, events_per_file, "0", "", 0, 1e15,                                                        \
-               "starts a new part, NAME.000000.h5 and so on, after this many of the job's events; 0 for one file"), \
-        CP_BOOL(cp_output, sync, "true",                                                                            \
-                "whether a file is on the disk before it gets its name, so that it outlasts a power cut")
+#define CP_OUTPUT_PARAMS                                                                                               \
+    CP_PATH(cp_output, file, NULL, "The file to write. It gets this name only when it is complete."),                  \
+        CP_WORDS(cp_output, collections, "",                                                                           \
+                 "The collections to write, each with its members and with the columns that were added to it."),       \
+        CP_WORDS(cp_output, columns, "",                                                                               \
+                 "Only these columns are written: each is a COLUMN of the main tables, or TABLE.COLUMN. A table that " \
+                 "has none listed keeps all."),                                                                        \
+        CP_BOOL(cp_output, members, "true", "Whether the tables NAME_members are written."),                           \
+        CP_INT(cp_output, events_per_file, "0", "", 0, 1e15,                                                           \
+               "A new part, NAME.000000.h5 and so on, starts after this many of the job's events. With 0, there is "   \
+               "one file."),                                                                                           \
+        CP_BOOL(cp_output, sync, "true",                                                                               \
+                "Whether a file is on the disk before it gets its name, so that it outlasts a power cut.")
 
 static const cp_port cp_output_ports[] CP_UNUSED = {CP_PORT(cp_output, filter, CP_ROLE_INPUT, CP_PORT_OPTIONAL,
                                                             "filter", "", NULL, cp_filter,
-                                                            "writes only the events that pass this filter"),
+                                                            "Only the events that pass this filter are written."),
                                                     CP_PORTS_END};
 
 typedef struct cp_skipped_event {

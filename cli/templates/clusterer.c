@@ -69,7 +69,7 @@ static int produce(const void *state, cp_context *context) {
 
 /* The keys of the module's section: field, default, unit, range and help. */
 static const cp_param params[] = {
-    CP_FLOAT(settings, threshold, "500 MeV", "MeV", 0, CP_HUGE, "cluster the cells above this energy"),
+    CP_FLOAT(settings, threshold, "500 MeV", "MeV", 0, CP_HUGE, "The cells above this energy are clustered."),
     CP_PARAMS_END,
 };
 

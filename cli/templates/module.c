@@ -51,7 +51,7 @@ static int produce(const void *state, cp_context *context) {
 
 /* The keys of the module's section: field, default, unit, range and help. */
 static const cp_param params[] = {
-    CP_FLOAT(settings, threshold, "1 GeV", "MeV", 0, CP_HUGE, "keep the cells above this energy"),
+    CP_FLOAT(settings, threshold, "1 GeV", "MeV", 0, CP_HUGE, "The cells above this energy are kept."),
     CP_PARAMS_END,
 };
 

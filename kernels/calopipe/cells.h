@@ -46,8 +46,8 @@ typedef struct cp_cells_input {
     cp_table table, lookup;
 } cp_cells_input;
 
-#define CP_CELLS_INPUT(state)                                                                        \
-    CP_PORT(state, cells.table, CP_ROLE_INPUT, 0, "cells", "", NULL, cp_cells, "the event's cells"), \
+#define CP_CELLS_INPUT(state)                                                                                      \
+    CP_PORT(state, cells.table, CP_ROLE_INPUT, 0, "cells", "", NULL, cp_cells, "The event's cells, from unpack."), \
         CP_PORT(state, cells.lookup, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "cells", "_lookup", NULL, cp_lookup, "")
 
 typedef struct cp_cell_finder {

@@ -58,12 +58,12 @@ typedef struct cp_cluster_stages {
 } cp_cluster_stages;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define CP_STAGES_PORTS_OF(state, at, view)                                                                        \
-    CP_PORT(state, at.cells.table, CP_ROLE_INPUT, 0, "cells", "", NULL, cp_cells, "the event's cells"),            \
-        CP_PORT(state, at.cells.lookup, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "cells", "_lookup", NULL, cp_lookup, ""), \
-        CP_PRODUCT(state, at.clusters, "", view, "the clusters"),                                                  \
-        CP_PRODUCT(state, at.members, "_members", cp_members, "their cells"),                                      \
-        CP_PORT(state, at.entries, CP_ROLE_SCRATCH, 0, NULL, "entries", NULL, cp_entries, ""),                     \
+#define CP_STAGES_PORTS_OF(state, at, view)                                                                           \
+    CP_PORT(state, at.cells.table, CP_ROLE_INPUT, 0, "cells", "", NULL, cp_cells, "The event's cells, from unpack."), \
+        CP_PORT(state, at.cells.lookup, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "cells", "_lookup", NULL, cp_lookup, ""),    \
+        CP_PRODUCT(state, at.clusters, "", view, "the clusters"),                                                     \
+        CP_PRODUCT(state, at.members, "_members", cp_members, "each cluster's cells"),                                \
+        CP_PORT(state, at.entries, CP_ROLE_SCRATCH, 0, NULL, "entries", NULL, cp_entries, ""),                        \
         CP_PORT(state, at.groups, CP_ROLE_SCRATCH, 0, NULL, "groups", NULL, cp_groups, "")
 #define CP_STAGES_PORTS_AT(state, at) CP_STAGES_PORTS_OF(state, at, cp_clusters)
 #define CP_CLUSTER_STAGES_PORTS(state) CP_STAGES_PORTS_AT(state, build)

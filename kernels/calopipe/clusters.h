@@ -22,8 +22,8 @@ CP_TABLE(cp_members, CP_MEMBERS_COLUMNS)
 
 /* The ports for the cp_table fields `clusters` and `members`. Put them before CP_CELLS_INPUT, so that the cells are
  * those that the clusters came from. */
-#define CP_CLUSTERS_INPUT(state)                            \
-    CP_INPUT(state, clusters, cp_clusters, "the clusters"), \
+#define CP_CLUSTERS_INPUT(state)                                        \
+    CP_INPUT(state, clusters, cp_clusters, "The clusters to work on."), \
         CP_INPUT_PART(state, members, "clusters", "_members", cp_members)
 
 /* A cell on the beam axis counts as lying at this |eta|, so that means stay finite. */

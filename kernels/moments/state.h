@@ -10,52 +10,52 @@
 #include <calopipe/sum.h>
 
 /* In the order of the steps that make them, so that a step's columns are a range. The extra ones come last. */
-#define MOMENTS_COLUMNS(X)                                                                                      \
-    X(float, center_x, 1, CP_OPTIONAL, "mm", "energy-weighted centre of the positive cells")                    \
-    X(float, center_y, 1, CP_OPTIONAL, "mm", "")                                                                \
-    X(float, center_z, 1, CP_OPTIONAL, "mm", "")                                                                \
-    X(float, center_mag, 1, CP_OPTIONAL, "mm", "its distance from the origin")                                  \
-    X(float, ptd, 1, CP_OPTIONAL, "", "root of the summed squared energies, over eng_pos")                      \
-    X(float, delta_alpha, 1, CP_OPTIONAL, "rad", "angle between the principal axis and the centre's direction") \
-    X(float, delta_theta, 1, CP_OPTIONAL, "rad", "their difference in polar angle")                             \
-    X(float, delta_phi, 1, CP_OPTIONAL, "rad", "their difference in azimuth")                                   \
-    X(float, second_r, 1, CP_OPTIONAL, "mm^2", "mean squared distance from the axis")                           \
-    X(float, second_lambda, 1, CP_OPTIONAL, "mm^2", "mean squared distance along the axis")                     \
-    X(float, lateral, 1, CP_OPTIONAL, "", "normalised width, without the two leading cells")                    \
-    X(float, longitudinal, 1, CP_OPTIONAL, "", "normalised length, without the two leading cells")              \
-    X(float, center_lambda, 1, CP_OPTIONAL, "mm", "distance along the axis from the calorimeter's front")       \
-    X(float, eng_frac_max, 1, CP_OPTIONAL, "", "share of the leading cell")                                     \
-    X(float, eng_pos, 1, CP_OPTIONAL, "MeV", "energy of the positive cells")                                    \
-    X(float, first_eta, 1, CP_OPTIONAL, "", "mean eta of the positive cells")                                   \
-    X(float, first_phi, 1, CP_OPTIONAL, "rad", "their mean phi")                                                \
-    X(float, first_eng_dens, 1, CP_OPTIONAL, "MeV/mm^3", "mean energy density")                                 \
-    X(float, second_eng_dens, 1, CP_OPTIONAL, "MeV^2/mm^6", "mean squared energy density")                      \
-    X(float, eng_frac_em, 1, CP_OPTIONAL, "", "share of the electromagnetic samplings")                         \
-    X(float, mass, 1, CP_OPTIONAL, "MeV", "invariant mass, with each positive cell as a massless particle")     \
-    X(float, significance, 1, CP_OPTIONAL, "", "energy over the cells' noise, added in quadrature")             \
-    X(float, cell_significance, 1, CP_OPTIONAL, "", "energy over noise of the most significant cell")           \
-    X(float, cell_sig_sampling, 1, CP_OPTIONAL, "", "the sampling of that cell")                                \
-    X(float, time, 1, CP_OPTIONAL, "ns", "mean time, weighted by the squared energy")                           \
-    X(float, second_time, 1, CP_OPTIONAL, "ns^2", "its variance")                                               \
-    X(float, n_bad_cells, 1, CP_OPTIONAL, "", "number of bad cells")                                            \
-    X(float, eng_bad_cells, 1, CP_OPTIONAL, "MeV", "their energy")                                              \
-    X(float, n_bad_cells_corr, 1, CP_OPTIONAL, "", "number of bad cells whose energy is not 0")                 \
-    X(float, bad_cells_corr_e, 1, CP_OPTIONAL, "MeV", "their energy")                                           \
-    X(float, avg_lar_q, 1, CP_OPTIONAL, "", "mean quality outside the tile samplings")                          \
-    X(float, badlarq_frac, 1, CP_OPTIONAL, "", "share of the energy there whose quality is above bad_quality")  \
-    X(float, avg_tile_q, 1, CP_OPTIONAL, "", "mean quality in the tile samplings")                              \
-    X(float, isolation, 1, CP_OPTIONAL, "", "share of the surrounding cells that are in no cluster")            \
-    X(float, eng_frac_core, 1, CP_OPTIONAL, "", "share of the leading cell of each sampling")                   \
-    X(uint32_t, ncell_sampling, 0, CP_OPTIONAL, "", "members in each sampling")                                 \
-    X(float, energy_sampling, 0, CP_OPTIONAL, "MeV", "extra: energy in each sampling")                          \
-    X(float, x, 1, CP_OPTIONAL, "mm", "extra: position, weighted as eta and phi are")                           \
-    X(float, y, 1, CP_OPTIONAL, "mm", "extra")                                                                  \
-    X(float, z, 1, CP_OPTIONAL, "mm", "extra")                                                                  \
-    X(float, log_x, 1, CP_OPTIONAL, "mm", "extra: position with logarithmic weights")                           \
-    X(float, log_y, 1, CP_OPTIONAL, "mm", "extra")                                                              \
-    X(float, log_z, 1, CP_OPTIONAL, "mm", "extra")                                                              \
-    X(float, log_eta, 1, CP_OPTIONAL, "", "extra: eta of that position")                                        \
-    X(float, log_phi, 1, CP_OPTIONAL, "rad", "extra: its phi")
+#define MOMENTS_COLUMNS(X)                                                                                       \
+    X(float, center_x, 1, CP_OPTIONAL, "mm", "x of the energy-weighted centre of the positive cells")            \
+    X(float, center_y, 1, CP_OPTIONAL, "mm", "y of that centre")                                                 \
+    X(float, center_z, 1, CP_OPTIONAL, "mm", "z of that centre")                                                 \
+    X(float, center_mag, 1, CP_OPTIONAL, "mm", "the centre's distance from the origin")                          \
+    X(float, ptd, 1, CP_OPTIONAL, "", "root of the summed squared energies, over eng_pos")                       \
+    X(float, delta_alpha, 1, CP_OPTIONAL, "rad", "angle between the principal axis and the centre's direction")  \
+    X(float, delta_theta, 1, CP_OPTIONAL, "rad", "difference of those two in polar angle")                       \
+    X(float, delta_phi, 1, CP_OPTIONAL, "rad", "difference of those two in azimuth")                             \
+    X(float, second_r, 1, CP_OPTIONAL, "mm^2", "mean squared distance from the axis")                            \
+    X(float, second_lambda, 1, CP_OPTIONAL, "mm^2", "mean squared distance along the axis")                      \
+    X(float, lateral, 1, CP_OPTIONAL, "", "normalised width, without the two leading cells")                     \
+    X(float, longitudinal, 1, CP_OPTIONAL, "", "normalised length, without the two leading cells")               \
+    X(float, center_lambda, 1, CP_OPTIONAL, "mm", "distance along the axis from the calorimeter's front")        \
+    X(float, eng_frac_max, 1, CP_OPTIONAL, "", "share of the leading cell")                                      \
+    X(float, eng_pos, 1, CP_OPTIONAL, "MeV", "energy of the positive cells")                                     \
+    X(float, first_eta, 1, CP_OPTIONAL, "", "mean eta of the positive cells")                                    \
+    X(float, first_phi, 1, CP_OPTIONAL, "rad", "mean phi of the positive cells")                                 \
+    X(float, first_eng_dens, 1, CP_OPTIONAL, "MeV/mm^3", "mean energy density")                                  \
+    X(float, second_eng_dens, 1, CP_OPTIONAL, "MeV^2/mm^6", "mean squared energy density")                       \
+    X(float, eng_frac_em, 1, CP_OPTIONAL, "", "share of the electromagnetic samplings")                          \
+    X(float, mass, 1, CP_OPTIONAL, "MeV", "invariant mass, with each positive cell as a massless particle")      \
+    X(float, significance, 1, CP_OPTIONAL, "", "energy over the cells' noise, added in quadrature")              \
+    X(float, cell_significance, 1, CP_OPTIONAL, "", "energy over noise of the most significant cell")            \
+    X(float, cell_sig_sampling, 1, CP_OPTIONAL, "", "the sampling of that cell")                                 \
+    X(float, time, 1, CP_OPTIONAL, "ns", "mean time, weighted by the squared energy")                            \
+    X(float, second_time, 1, CP_OPTIONAL, "ns^2", "variance of the time, with those weights")                    \
+    X(float, n_bad_cells, 1, CP_OPTIONAL, "", "number of bad cells")                                             \
+    X(float, eng_bad_cells, 1, CP_OPTIONAL, "MeV", "energy of the bad cells")                                    \
+    X(float, n_bad_cells_corr, 1, CP_OPTIONAL, "", "number of bad cells whose energy is not 0")                  \
+    X(float, bad_cells_corr_e, 1, CP_OPTIONAL, "MeV", "energy of the bad cells whose energy is not 0")           \
+    X(float, avg_lar_q, 1, CP_OPTIONAL, "", "mean quality outside the tile samplings")                           \
+    X(float, badlarq_frac, 1, CP_OPTIONAL, "", "share of the energy in poor pulses, outside the tile samplings") \
+    X(float, avg_tile_q, 1, CP_OPTIONAL, "", "mean quality in the tile samplings")                               \
+    X(float, isolation, 1, CP_OPTIONAL, "", "share of the surrounding cells that are in no cluster")             \
+    X(float, eng_frac_core, 1, CP_OPTIONAL, "", "share of the leading cell of each sampling")                    \
+    X(uint32_t, ncell_sampling, 0, CP_OPTIONAL, "", "members in each sampling")                                  \
+    X(float, energy_sampling, 0, CP_OPTIONAL, "MeV", "extra: energy in each sampling")                           \
+    X(float, x, 1, CP_OPTIONAL, "mm", "extra: mean x, weighted as eta and phi are")                              \
+    X(float, y, 1, CP_OPTIONAL, "mm", "extra: mean y, likewise")                                                 \
+    X(float, z, 1, CP_OPTIONAL, "mm", "extra: mean z, likewise")                                                 \
+    X(float, log_x, 1, CP_OPTIONAL, "mm", "extra: mean x with logarithmic weights")                              \
+    X(float, log_y, 1, CP_OPTIONAL, "mm", "extra: mean y with logarithmic weights")                              \
+    X(float, log_z, 1, CP_OPTIONAL, "mm", "extra: mean z with logarithmic weights")                              \
+    X(float, log_eta, 1, CP_OPTIONAL, "", "extra: eta of that position")                                         \
+    X(float, log_phi, 1, CP_OPTIONAL, "rad", "extra: phi of that position")
 CP_TABLE(moment_columns, MOMENTS_COLUMNS)
 
 /* The largest cluster for whose samplings a warp is enough. */

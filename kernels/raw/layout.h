@@ -13,7 +13,7 @@ enum { RAW_MAX_FIELDS = 512, RAW_MAX_BYTES = 4096, RAW_MAX_BITS = 56, RAW_NAME_S
 
 #define RAW_BYTE_ORDERS "little big"
 #define RAW_RECORD_HELP \
-    "the fields of a record, each NAME:TYPE, NAME:TYPE[COUNT], NAME:BITS or NAME:sBITS; the name _ is padding"
+    "The fields of a record, each NAME:TYPE, NAME:TYPE[COUNT], NAME:BITS or NAME:sBITS. The name _ is padding."
 
 /* A field, or one component of a vector. */
 typedef struct raw_entry {

@@ -6,13 +6,21 @@
 #include <calopipe/links.h>
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define CP_TOPO_PARAMS(state)                                                                                     \
-    CP_CHOICE(state, neighbours, "super3D", "all2D all3D super3D", "link kinds: 0 to 4, 0 to 8, or 0 to 10"),     \
-        CP_SAMPLINGS(state, restricted_samplings, "none", "cells that only link to the next layer outwards"),     \
-        CP_SAMPLINGS(state, restricted_forward_samplings, "none", "the same, beyond forward_eta"),                \
-        CP_FLOAT(state, forward_eta, "2.5", "", 0, CP_HUGE, "the |eta| beyond which those cells are restricted"), \
-        CP_BOOL(state, recovered_is_good, "true", "bad cells that were recovered are not masked"),                \
-        CP_CHOICE(state, order_by, "et", "et energy", "the quantity in which the clusters descend")
+#define CP_TOPO_PARAMS(state)                                                                                        \
+    CP_CHOICE(state, neighbours, "super3D", "all2D all3D super3D",                                                   \
+              "The links that count: all2D those within a layer, all3D also those between layers and subdetectors, " \
+              "and super3D also those between calorimeters."),                                                       \
+        CP_SAMPLINGS(state, restricted_samplings, "none",                                                            \
+                     "The cells of these samplings, such as a presampler's, link only to the next layer outwards."), \
+        CP_SAMPLINGS(                                                                                                \
+            state, restricted_forward_samplings, "none",                                                             \
+            "The cells of these samplings link only to the next layer outwards if they lie beyond forward_eta."),    \
+        CP_FLOAT(state, forward_eta, "2.5", "", 0, CP_HUGE,                                                          \
+                 "The |eta| beyond which the cells of restricted_forward_samplings are restricted."),                \
+        CP_BOOL(state, recovered_is_good, "true",                                                                    \
+                "Whether a cell that is flagged as both bad and recovered counts as good."),                         \
+        CP_CHOICE(state, order_by, "et", "et energy",                                                                \
+                  "The clusters descend in this quantity. On the beam axis, where et is 0, take energy.")
 #define CP_TOPO_MODES                                                                               \
     {"restricted_samplings restricted_forward_samplings forward_eta", "neighbours is not all2D"}, { \
         "forward_eta", "restricted_forward_samplings is set"                                        \

@@ -26,12 +26,13 @@ typedef struct calibrate {
 } calibrate;
 
 static const cp_param params[] = {
-    CP_PATH(calibrate, file, NULL, "the calibration, as calopipe-calibrate writes it"),
+    CP_PATH(calibrate, file, NULL, "The calibration file, as calopipe-calibrate writes it."),
     CP_PARAMS_END,
 };
 
 static const cp_port ports[] = {
-    CP_INPUT(calibrate, clusters, raw_clusters, "clusters with their energy in each sampling"),
+    CP_INPUT(calibrate, clusters, raw_clusters,
+             "The clusters to calibrate. They need the column energy_sampling, from moments."),
     CP_EXTENSION(calibrate, added, "clusters", calibrated, "the calibrated energies"),
     CP_PORTS_END,
 };
@@ -177,7 +178,15 @@ static int produce(const void *state, cp_context *context) {
 CP_MODULE = {
     CP_MODULE_HEAD,
     .name = "calibrate",
-    .help = "Adds calibrated energies to clusters, from weights for each sampling and a response in energy and eta",
+    .help = "Adds calibrated energies to clusters, from weights for each sampling and a response in energy and eta. "
+            "See docs/simulation.md#calibrate.\n\n"
+            "[moments]\n"
+            "module = moments\n"
+            "extra  = energy_sampling\n"
+            "\n"
+            "[calibrate]\n"
+            "module = calibrate\n"
+            "file   = calibration.h5\n",
     .state_size = sizeof(calibrate),
     .params = params,
     .ports = ports,

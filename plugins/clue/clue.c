@@ -141,7 +141,13 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "clue",
-             .help = "Clusters hits from their positions and energies alone, by CLUE",
+             .help = "Clusters hits from their positions and energies alone, by CLUE. It reads x, y, z and energy, and "
+                     "makes clusters with their members. It follows Rovere and others, Front. Big Data 3 (2020) "
+                     "591315. See docs/clue.md.\n\n"
+                     "[clusters]\n"
+                     "module         = clue\n"
+                     "density_radius = 30 mm\n"
+                     "min_density    = 100 MeV\n",
              .state_size = sizeof(clue_state),
              .params = params,
              .errors = errors,

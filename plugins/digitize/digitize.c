@@ -48,13 +48,18 @@ typedef struct digitize {
 } digitize;
 
 static const cp_param params[] = {
-    CP_INT(digitize, seed, "1", "", 0, UINT32_MAX, "of the noise"),
-    CP_SAMPLINGS(digitize, samplings, "all", "the names to which sampling_fraction refers; other samplings get 1"),
-    CP_NUMBERS(digitize, sampling_fraction, "1", "", 1e-9, 1e9, "deposits are divided by it; one, or one a name"),
-    CP_BOOL(digitize, noise, "true", "add the noise of the conditions to every cell"),
-    CP_FLOAT(digitize, threshold, "0", "MeV", 0, CP_HUGE, "keep cells above this energy"),
-    CP_FLOAT(digitize, noise_threshold, "0", "", 0, CP_HUGE, "and above this times their noise"),
-    CP_BOOL(digitize, absolute, "true", "the thresholds apply to |energy|"),
+    CP_INT(digitize, seed, "1", "", 0, UINT32_MAX, "The seed of the noise's random numbers."),
+    CP_SAMPLINGS(digitize, samplings, "all",
+                 "The samplings or calorimeters to which the values of sampling_fraction belong. All others get 1."),
+    CP_NUMBERS(digitize, sampling_fraction, "1", "", 1e-9, 1e9,
+               "The share of a shower's energy that the active layers record; deposits are divided by it. Give one "
+               "value, or one for each name in samplings."),
+    CP_BOOL(digitize, noise, "true", "Whether each cell gets Gaussian noise, of the size that the conditions give."),
+    CP_FLOAT(digitize, threshold, "0", "MeV", 0, CP_HUGE, "A cell is kept only if its energy is above this."),
+    CP_FLOAT(digitize, noise_threshold, "0", "", 0, CP_HUGE,
+             "A cell is kept only if its energy is above this many times its noise."),
+    CP_BOOL(digitize, absolute, "true",
+            "Whether the thresholds apply to the size of the energy, so that negative cells are kept too."),
     CP_PARAMS_END,
 };
 
@@ -65,8 +70,10 @@ static const cp_mode modes[] = {
 };
 
 static const cp_port ports[] = {
-    CP_PORT(digitize, deposits, CP_ROLE_INPUT, 0, "deposits", "", "hits", cp_readout, "any number for each cell"),
-    CP_PRODUCT(digitize, hits, "", cp_readout, "in geometry order; full readout if there is noise and no threshold"),
+    CP_PORT(digitize, deposits, CP_ROLE_INPUT, 0, "deposits", "", "hits", cp_readout,
+            "The simulated deposits. A cell may have any number of them."),
+    CP_PRODUCT(digitize, hits, "", cp_readout,
+               "the hits, in geometry order; every cell has one if there is noise and no threshold"),
     CP_SCRATCH(digitize, channels, channels),
     CP_SCRATCH(digitize, places, places),
     CP_SCRATCH(digitize, lookup, cp_lookup),
@@ -289,7 +296,12 @@ static int produce(const void *state, cp_context *context) {
 CP_MODULE = {
     CP_MODULE_HEAD,
     .name = "digitize",
-    .help = "Turns simulated deposits into hits: sums them by cell, applies sampling fractions, noise and thresholds",
+    .help = "Turns simulated deposits into hits: sums them by cell, and applies sampling fractions, noise and "
+            "thresholds. See docs/simulation.md#digitize.\n\n"
+            "[readout]\n"
+            "module            = digitize\n"
+            "sampling_fraction = 0.2\n"
+            "noise_threshold   = 2\n",
     .state_size = sizeof(digitize),
     .params = params,
     .ports = ports,

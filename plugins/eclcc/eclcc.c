@@ -5,14 +5,20 @@
 #include "nearby.h"
 
 static const cp_param params[] = {
-    CP_TEXT(eclcc_state, cells, "", "the cells, or any table of `cell` and `energy`; by default the latest"),
-    CP_SAMPLINGS(eclcc_state, samplings, "all", "the samplings to cluster"),
-    CP_NUMBERS(eclcc_state, threshold, "0", "MeV", -CP_HUGE, CP_HUGE, "smallest energy that passes, by sampling"),
-    CP_FLOAT(eclcc_state, noise_threshold, "0", "", 0, 1e6, "unless 0, energy / noise must also be above this"),
-    CP_BOOL(eclcc_state, both_signs, "false", "cut on the size of the energy, so that negative cells pass too"),
-    CP_WORDS(eclcc_state, topo_neighbours, "all", "the links that join cells: any of " LINK_SETS),
+    CP_TEXT(eclcc_state, cells, "",
+            "The cells to cluster, or any table with `cell` and `energy`. By default it is the latest such table."),
+    CP_SAMPLINGS(eclcc_state, samplings, "all", "Only the cells of these samplings are clustered."),
+    CP_NUMBERS(
+        eclcc_state, threshold, "0", "MeV", -CP_HUGE, CP_HUGE,
+        "A cell or hit passes if it has at least this energy. Give one value, or one for each name in samplings."),
+    CP_FLOAT(eclcc_state, noise_threshold, "0", "", 0, 1e6,
+             "Unless this is 0, a cell or hit must also be above this many times its noise."),
+    CP_BOOL(eclcc_state, both_signs, "false",
+            "Whether the cuts apply to the size of the energy, so that negative cells pass too."),
+    CP_WORDS(eclcc_state, topo_neighbours, "all", "The links that join cells: any of " LINK_SETS "."),
     CP_CHOICE(eclcc_state, product, "clusters", "clusters labels",
-              "clusters with their members, or only the columns `cell` and `label`; `edges` always give labels"),
+              "Whether to make clusters with their members, or only the columns `cell` and `label`. Edges always give "
+              "labels."),
     CP_TEXT(eclcc_state, distance, "", "Links hits that are at most this far apart, in place of the geometry's links."),
     CP_TEXT(eclcc_state, window, "",
             "Links hits that differ by at most this in every coordinate. Give one value, or one for each coordinate."),
@@ -41,7 +47,7 @@ static const cp_mode modes[] = {
 };
 
 static const cp_port ports[] = {CP_PORT(eclcc_state, edges, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "edges", "", NULL,
-                                        cp_edges, "a graph to label in place of cells"),
+                                        cp_edges, "A list of edges, whose graph is labelled in place of cells."),
                                 CP_SCRATCH(eclcc_state, nodes, nodes), CP_PORTS_END};
 
 static const char *const errors[] = {CP_HIT_ERRORS, "an edge leads to node {}, which the graph does not have",
@@ -152,7 +158,12 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "eclcc",
-             .help = "Connected components of the cells or hits above a threshold, or of a list of edges, by ECL-CC",
+             .help = "Finds the connected components of the cells or hits above a threshold, or of a list of edges. It "
+                     "reads their energies and links or positions, and makes clusters with their members, or labels. "
+                     "It follows ECL-CC: Jaiganesh and Burtscher, HPDC 2018. See docs/connected-components.md.\n\n"
+                     "[islands]\n"
+                     "module    = eclcc\n"
+                     "threshold = 100 MeV\n",
              .state_size = sizeof(eclcc_state),
              .params = params,
              .ports = ports,

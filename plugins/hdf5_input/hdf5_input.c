@@ -7,13 +7,13 @@
 #include <string.h>
 
 static const cp_param params[] = {
-    CP_PATHS(input_state, files, NULL, "event files, or patterns for them, read in this order"),
+    CP_PATHS(input_state, files, NULL, "The event files, or patterns for them, in the order in which they are read."),
     CP_WORDS(input_state, collections, "",
              "The collections to offer to the job; empty for all that the files have. Naming collections that the "
              "converter joined in `hits` takes only their hits, in this order."),
     CP_SAMPLING_FRACTION(input_state),
     CP_BOOL(input_state, incomplete, "false",
-            "whether to read several shards or parts of a job's output although others are missing"),
+            "Whether to read several shards or parts of a job's output although others are missing."),
     CP_PARAMS_END};
 
 static int report(cp_context *context, const cp_error *error) {
@@ -283,7 +283,10 @@ static int finish(void *state, CP_UNUSED cp_context *context, CP_UNUSED bool com
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "hdf5_input",
              .help = "Reads event files. Each collection in them becomes a product, and only the columns that the job "
-                     "uses are read.",
+                     "uses are read. See docs/file-formats.md.\n\n"
+                     "[input]\n"
+                     "module = hdf5_input\n"
+                     "files  = run*.h5\n",
              .state_size = sizeof(input_state),
              .params = params,
              .configure = configure,

@@ -229,19 +229,22 @@ static int configure(void *state, cp_context *context) {
     return CP_OK;
 }
 
-CP_MODULE = {
-    CP_MODULE_HEAD,
-    .name = "hdf5_output",
-    .help =
-        "Writes collections to an event file, with the job's histograms, its skipped events and its resolved settings.",
-    .state_size = sizeof(hdf5_output),
-    .params = params,
-    .ports = cp_output_ports,
-    .configure = configure,
-    .setup = cp_output_setup,
-    .consume = cp_output_consume,
-    .finish = cp_output_finish,
-    .writes = "file",
-    .neutral = "compression sync",
-    .format = &format,
-    .endings = ".h5 .hdf5"};
+CP_MODULE = {CP_MODULE_HEAD,
+             .name = "hdf5_output",
+             .help = "Writes collections to an event file, with the job's histograms, its skipped events and its "
+                     "resolved settings. See docs/file-formats.md.\n\n"
+                     "[output]\n"
+                     "module      = hdf5_output\n"
+                     "file        = clusters.h5\n"
+                     "collections = clusters\n",
+             .state_size = sizeof(hdf5_output),
+             .params = params,
+             .ports = cp_output_ports,
+             .configure = configure,
+             .setup = cp_output_setup,
+             .consume = cp_output_consume,
+             .finish = cp_output_finish,
+             .writes = "file",
+             .neutral = "compression sync",
+             .format = &format,
+             .endings = ".h5 .hdf5"};

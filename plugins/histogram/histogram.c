@@ -236,18 +236,20 @@ static int consume(void *state, cp_context *context, CP_UNUSED void *packed) {
 }
 
 static const cp_param params[] = {
-    CP_TEXT(histogram, collection, NULL, "the table to read"),
-    CP_TEXT(histogram, x, NULL, "a column, such as energy, axis[2] or abs(eta); or count(), sum(c), max(c) or min(c)"),
-    CP_INT(histogram, x_bins, "100", "", 1, MAX_BINS, "the number of bins in x_range"),
-    CP_TEXT(histogram, x_range, "", "the lower and the upper edge, such as 0 100 GeV"),
-    CP_BOOL(histogram, x_log, "false", "divide x_range logarithmically"),
-    CP_TEXT(histogram, x_edges, "", "all the edges, in place of x_range and x_bins"),
-    CP_TEXT(histogram, y, "", "like x, for a second dimension"),
-    CP_INT(histogram, y_bins, "100", "", 1, MAX_BINS, "like x_bins"),
-    CP_TEXT(histogram, y_range, "", "like x_range"),
-    CP_BOOL(histogram, y_log, "false", "like x_log"),
-    CP_TEXT(histogram, y_edges, "", "like x_edges"),
-    CP_TEXT(histogram, weight, "", "like x: what an entry adds to its bin, in place of 1"),
+    CP_TEXT(histogram, collection, NULL, "The table whose columns are histogrammed."),
+    CP_TEXT(histogram, x, NULL,
+            "The value along x: a column, such as energy, axis[2] or abs(eta); or for each event count(), sum(COLUMN), "
+            "max(COLUMN) or min(COLUMN)."),
+    CP_INT(histogram, x_bins, "100", "", 1, MAX_BINS, "The number of bins in x_range."),
+    CP_TEXT(histogram, x_range, "", "The lower and the upper edge of the x axis, such as 0 100 GeV."),
+    CP_BOOL(histogram, x_log, "false", "Whether the bins in x_range are equal in the logarithm."),
+    CP_TEXT(histogram, x_edges, "", "All the bin edges of the x axis, in place of x_range and x_bins."),
+    CP_TEXT(histogram, y, "", "The value along a second axis, written as for x."),
+    CP_INT(histogram, y_bins, "100", "", 1, MAX_BINS, "The number of bins in y_range."),
+    CP_TEXT(histogram, y_range, "", "The lower and the upper edge of the y axis."),
+    CP_BOOL(histogram, y_log, "false", "Whether the bins in y_range are equal in the logarithm."),
+    CP_TEXT(histogram, y_edges, "", "All the bin edges of the y axis, in place of y_range and y_bins."),
+    CP_TEXT(histogram, weight, "", "The value that an entry adds to its bin in place of 1, written as for x."),
     CP_DOUBLE(histogram, weight_step, "0", "", 0, 1e100,
               "Unless this is 0, each weight is first rounded to a multiple of it."),
     CP_PARAMS_END,
@@ -263,7 +265,7 @@ static const cp_mode modes[] = {
 
 static const cp_port ports[] = {
     CP_PORT(histogram, filter, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "filter", "", NULL, cp_filter,
-            "count only the events that pass"),
+            "Only the events that pass this filter are counted."),
     CP_PORT(histogram, fills, CP_ROLE_PRODUCT, CP_PORT_HIDDEN | CP_PORT_CONSUME, NULL, "", NULL, fills, ""),
     CP_PORTS_END,
 };
@@ -273,7 +275,13 @@ static const char *const errors[] = {"a weight is not finite, or is beyond 1e140
 CP_MODULE = {
     CP_MODULE_HEAD,
     .name = "histogram",
-    .help = "Histograms any column, or its count, sum, maximum or minimum in each event, into the output file.",
+    .help = "Histograms any column, or its count, sum, maximum or minimum in each event, into the output file. See "
+            "docs/cuts-and-histograms.md#histograms.\n\n"
+            "[spectrum]\n"
+            "module     = histogram\n"
+            "collection = clusters\n"
+            "x          = energy\n"
+            "x_range    = 0 100 GeV\n",
     .state_size = sizeof(histogram),
     .params = params,
     .ports = ports,

@@ -34,8 +34,8 @@ static const cp_mode modes[] = {
 static const cp_port ports[] = {
     CP_PORT(jet_finder, input, CP_ROLE_INPUT, 0, "clusters", "", "clusters", either,
             "The clusters or particles to make jets of."),
-    CP_PRODUCT(jet_finder, jets, "", jets, "The jets, by descending pt."),
-    CP_PRODUCT(jet_finder, constituents, "_constituents", constituents, "The clusters or particles of each jet."),
+    CP_PRODUCT(jet_finder, jets, "", jets, "the jets, by descending pt"),
+    CP_PRODUCT(jet_finder, constituents, "_constituents", constituents, "the clusters or particles of each jet"),
     CP_SCRATCH(jet_finder, pseudojets, pseudojets),
     CP_SCRATCH(jet_finder, tiles, tiles),
     CP_SCRATCH(jet_finder, slots, slots),
@@ -107,7 +107,12 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "jets",
-             .help = "Finds jets among clusters or particles, with anti-kt, kt, Cambridge/Aachen or Durham.",
+             .help = "Finds jets among clusters or particles, with anti-kt, kt, Cambridge/Aachen or Durham. Anti-kt "
+                     "follows Cacciari, Salam and Soyez, arXiv:0802.1189. See docs/jets.md.\n\n"
+                     "[jets]\n"
+                     "module = jets\n"
+                     "radius = 0.4\n"
+                     "min_pt = 5 GeV\n",
              .state_size = sizeof(jet_finder),
              .params = params,
              .ports = ports,

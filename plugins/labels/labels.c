@@ -38,11 +38,11 @@ typedef struct labeller {
 static const cp_schema no_columns_schema = {NULL, 0};
 static const cp_param params[] = {CP_PARAMS_END};
 static const cp_port ports[] = {
-    CP_INPUT(labeller, clusters, no_columns, "the clusters"),
+    CP_INPUT(labeller, clusters, no_columns, "The clusters whose rows become the labels."),
     CP_INPUT_PART(labeller, members, "clusters", "_members", shares),
-    CP_PORT(labeller, hits, CP_ROLE_INPUT, 0, "hits", "", "hits", ids, "the hits to label"),
+    CP_PORT(labeller, hits, CP_ROLE_INPUT, 0, "hits", "", "hits", ids, "The hits to label."),
     CP_PORT(labeller, selection, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "selection", "", NULL, selected,
-            "the selection of those hits that was clustered, if the others are to be labelled too"),
+            "The selection of the hits that was clustered, if the hits outside it are to be labelled too."),
     CP_PRODUCT(labeller, labels, "", labels, "a row for each hit, in the hits' order"),
     CP_SCRATCH(labeller, claims, claims),
     CP_SCRATCH(labeller, slots, slots),
@@ -187,7 +187,10 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "labels",
-             .help = "Gives each hit the cluster that has the largest share of it, and that share.",
+             .help = "Gives each hit the cluster that has the largest share of it, and that share.\n\n"
+                     "[labels]\n"
+                     "module   = labels\n"
+                     "clusters = clusters\n",
              .state_size = sizeof(labeller),
              .params = params,
              .ports = ports,

@@ -13,27 +13,38 @@ static const cp_param params[] = {
     CP_WORDS(moments_state, moments, "all",
              "The columns to add. \"all\" leaves out the extra ones, and those that need a key, the noise or a column "
              "of the geometry that the job lacks."),
-    CP_WORDS(moments_state, extra, "none", "further columns: those marked as extra, or all"),
-    CP_BOOL(moments_state, absolute_energy, "false", "negative cells count as positive"),
-    CP_DOUBLE(moments_state, max_axis_angle, "20 deg", "rad", 0, CP_PI,
-              "angle to the centre's direction from which the principal axis is not used"),
+    CP_WORDS(moments_state, extra, "none", "Further columns to add: any of those that are marked as extra, or all."),
+    CP_BOOL(moments_state, absolute_energy, "false",
+            "Whether a cell with a negative energy counts with the size of that energy."),
+    CP_DOUBLE(
+        moments_state, max_axis_angle, "20 deg", "rad", 0, CP_PI,
+        "The principal axis becomes the shower's axis if it is within this angle of the direction to the centre."),
     CP_DOUBLE(moments_state, min_lateral, "40 mm", "mm", 0, CP_HUGE,
-              "least distance of a leading cell from the axis, in lateral"),
-    CP_DOUBLE(moments_state, min_longitudinal, "100 mm", "mm", 0, CP_HUGE, "the same along the axis, in longitudinal"),
-    CP_SAMPLINGS(moments_state, em_samplings, "none", "the electromagnetic samplings"),
-    CP_SAMPLINGS(moments_state, tile_samplings, "none", "where each byte of quality is one channel"),
-    CP_INT(moments_state, bad_quality, "4000", "", 0, 65535, "quality above which a pulse elsewhere is poor"),
-    CP_SAMPLINGS(moments_state, untimed_samplings, "none", "cells whose time is ignored"),
-    CP_SAMPLINGS(moments_state, two_gaussian_samplings, "none", "cells whose noise is the sum of two Gaussians"),
+              "In the moment lateral, each of the two leading cells counts as at least this far from the axis."),
+    CP_DOUBLE(moments_state, min_longitudinal, "100 mm", "mm", 0, CP_HUGE,
+              "In the moment longitudinal, each of the two leading cells counts as at least this far along the axis."),
+    CP_SAMPLINGS(moments_state, em_samplings, "none",
+                 "The electromagnetic samplings, whose share of the energy is eng_frac_em."),
+    CP_SAMPLINGS(
+        moments_state, tile_samplings, "none",
+        "The samplings in which each byte of a cell's quality is one readout channel, as in ATLAS's Tile calorimeter."),
+    CP_INT(moments_state, bad_quality, "4000", "", 0, 65535,
+           "Outside tile_samplings, a pulse whose quality is above this counts as poor in badlarq_frac."),
+    CP_SAMPLINGS(moments_state, untimed_samplings, "none", "The times of these samplings' cells are ignored."),
+    CP_SAMPLINGS(moments_state, two_gaussian_samplings, "none",
+                 "In these samplings, the noise is the sum of two Gaussians, from further conditions tables."),
     CP_SAMPLINGS(moments_state, barrel_front_samplings, "none",
-                 "the barrel's front for center_lambda, in order of preference"),
-    CP_SAMPLINGS(moments_state, endcap_front_samplings, "none", "the same for the end-caps, or a planar detector"),
+                 "The samplings that form the barrel's front face for center_lambda, in order of preference."),
+    CP_SAMPLINGS(moments_state, endcap_front_samplings, "none",
+                 "The samplings that form the front face of the end-caps, or of a planar detector, for center_lambda, "
+                 "in order of preference."),
     CP_NUMBERS(moments_state, shower_origin, "0 0 0", "mm", -CP_HUGE, CP_HUGE,
-               "x, y and z of the point from which the particles come"),
+               "The x, y and z of the point from which the particles come."),
     CP_NUMBERS(moments_state, shower_direction, "0 0 0", "", -CP_HUGE, CP_HUGE,
-               "unless 0, the direction of a parallel beam, for the axis"),
-    CP_DOUBLE(moments_state, log_weight_offset, "4.2", "", 0, 100,
-              "a logarithmic weight is this plus ln(the cell's share), or 0"),
+               "Unless it is 0 0 0, this is the direction of a parallel beam, with which each shower's axis starts."),
+    CP_DOUBLE(
+        moments_state, log_weight_offset, "4.2", "", 0, 100,
+        "In log_x and its kin, a cell's weight is this plus the logarithm of its share of the energy, but at least 0."),
     CP_PARAMS_END};
 
 static const cp_mode modes[] = {
@@ -249,8 +260,13 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "moments",
-             .help =
-                 "Adds the clusters' moments: position, shape, densities, significance, time, quality and isolation.",
+             .help = "Adds the clusters' moments: position, shape, densities, significance, time, quality and "
+                     "isolation. It follows the ATLAS Collaboration, arXiv:1603.02934. For the formulas and ATLAS's "
+                     "names, see docs/algorithms.md#the-moments.\n\n"
+                     "[moments]\n"
+                     "module   = moments\n"
+                     "clusters = clusters\n"
+                     "extra    = x y z\n",
              .state_size = sizeof(moments_state),
              .params = params,
              .ports = ports,

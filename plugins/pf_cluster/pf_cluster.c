@@ -3,27 +3,42 @@
 #include "kernels.h"
 
 static const cp_param params[] = {
-    CP_SAMPLINGS(cluster_state, samplings, "all", "the samplings of the hits, in the order of the lists below"),
-    CP_NUMBERS(cluster_state, depth, "0", "", 0, 1e6, "depth number, by sampling"),
-    CP_CHOICE(cluster_state, position_neighbours, "corners", PF_NEIGHBOURS,
-              "hits around the seed that give the centre"),
+    CP_SAMPLINGS(cluster_state, samplings, "all",
+                 "The samplings of the hits. A key with a value for each sampling follows this order."),
+    CP_NUMBERS(cluster_state, depth, "0", "", 0, 1e6,
+               "The depth number of a layer, by which pf_join links clusters. Give one value, or one for each name in "
+               "samplings."),
+    CP_CHOICE(
+        cluster_state, position_neighbours, "corners", PF_NEIGHBOURS,
+        "The hits around the seed that give a cluster's centre: those at its sides, or also those at its corners."),
     CP_NUMBERS(cluster_state, position_threshold, NULL, "MeV", 1e-6, CP_HUGE,
-               "energy at which a hit's weight in the centre is 0, by sampling"),
+               "The energy at which a hit's logarithmic weight in the centre falls to 0. Give one value, or one for "
+               "each name in samplings."),
     CP_NUMBERS(cluster_state, energy_scale, NULL, "MeV", 1e-6, CP_HUGE,
-               "a hit is left out if the showers there add up to at most 1e-20 of this, by sampling"),
-    CP_FLOAT(cluster_state, shower_sigma, NULL, "mm", 1e-6, 1e9, "width of the Gaussian shower"),
-    CP_DOUBLE(cluster_state, stopping_tolerance, "1e-8", "", 0, CP_HUGE, "eta-phi distance that counts as no move"),
-    CP_INT(cluster_state, max_iterations, "50", "", 1, 1e6, "most iterations of one fit"),
-    CP_FLOAT(cluster_state, min_fraction, "1e-7", "", 0, 0.9999, "fractions up to this are dropped after the fit"),
-    CP_BOOL(cluster_state, depth_correction, "false", "put the cluster at the shower's maximum inside the crystals"),
-    CP_FLOAT(cluster_state, radiation_length, "8.9", "mm", 0, 1e6, "of the crystals"),
+               "A hit is left out if the showers there add up to at most 1e-20 of this energy. Give one value, or one "
+               "for each name in samplings."),
+    CP_FLOAT(cluster_state, shower_sigma, NULL, "mm", 1e-6, 1e9,
+             "The width of the Gaussian shower by which a hit is shared among the clusters."),
+    CP_DOUBLE(cluster_state, stopping_tolerance, "1e-8", "", 0, CP_HUGE,
+              "The fit ends when no cluster moves further than this in eta and phi, times the square of the number of "
+              "other seeds."),
+    CP_INT(cluster_state, max_iterations, "50", "", 1, 1e6,
+           "The fit of one topological cluster ends after this many iterations at the latest."),
+    CP_FLOAT(cluster_state, min_fraction, "1e-7", "", 0, 0.9999,
+             "After the fit, a cluster loses the hits of which it has no more than this fraction."),
+    CP_BOOL(cluster_state, depth_correction, "false",
+            "Whether a cluster's position is moved along the crystals to the shower's maximum."),
+    CP_FLOAT(cluster_state, radiation_length, "8.9", "mm", 0, 1e6, "The radiation length of the crystals."),
     CP_NUMBERS(cluster_state, shower_t0, "7.4", "", -1e3, 1e3,
-               "radiation lengths to the maximum of a 1 GeV shower, by sampling"),
-    CP_FLOAT(cluster_state, preshower_t0, "1.2", "", -1e3, 1e3, "the same behind the preshower"),
-    CP_FLOAT(cluster_state, preshower_eta_min, "0", "", 0, CP_HUGE, "|eta| at which the preshower begins"),
-    CP_FLOAT(cluster_state, preshower_eta_max, "0", "", 0, CP_HUGE, "|eta| at which it ends"),
+               "The depth of a 1 GeV shower's maximum, in radiation lengths. Give one value, or one for each name in "
+               "samplings."),
+    CP_FLOAT(cluster_state, preshower_t0, "1.2", "", -1e3, 1e3,
+             "The depth of a 1 GeV shower's maximum behind the preshower, in radiation lengths."),
+    CP_FLOAT(cluster_state, preshower_eta_min, "0", "", 0, CP_HUGE, "The |eta| at which the preshower begins."),
+    CP_FLOAT(cluster_state, preshower_eta_max, "0", "", 0, CP_HUGE, "The |eta| at which the preshower ends."),
     CP_FLOAT(cluster_state, log_weight_offset, "4.2", "", 0, 80,
-             "hits with under exp(-this) of the energy have no weight in the depth-corrected position"),
+             "In the depth-corrected position, a hit's weight is this plus the logarithm of its share of the energy, "
+             "but at least 0."),
     CP_PARAMS_END};
 
 static const cp_mode modes[] = {
@@ -35,16 +50,17 @@ static const cp_mode modes[] = {
 
 #define SCRATCH(name, view) CP_PORT(cluster_state, scratch.name, CP_ROLE_SCRATCH, 0, NULL, #name, NULL, view, "")
 
-static const cp_port ports[] = {CP_INPUT(cluster_state, labels, cp_components, "the topological clusters, from eclcc"),
-                                CP_INPUT(cluster_state, hits, pf_hits, "the hits and seeds, from pf_seeds"),
-                                CP_PRODUCT(cluster_state, clusters, "", fitted, "one cluster for each seed"),
-                                CP_PRODUCT(cluster_state, members, "_members", cp_members, "their fractions"),
-                                SCRATCH(order, pf_order),
-                                SCRATCH(work, pf_work),
-                                SCRATCH(tiles, pf_tile_pool),
-                                SCRATCH(words, pf_word_pool),
-                                SCRATCH(pairs, pf_pair_pool),
-                                CP_PORTS_END};
+static const cp_port ports[] = {
+    CP_INPUT(cluster_state, labels, cp_components, "The groups of touching hits, from eclcc with product = labels."),
+    CP_INPUT(cluster_state, hits, pf_hits, "The hits with their seeds, from pf_seeds."),
+    CP_PRODUCT(cluster_state, clusters, "", fitted, "one cluster for each seed"),
+    CP_PRODUCT(cluster_state, members, "_members", cp_members, "each cluster's cells, with its fraction of them"),
+    SCRATCH(order, pf_order),
+    SCRATCH(work, pf_work),
+    SCRATCH(tiles, pf_tile_pool),
+    SCRATCH(words, pf_word_pool),
+    SCRATCH(pairs, pf_pair_pool),
+    CP_PORTS_END};
 
 static const char *const errors[] = {
     "cell {} is in \"labels\" but has no positive energy in \"hits\"; run eclcc on the product of pf_seeds",
@@ -158,7 +174,21 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "pf_cluster",
-             .help = "Particle-flow clusters: shares each topological cluster's energy among its seeds",
+             .help = "Makes particle-flow clusters, by sharing the energy of touching hits among their seeds. It "
+                     "follows the CMS Collaboration, arXiv:1706.04965. See docs/particle-flow.md#the-fit.\n\n"
+                     "[pf_groups]\n"
+                     "module          = eclcc\n"
+                     "cells           = pf_hits\n"
+                     "topo_neighbours = corners\n"
+                     "product         = labels\n"
+                     "\n"
+                     "[pf_clusters]\n"
+                     "module             = pf_cluster\n"
+                     "samplings          = EMB1 EMB2 EMB3\n"
+                     "depth              = 1 2 3\n"
+                     "position_threshold = 90 MeV\n"
+                     "energy_scale       = 90 MeV\n"
+                     "shower_sigma       = 30 mm\n",
              .state_size = sizeof(cluster_state),
              .params = params,
              .ports = ports,

@@ -3,19 +3,25 @@
 #include "merge.h"
 
 static const cp_param params[] = {
-    CP_SAMPLINGS(join_state, samplings, "all", "the samplings of the hits, in the order of the lists below"),
-    CP_NUMBERS(join_state, depth, NULL, "", 0, 1e6, "depth number, by sampling"),
+    CP_SAMPLINGS(join_state, samplings, "all",
+                 "The samplings of the hits. A key with a value for each sampling follows this order."),
+    CP_NUMBERS(join_state, depth, NULL, "", 0, 1e6,
+               "The depth number of a layer, as in pf_cluster. Give one value, or one for each name in samplings."),
     CP_NUMBERS(join_state, position_threshold, NULL, "MeV", 1e-6, CP_HUGE,
-               "energy at which a hit's weight in the position is 0, by sampling"),
-    CP_FLOAT(join_state, n_sigma_eta, "2", "", 0, 1e9, "largest distance of a link in eta, in widths"),
-    CP_FLOAT(join_state, n_sigma_phi, "2", "", 0, 1e9, "largest distance of a link in phi, in widths"),
-    CP_FLOAT(join_state, min_width, "0.1", "", 1e-9, 1e9, "smallest width of a cluster in eta and phi, about one cell"),
+               "The energy at which a hit's logarithmic weight in the position falls to 0. Give one value, or one for "
+               "each name in samplings."),
+    CP_FLOAT(join_state, n_sigma_eta, "2", "", 0, 1e9,
+             "Two clusters may be joined if they are within this many of their widths in eta."),
+    CP_FLOAT(join_state, n_sigma_phi, "2", "", 0, 1e9,
+             "Two clusters may be joined if they are within this many of their widths in phi."),
+    CP_FLOAT(join_state, min_width, "0.1", "", 1e-9, 1e9,
+             "A cluster counts as at least this wide in eta and in phi. Take about the size of a cell."),
     CP_PARAMS_END};
 
 static const cp_port ports[] = {
-    CP_INPUT(join_state, clusters, pf_clusters, "the clusters of pf_cluster"),
+    CP_INPUT(join_state, clusters, pf_clusters, "The clusters to join, from pf_cluster."),
     CP_INPUT_PART(join_state, members, "clusters", "_members", cp_members),
-    CP_INPUT(join_state, hits, energies, "the hits or cells that they were made from"),
+    CP_INPUT(join_state, hits, energies, "The hits or cells that the clusters were made from."),
     CP_PORT(join_state, lookup, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "hits", "_lookup", NULL, cp_lookup, ""),
     CP_PRODUCT(join_state, joined, "", pf_clusters, "the joined clusters"),
     CP_PRODUCT(join_state, joined_members, "_members", cp_members, "their cells, with the sums of the fractions"),
@@ -75,7 +81,15 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "pf_join",
-             .help = "Joins particle-flow clusters across depths",
+             .help = "Joins particle-flow clusters across depths, as CMS does in its hadron calorimeter. See "
+                     "docs/particle-flow.md#joining.\n\n"
+                     "[pf_joined]\n"
+                     "module             = pf_join\n"
+                     "clusters           = pf_clusters\n"
+                     "samplings          = EMB1 EMB2 EMB3\n"
+                     "depth              = 1 2 3\n"
+                     "position_threshold = 90 MeV\n"
+                     "min_width          = 0.025\n",
              .state_size = sizeof(join_state),
              .params = params,
              .ports = ports,

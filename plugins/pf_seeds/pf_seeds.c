@@ -22,12 +22,15 @@ typedef struct seeds_state {
 } seeds_state;
 
 static const cp_param params[] = {
-    CP_SAMPLINGS(seeds_state, samplings, "all", "the samplings to cluster"),
-    CP_NUMBERS(seeds_state, hit_threshold, NULL, "MeV", 1e-6, CP_HUGE, "smallest hit, by sampling"),
-    CP_NUMBERS(seeds_state, seed_threshold, NULL, "MeV", 0, CP_HUGE, "smallest seed, by sampling"),
+    CP_SAMPLINGS(seeds_state, samplings, "all", "Only the cells of these samplings are clustered."),
+    CP_NUMBERS(seeds_state, hit_threshold, NULL, "MeV", 1e-6, CP_HUGE,
+               "A hit is kept if it has at least this energy. Give one value, or one for each name in samplings."),
+    CP_NUMBERS(seeds_state, seed_threshold, NULL, "MeV", 0, CP_HUGE,
+               "A seed has at least this energy. Give one value, or one for each name in samplings."),
     CP_NUMBERS(seeds_state, seed_et_threshold, "0", "MeV", 0, CP_HUGE,
-               "smallest transverse energy of a seed, by sampling"),
-    CP_CHOICE(seeds_state, seed_neighbours, "corners", PF_NEIGHBOURS, "where a seed must be the highest hit"),
+               "A seed has at least this transverse energy. Give one value, or one for each name in samplings."),
+    CP_CHOICE(seeds_state, seed_neighbours, "corners", PF_NEIGHBOURS,
+              "A seed has the most energy among these neighbours: those at its sides, or also those at its corners."),
     CP_PARAMS_END};
 
 static const cp_port ports[] = {CP_CELLS_INPUT(seeds_state),
@@ -146,7 +149,14 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "pf_seeds",
-             .help = "Particle-flow hits and seeds: thresholds and local maxima",
+             .help =
+                 "Keeps the hits above a threshold, and marks their local maxima as seeds for particle-flow clusters. "
+                 "It follows the CMS Collaboration, arXiv:1706.04965. See docs/particle-flow.md#seeds.\n\n"
+                 "[pf_hits]\n"
+                 "module         = pf_seeds\n"
+                 "samplings      = EMB1 EMB2 EMB3\n"
+                 "hit_threshold  = 90 MeV\n"
+                 "seed_threshold = 250 MeV\n",
              .state_size = sizeof(seeds_state),
              .params = params,
              .ports = ports,

@@ -36,18 +36,19 @@ typedef struct raw_input {
 } raw_input;
 
 static const cp_param params[] = {
-    CP_PATHS(raw_input, files, NULL, "files, patterns or named pipes, read one after another; - is standard input"),
+    CP_PATHS(raw_input, files, NULL,
+             "The files, patterns or named pipes, which are read one after another. The name - is standard input."),
     CP_TEXT(raw_input, record, NULL, RAW_RECORD_HELP),
     CP_CHOICE(raw_input, byte_order, "little", RAW_BYTE_ORDERS,
-              "of the records; event headers are always little-endian"),
-    CP_DOUBLE(raw_input, energy_unit, "1 MeV", "MeV", 1e-30, 1e30, "what 1 in the field energy stands for"),
-    CP_DOUBLE(raw_input, time_unit, "1 ns", "ns", 1e-30, 1e30, "what 1 in the field time stands for"),
+              "The byte order of the records. Event headers are always little-endian."),
+    CP_DOUBLE(raw_input, energy_unit, "1 MeV", "MeV", 1e-30, 1e30, "The energy that 1 in the field energy stands for."),
+    CP_DOUBLE(raw_input, time_unit, "1 ns", "ns", 1e-30, 1e30, "The time that 1 in the field time stands for."),
     CP_DOUBLE(raw_input, max_wait, "20 ms", "ns", 0, 1e9,
-              "how long a pipe's event may wait for others to fill its batch"),
+              "An event from a pipe waits at most this long for others to fill its batch."),
     CP_SAMPLING_FRACTION(raw_input),
     CP_INT(raw_input, max_records, "0", "", 0, CP_MAX_ROWS - 1,
-           "a pipe's event that claims more is refused as damaged; 0 for four times the geometry's cells and at least "
-           "65536, or without a geometry for 64 MiB of records"),
+           "An event from a pipe that claims more records is refused as damaged. With 0, the limit is four times the "
+           "geometry's cells and at least 65536, or 64 MiB of records without a geometry."),
     CP_PARAMS_END};
 
 static const cp_mode modes[] = {
@@ -206,18 +207,23 @@ static int finish(void *state, CP_UNUSED cp_context *context, CP_UNUSED bool com
     return CP_OK;
 }
 
-CP_MODULE = {CP_MODULE_HEAD,
-             .name = "raw_input",
-             .help = "Reads events of packed records from files, named pipes or standard input.",
-             .state_size = sizeof(raw_input),
-             .params = params,
-             .ports = ports,
-             .configure = configure,
-             .size = size,
-             .count = count,
-             .claim = claim,
-             .fill = fill,
-             .finish = finish,
-             .reads = "files",
-             .neutral = "max_wait max_records",
-             .modes = modes};
+CP_MODULE = {
+    CP_MODULE_HEAD,
+    .name = "raw_input",
+    .help = "Reads events of packed records from files, named pipes or standard input. See docs/raw-streams.md.\n\n"
+            "[input]\n"
+            "module = raw_input\n"
+            "files  = hits.raw\n"
+            "record = id:u32 energy:f32\n",
+    .state_size = sizeof(raw_input),
+    .params = params,
+    .ports = ports,
+    .configure = configure,
+    .size = size,
+    .count = count,
+    .claim = claim,
+    .fill = fill,
+    .finish = finish,
+    .reads = "files",
+    .neutral = "max_wait max_records",
+    .modes = modes};

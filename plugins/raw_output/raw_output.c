@@ -17,15 +17,15 @@ typedef struct raw_output {
 } raw_output;
 
 static const cp_param params[] = {
-    CP_PATH(raw_output, file, NULL, "a file or a named pipe; - is standard output"),
-    CP_TEXT(raw_output, collection, NULL, "the table whose rows become records, such as clusters or clusters_members"),
+    CP_PATH(raw_output, file, NULL, "The file or named pipe to write. The name - is standard output."),
+    CP_TEXT(raw_output, collection, NULL, "The table whose rows become records, such as clusters or clusters_members."),
     CP_TEXT(raw_output, record, NULL, RAW_RECORD_HELP),
     CP_CHOICE(raw_output, byte_order, "little", RAW_BYTE_ORDERS,
-              "of the records; event headers are always little-endian"),
+              "The byte order of the records. Event headers are always little-endian."),
     CP_PARAMS_END};
 
 static const cp_port ports[] = {CP_PORT(raw_output, filter, CP_ROLE_INPUT, CP_PORT_OPTIONAL | CP_PORT_CONSUME, "filter",
-                                        "", NULL, cp_filter, "writes only the events that pass this filter"),
+                                        "", NULL, cp_filter, "Only the events that pass this filter are written."),
                                 CP_PORT(raw_output, packer.records, CP_ROLE_PRODUCT, CP_PORT_HIDDEN | CP_PORT_CONSUME,
                                         NULL, "", NULL, raw_records, "the packed rows"),
                                 CP_PORTS_END};
@@ -157,7 +157,13 @@ static int finish(void *state, cp_context *context, bool complete) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "raw_output",
-             .help = "Writes any table as a stream of packed records, to a file, a named pipe or standard output.",
+             .help = "Writes any table as a stream of packed records, to a file, a named pipe or standard output. See "
+                     "docs/raw-streams.md#writing.\n\n"
+                     "[output]\n"
+                     "module     = raw_output\n"
+                     "file       = clusters.raw\n"
+                     "collection = clusters\n"
+                     "record     = energy:f32 eta:f32 phi:f32\n",
              .state_size = sizeof(raw_output),
              .params = params,
              .ports = ports,

@@ -22,8 +22,8 @@ static const cp_port ports[] = {
     CP_PORT(score, cells, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "cells", "", "cells", scored_cells,
             "The cells, for members that have the column cell."),
     CP_PORT(score, lookup, CP_ROLE_INPUT, CP_PORT_OPTIONAL, "cells", "_lookup", NULL, cp_lookup, ""),
-    CP_PRODUCT(score, cluster_scores, "", cluster_scores, "A row for each cluster, and the event's figures."),
-    CP_PRODUCT(score, truth_scores, "_truth", truth_scores, "A row for each row of the truth."),
+    CP_PRODUCT(score, cluster_scores, "", cluster_scores, "a row for each cluster, and the event's figures"),
+    CP_PRODUCT(score, truth_scores, "_truth", truth_scores, "a row for each row of the truth"),
     SCRATCH(sides[TRUTH].accounts, "true_accounts", accounts),
     SCRATCH(sides[TRUTH].deposits, "true_deposits", deposits),
     SCRATCH(sides[CLUSTERS].accounts, "accounts", accounts),
@@ -184,7 +184,12 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "score",
-             .help = "Scores clusters against true showers, or another clustering, by the energy that they share.",
+             .help = "Scores clusters against true showers, or another clustering, by the energy that they share. See "
+                     "docs/scores.md.\n\n"
+                     "[score]\n"
+                     "module     = score\n"
+                     "truth      = showers\n"
+                     "min_energy = 1 GeV\n",
              .state_size = sizeof(score),
              .params = params,
              .ports = ports,

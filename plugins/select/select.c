@@ -183,12 +183,15 @@ static int produce(const void *state, cp_context *context) {
 }
 
 static const cp_param params[] = {
-    CP_TEXT(selection, collection, NULL, "the collection to cut on"),
-    CP_TEXT(selection, cuts, "", "comparisons joined by and, or, not: energy > 5 GeV and abs(eta) < 2.5"),
+    CP_TEXT(selection, collection, NULL, "The collection to cut on."),
+    CP_TEXT(selection, cuts, "",
+            "Comparisons that are joined by and, or and not, such as energy > 5 GeV and abs(eta) < 2.5."),
     CP_CHOICE(selection, keep, "rows", "rows events",
-              "rows: make a collection of the rows that pass; events: make a filter, with the scalar `pass`"),
-    CP_INT(selection, min_rows, "1", "", 0, CP_MAX_ROWS, "an event passes if at least this many rows do"),
-    CP_INT(selection, max_rows, "1073741823", "", 0, CP_MAX_ROWS, "an event passes if at most this many rows do"),
+              "With rows, the product is the rows that pass. With events, it is a filter, whose scalar `pass` marks "
+              "the events."),
+    CP_INT(selection, min_rows, "1", "", 0, CP_MAX_ROWS, "An event passes only if at least this many of its rows do."),
+    CP_INT(selection, max_rows, "1073741823", "", 0, CP_MAX_ROWS,
+           "An event passes only if at most this many of its rows do."),
     CP_PARAMS_END,
 };
 
@@ -202,7 +205,12 @@ static const char *const errors[] = {"an index names row {}, which the collectio
 CP_MODULE = {
     CP_MODULE_HEAD,
     .name = "select",
-    .help = "Keeps the rows, or marks the events, that pass cuts on any columns. Members follow their clusters.",
+    .help = "Keeps the rows, or marks the events, that pass cuts on any columns. Members follow their clusters. See "
+            "docs/cuts-and-histograms.md#cuts.\n\n"
+            "[central]\n"
+            "module     = select\n"
+            "collection = clusters\n"
+            "cuts       = energy > 5 GeV and abs(eta) < 2.5\n",
     .state_size = sizeof(selection),
     .params = params,
     .errors = errors,

@@ -11,7 +11,7 @@ static const cp_param params[] = {
 static const cp_port ports[] = {
     CP_INPUT(shapes_state, clusters, showers, "The clusters of hits. Clusters of cells take the module moments."),
     CP_INPUT_PART(shapes_state, members, "clusters", "_members", shares),
-    CP_EXTENSION(shapes_state, shapes, "clusters", shape_columns, "The shapes."),
+    CP_EXTENSION(shapes_state, shapes, "clusters", shape_columns, "the shapes"),
     CP_SCRATCH(shapes_state, spreads, spreads), CP_PORTS_END};
 
 /* Takes the table that the members refer to, and leaves out the shapes for which it has no column. */
@@ -55,12 +55,16 @@ static int produce(const void *state, cp_context *context) {
     return CP_OK;
 }
 
-CP_MODULE = {CP_MODULE_HEAD,
-             .name = "shapes",
-             .help = "Adds the centre, axis, widths, layers and time to clusters of hits",
-             .state_size = sizeof(shapes_state),
-             .params = params,
-             .ports = ports,
-             .configure = configure,
-             .size = size,
-             .produce = produce};
+CP_MODULE = {
+    CP_MODULE_HEAD,
+    .name = "shapes",
+    .help = "Adds the centre, axis, widths, layers and time to clusters of hits. See docs/clue.md#shower-shapes.\n\n"
+            "[shapes]\n"
+            "module   = shapes\n"
+            "clusters = clusters\n",
+    .state_size = sizeof(shapes_state),
+    .params = params,
+    .ports = ports,
+    .configure = configure,
+    .size = size,
+    .produce = produce};

@@ -32,40 +32,61 @@ typedef struct simulate {
 } simulate;
 
 static const cp_param params[] = {
-    CP_INT(simulate, events, "100", "", 0, 1e15, "how many events to make"),
-    CP_INT(simulate, seed, "1", "", 0, UINT32_MAX, "of the random numbers"),
-    CP_INT(simulate, run, "1", "", 0, UINT32_MAX, "the run number, which selects the conditions"),
-    CP_INT(simulate, first_event, "1", "", 0, 1e15, "the number of the first event"),
+    CP_INT(simulate, events, "100", "", 0, 1e15, "The number of events to make."),
+    CP_INT(simulate, seed, "1", "", 0, UINT32_MAX, "The seed of the random numbers."),
+    CP_INT(simulate, run, "1", "", 0, UINT32_MAX, "The run number, which selects the conditions."),
+    CP_INT(simulate, first_event, "1", "", 0, 1e15, "The number of the first event."),
     CP_CHOICE(simulate, readout, "full", "full zero_suppressed deposits",
-              "every cell; those beyond noise_threshold; or those with a deposit, without noise, for digitize"),
-    CP_BOOL(simulate, noise, "true", "add the noise of the conditions, except to deposits"),
-    CP_DOUBLE(simulate, noise_threshold, "2", "", 0, 100, "zero suppression keeps |energy| above this times the noise"),
+              "Which cells have a hit: all; those beyond noise_threshold; or those with a deposit, without noise, for "
+              "digitize."),
+    CP_BOOL(simulate, noise, "true",
+            "Whether each cell gets Gaussian noise, of the size that the conditions give. Deposits never do."),
+    CP_DOUBLE(simulate, noise_threshold, "2", "", 0, 100,
+              "Zero suppression keeps a cell if the size of its energy is above this many times its noise."),
     CP_BOOL(simulate, positions, "false",
             "Whether the hits also get x, y, z and layer, so that they can be clustered without the geometry."),
-    CP_INT(simulate, jets, "0", "", 0, 1e5, "jets in each event, of 12 particles each"),
-    CP_NUMBERS(simulate, jet_energy, "30000 500000", "MeV", 1, 1e9, "one energy, or a range flat in its logarithm"),
-    CP_INT(simulate, pileup, "0", "", 0, 1e7, "soft particles in each event, all over the detector"),
-    CP_DOUBLE(simulate, pileup_energy, "1000", "MeV", 1, 1e6, "their mean energy"),
-    CP_BOOL(simulate, keep_pileup, "false", "list them among the particles"),
+    CP_INT(simulate, jets, "0", "", 0, 1e5, "The number of jets in each event. A jet has 12 particles."),
+    CP_NUMBERS(simulate, jet_energy, "30000 500000", "MeV", 1, 1e9,
+               "The energy of a jet: one value, or a range in which it is drawn flat in its logarithm."),
+    CP_INT(simulate, pileup, "0", "", 0, 1e7,
+           "The number of soft particles in each event, which go all over the detector."),
+    CP_DOUBLE(simulate, pileup_energy, "1000", "MeV", 1, 1e6, "The mean energy of the pile-up's particles."),
+    CP_BOOL(simulate, keep_pileup, "false", "Whether the pile-up is listed among the true particles."),
     CP_BOOL(simulate, true_showers, "false",
             "Also make the collection showers, with each listed particle's share of the hits that it reached."),
-    CP_CHOICE(simulate, gun, "none", "none photon electron pion muon", "what the particle gun shoots"),
-    CP_INT(simulate, gun_particles, "1", "", 0, 1e6, "its shots in each event"),
-    CP_NUMBERS(simulate, gun_energy, "50000", "MeV", 1, 1e9, "one energy, or a range flat in its logarithm"),
-    CP_NUMBERS(simulate, gun_direction, "", "", -1e9, 1e9, "x, y and z of a fixed direction, in place of eta and phi"),
-    CP_NUMBERS(simulate, eta, "", "", -20, 20, "of the gun and the jets: a value or a range; by default the cells'"),
-    CP_NUMBERS(simulate, phi, "", "rad", -7, 7, "of the gun and the jets: a value or a range; by default all around"),
-    CP_NUMBERS(simulate, origin, "0 0 0", "mm", -1e9, 1e9, "x, y and z of where all particles start"),
-    CP_SAMPLINGS(simulate, samplings, "all", "the names to which the next two lists refer; other samplings get 1"),
-    CP_NUMBERS(simulate, sampling_fraction, "1", "", 1e-9, 1e9, "the share of the energy that is seen"),
-    CP_NUMBERS(simulate, hadron_response, "0.7", "", 0, 10, "a further factor on a shower's hadronic part"),
-    CP_DOUBLE(simulate, em_stochastic, "0.1", "", 0, 10, "relative resolution of photons and electrons of 1 GeV"),
-    CP_DOUBLE(simulate, hadron_stochastic, "0.4", "", 0, 10, "the same for pions"),
-    CP_DOUBLE(simulate, constant, "0.007", "", 0, 1, "relative resolution that no energy improves"),
-    CP_DOUBLE(simulate, radiation_length, "18", "mm", 1e-3, 1e6, "of the material"),
-    CP_DOUBLE(simulate, interaction_length, "230", "mm", 1e-3, 1e6, "of the material"),
-    CP_DOUBLE(simulate, moliere_radius, "45", "mm", 0, 1e6, "of the material"),
-    CP_DOUBLE(simulate, spot_energy, "100", "MeV", 0.01, 1e6, "the grain of showers; finer is smoother and slower"),
+    CP_CHOICE(simulate, gun, "none", "none photon electron pion muon", "The kind of particle that the gun shoots."),
+    CP_INT(simulate, gun_particles, "1", "", 0, 1e6, "The number of the gun's particles in each event."),
+    CP_NUMBERS(simulate, gun_energy, "50000", "MeV", 1, 1e9,
+               "The energy of the gun's particles: one value, or a range in which it is drawn flat in its logarithm."),
+    CP_NUMBERS(simulate, gun_direction, "", "", -1e9, 1e9,
+               "The x, y and z of a fixed direction for the gun, in place of eta and phi."),
+    CP_NUMBERS(simulate, eta, "", "", -20, 20,
+               "The eta of the gun's particles and of the jets: one value, or a range. By default it is the range of "
+               "the cells."),
+    CP_NUMBERS(simulate, phi, "", "rad", -7, 7,
+               "The phi of the gun's particles and of the jets: one value, or a range. By default it is all around."),
+    CP_NUMBERS(simulate, origin, "0 0 0", "mm", -1e9, 1e9, "The x, y and z of the point at which all particles start."),
+    CP_SAMPLINGS(simulate, samplings, "all",
+                 "The samplings or calorimeters to which the values of sampling_fraction and hadron_response belong. "
+                 "All others get 1."),
+    CP_NUMBERS(simulate, sampling_fraction, "1", "", 1e-9, 1e9,
+               "The share of a shower's energy that the active layers record. Give one value, or one for each name in "
+               "samplings."),
+    CP_NUMBERS(simulate, hadron_response, "0.7", "", 0, 10,
+               "The further factor with which a shower's hadronic part is seen. Give one value, or one for each name "
+               "in samplings."),
+    CP_DOUBLE(simulate, em_stochastic, "0.1", "", 0, 10,
+              "The stochastic term for photons and electrons: their relative resolution at 1 GeV."),
+    CP_DOUBLE(simulate, hadron_stochastic, "0.4", "", 0, 10,
+              "The stochastic term for pions: their relative resolution at 1 GeV."),
+    CP_DOUBLE(simulate, constant, "0.007", "", 0, 1,
+              "The constant term: the relative resolution that remains at any energy."),
+    CP_DOUBLE(simulate, radiation_length, "18", "mm", 1e-3, 1e6, "The radiation length of the detector's material."),
+    CP_DOUBLE(simulate, interaction_length, "230", "mm", 1e-3, 1e6,
+              "The nuclear interaction length of the detector's material."),
+    CP_DOUBLE(simulate, moliere_radius, "45", "mm", 0, 1e6, "The Moliere radius of the detector's material."),
+    CP_DOUBLE(simulate, spot_energy, "100", "MeV", 0.01, 1e6,
+              "A shower is made of spots of about this energy. Smaller ones are smoother and slower."),
     CP_PARAMS_END,
 };
 
@@ -82,8 +103,9 @@ static const cp_mode modes[] = {
 };
 
 static const cp_port ports[] = {
-    CP_PORT(simulate, hits, CP_ROLE_PRODUCT, 0, "hits", "", "hits", read_hits, "the readout"),
-    CP_PORT(simulate, particles, CP_ROLE_PRODUCT, 0, "particles", "", "particles", true_particles, "the truth"),
+    CP_PORT(simulate, hits, CP_ROLE_PRODUCT, 0, "hits", "", "hits", read_hits, "The hits that are read out."),
+    CP_PORT(simulate, particles, CP_ROLE_PRODUCT, 0, "particles", "", "particles", true_particles,
+            "The true particles."),
     CP_PORTS_END,
 };
 
@@ -376,7 +398,13 @@ static int fill(const void *state, cp_context *context, uint32_t first, uint32_t
 CP_MODULE = {
     CP_MODULE_HEAD,
     .name = "simulate",
-    .help = "Makes toy events in any geometry: showers, pile-up and noise, with the true particles",
+    .help = "Makes toy events in any geometry: showers, pile-up and noise, with the true particles. See "
+            "docs/simulation.md#simulate.\n\n"
+            "[input]\n"
+            "module     = simulate\n"
+            "events     = 100\n"
+            "gun        = photon\n"
+            "gun_energy = 10 GeV 200 GeV\n",
     .state_size = sizeof(simulate),
     .params = params,
     .ports = ports,

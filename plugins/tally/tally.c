@@ -44,15 +44,19 @@ static int consume(void *state, cp_context *context, CP_UNUSED void *packed) {
 }
 
 static const cp_param params[] = {
-    CP_WORDS(tally, collections, "", "the tables whose rows to count"),
-    CP_TEXT(tally, label, "", "text that is kept with the counts"),
+    CP_WORDS(tally, collections, "", "The tables whose rows are counted."),
+    CP_TEXT(tally, label, "", "A text that is stored with the counts."),
     CP_PARAMS_END,
 };
 
 CP_MODULE = {
     CP_MODULE_HEAD,
     .name = "tally",
-    .help = "Counts the events, and the rows of some collections, into the output file.",
+    .help = "Counts the events, and the rows of some collections, into the output file. A scan adds one for each of "
+            "its points.\n\n"
+            "[totals]\n"
+            "module      = tally\n"
+            "collections = cells clusters\n",
     .state_size = sizeof(tally),
     .params = params,
     .configure = configure,

@@ -6,17 +6,21 @@
 #include "topo/split_weights.h"
 
 static const cp_param params[] = {
-    CP_SAMPLINGS(topo_split, primary_samplings, "all", "where a local maximum always counts"),
+    CP_SAMPLINGS(topo_split, primary_samplings, "all", "In these samplings, every local maximum starts a cluster."),
     CP_SAMPLINGS(topo_split, secondary_samplings, "none",
-                 "where it counts unless a better one lies before or behind it"),
-    CP_FLOAT(topo_split, energy_cut, "500 MeV", "MeV", 1e-30, CP_HUGE, "least energy of a maximum"),
-    CP_INT(topo_split, min_neighbours, "4", "", 0, 1e9, "least number of its links within the cluster"),
+                 "In these samplings, a local maximum starts a cluster unless a primary or a higher one lies before or "
+                 "behind it."),
+    CP_FLOAT(topo_split, energy_cut, "500 MeV", "MeV", 1e-30, CP_HUGE, "A local maximum has at least this energy."),
+    CP_INT(topo_split, min_neighbours, "4", "", 0, 1e9,
+           "A local maximum has at least this many links to cells of its cluster."),
     CP_FLOAT(topo_split, ridge_fraction, "0", "", 0, 1,
              "Unless this is 0, a maximum is dropped if the shower's hottest cells lead from it, layer by layer, to a "
              "higher cell without falling below this share of its energy. That keeps a shower whole along its depth."),
-    CP_BOOL(topo_split, share_border_cells, "true", "cells between two clusters go to both, with weights"),
-    CP_DOUBLE(topo_split, shower_scale, "50 mm", "mm", 1e-30, CP_HUGE, "distance over which such a weight falls by e"),
-    CP_BOOL(topo_split, absolute_energy, "false", "negative cells count as positive"),
+    CP_BOOL(topo_split, share_border_cells, "true", "Whether a cell between two clusters goes to both, with weights."),
+    CP_DOUBLE(topo_split, shower_scale, "50 mm", "mm", 1e-30, CP_HUGE,
+              "A cluster's weight in a shared cell falls by a factor e over this distance from its centre."),
+    CP_BOOL(topo_split, absolute_energy, "false",
+            "Whether a cell with a negative energy counts with the size of that energy."),
     CP_BOOL(topo_split, explain, "false",
             "Whether the clusters get the column `parent`, and the cells `maximum` (1 for a local maximum) and "
             "`shares` (the number of clusters that hold the cell)."),
@@ -137,7 +141,12 @@ static int produce(const void *state, cp_context *context) {
 
 CP_MODULE = {CP_MODULE_HEAD,
              .name = "topo_split",
-             .help = "Splits clusters around their local maxima, and shares the cells on the borders.",
+             .help = "Splits clusters around their local maxima, and shares the cells on the borders. It follows the "
+                     "ATLAS Collaboration, arXiv:1603.02934. See docs/algorithms.md#splitting.\n\n"
+                     "[clusters]\n"
+                     "module     = topo_split\n"
+                     "clusters   = grown\n"
+                     "energy_cut = 500 MeV\n",
              .state_size = sizeof(topo_split),
              .params = params,
              .ports = ports,

@@ -8,16 +8,18 @@
 enum { SIGNAL_AUTO, SIGNAL_ENERGY, SIGNAL_ADC };
 
 static const cp_param params[] = {
-    CP_TEXT(unpack, pedestal, "", "conditions table, by cell and gain, that is subtracted from the signal"),
-    CP_TEXT(unpack, scale, "", "conditions table, by cell and gain, that then multiplies it to give MeV"),
-    CP_TEXT(unpack, bad_cells, "", "conditions table that is not 0 for the cells to flag as bad"),
-    CP_CHOICE(
-        unpack, signal, "auto", "auto energy adc",
-        "the hits' column that gives the energy; auto takes adc if there is one and a pedestal or scale is named"),
+    CP_TEXT(unpack, pedestal, "",
+            "The name of a conditions table, by cell and gain, that is subtracted from the signal."),
+    CP_TEXT(unpack, scale, "",
+            "The name of a conditions table, by cell and gain, that turns the signal less its pedestal into MeV."),
+    CP_TEXT(unpack, bad_cells, "", "The name of a conditions table that is not 0 for the cells to flag as bad."),
+    CP_CHOICE(unpack, signal, "auto", "auto energy adc",
+              "The column of the hits that gives the energy. auto takes adc if there is one and a pedestal or scale is "
+              "named."),
     CP_PARAMS_END};
 
 static const cp_port ports[] = {
-    CP_PORT(unpack, hits, CP_ROLE_INPUT, 0, "hits", "", "hits", cp_hits, "the readout"),
+    CP_PORT(unpack, hits, CP_ROLE_INPUT, 0, "hits", "", "hits", cp_hits, "The hits to turn into cells."),
     CP_PRODUCT(unpack, cells, "", cp_cells, "a row for each hit, in the geometry's order"),
     CP_PORT(unpack, lookup, CP_ROLE_PRODUCT, CP_PORT_HIDDEN, NULL, "_lookup", NULL, cp_lookup, "from index to row"),
     CP_SCRATCH(unpack, order, unpack_order), CP_PORTS_END};
@@ -122,16 +124,18 @@ static int produce(const void *state, cp_context *context) {
     return CP_OK;
 }
 
-CP_MODULE = {
-    CP_MODULE_HEAD,
-    .name = "unpack",
-    .help = "Turns hits into cells: orders them by geometry index, fills in absent columns, calibrates and checks.",
-    .state_size = sizeof(unpack),
-    .params = params,
-    .ports = ports,
-    .errors = errors,
-    .configure = configure,
-    .setup = setup,
-    .prepare = prepare,
-    .size = size,
-    .produce = produce};
+CP_MODULE = {CP_MODULE_HEAD,
+             .name = "unpack",
+             .help = "Turns hits into cells: orders them by geometry index, fills in absent columns, calibrates and "
+                     "checks. See docs/algorithms.md#unpacking.\n\n"
+                     "[cells]\n"
+                     "module = unpack\n",
+             .state_size = sizeof(unpack),
+             .params = params,
+             .ports = ports,
+             .errors = errors,
+             .configure = configure,
+             .setup = setup,
+             .prepare = prepare,
+             .size = size,
+             .produce = produce};

@@ -30,6 +30,8 @@ CANNOT_RUN = {
     "autoreconf -i": "the stage dist of .ci/run is this",
     "PREFIX/lib/pkgconfig": "test_sdk.py and test_embedding.py build with these flags",
     "./text_input.so": "test_sdk.py builds and runs that example",
+    "= calibration.h5": "it needs a fit, as in the study that simulation.md follows",
+    "= hits.raw": "it needs the file that raw-streams.md writes",
     "my_edges": "it needs a plugin of the reader's",
     "calopipe submit": "it needs Slurm, as test_submit.py does",
     "reco.edm4hep.root": "it needs a file of the reader's; test_docs.py gives the README one",
