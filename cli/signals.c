@@ -1,6 +1,5 @@
 #include "cli/signals.h"
 
-#include <limits.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -13,7 +12,6 @@ enum { GRACE_SECONDS = 2 };
 
 static cp_job *_Atomic watched;
 static atomic_int caught;
-static char unfinished[PATH_MAX];
 
 /* NOLINTBEGIN(bugprone-signal-handler): these format into local buffers, and the process is about to end */
 static void say(const char *text) {
@@ -38,11 +36,6 @@ static void stop(int number) {
         cp_job_stop(job);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
     alarm(GRACE_SECONDS);
-}
-
-static void remove_unfinished(int number) {
-    unlink(unfinished);
-    _exit(128 + number);
 }
 
 static void crash(int number) {
@@ -83,12 +76,6 @@ void cp_watch_signals(cp_job *job) {
     handle(SIGPIPE, SIG_IGN, 0); /* the write fails instead, and the job says so */
     for (size_t i = 0; i < CP_LENGTH(crashes); i++)
         handle(crashes[i], crash, (int)SA_RESETHAND);
-}
-
-void cp_remove_if_stopped(const char *path) {
-    snprintf(unfinished, sizeof unfinished, "%s", path);
-    handle(SIGINT, remove_unfinished, 0);
-    handle(SIGTERM, remove_unfinished, 0);
 }
 
 int cp_caught_signal(void) {

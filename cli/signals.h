@@ -6,8 +6,6 @@
 
 /* From now on SIGINT and SIGTERM stop this job, or none for NULL, and a crash in a module names it. */
 void cp_watch_signals(cp_job *job);
-/* For a command without a job: from now on SIGINT and SIGTERM remove this unfinished file. */
-void cp_remove_if_stopped(const char *path);
 /* The signal that stopped the job, or 0. */
 int cp_caught_signal(void);
 
