@@ -190,6 +190,8 @@ static void print_section(const page *out, const char *name, const cp_module *mo
     printf("\nA section to copy:\n\n%s", out->markdown ? "```ini\n" : "");
     if (*sample) {
         printf("%s%s", sample + 2, sample[strlen(sample) - 1] == '\n' ? "" : "\n");
+    } else if (strcmp(name, "job") == 0) {
+        puts("[job]\ngeometry   = calopipe:demo-geometry.h5\nconditions = calopipe:demo-conditions.h5");
     } else {
         printf("[%s]\nmodule = %s\n", module->name, name);
         for (const cp_param *param = module->params; param->name; param++)

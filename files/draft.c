@@ -1,11 +1,7 @@
 /* Starts and completes an HDF5 file. */
 #include "files/draft.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-enum { WRITE_BACK_BYTES = 16 << 20 };
 
 static void start_file(cp_draft *draft, const char *format, cp_error *error) {
     draft->disk.descriptor = draft->file.descriptor;
@@ -53,22 +49,6 @@ cp_draft *cp_draft_open(const char *path, const char *format, const cp_draft_opt
 
 cp_draft *cp_draft_start(const cp_partial *file, const char *format, const cp_draft_options *options, cp_error *error) {
     return new_draft("", file, format, options, error);
-}
-
-/* This call takes as long as the disk does, once the disk's queue is full. */
-static void *send_to_disk(void *argument) {
-    const cp_draft *draft = argument;
-    sync_file_range(draft->disk.descriptor, draft->sent, draft->send_to - draft->sent, SYNC_FILE_RANGE_WRITE);
-    return NULL;
-}
-
-void draft_write_back(cp_draft *draft) {
-    const off_t end = lseek(draft->disk.descriptor, 0, SEEK_END);
-    if (end - draft->send_to < WRITE_BACK_BYTES || (draft->sending && pthread_tryjoin_np(draft->sender, NULL)))
-        return;
-    draft->sent = draft->send_to;
-    draft->send_to = end;
-    draft->sending = pthread_create(&draft->sender, NULL, send_to_disk, draft) == 0;
 }
 
 int cp_draft_commit(cp_draft *draft, cp_error *error) {

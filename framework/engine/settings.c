@@ -38,16 +38,13 @@ static const cp_param params[] = {
 
 static const cp_port ports[] = {CP_PORTS_END};
 
-const cp_module job_descriptor = {
-    .name = "job",
-    .help = "The section [job] holds what the modules share: the detector, and how to run.\n\n"
-            "[job]\n"
-            "geometry   = calopipe:demo-geometry.h5\n"
-            "conditions = calopipe:demo-conditions.h5\n",
-    .params = params,
-    .ports = ports,
-    .neutral = "backend threads batch memory_limit device debug poison streams graphs "
-               "wait blocks_per_sm cluster_size export_blocks"};
+const cp_module job_descriptor = {.name = "job",
+                                  .help =
+                                      "The section [job] holds what the modules share: the detector, and how to run.",
+                                  .params = params,
+                                  .ports = ports,
+                                  .neutral = "backend threads batch memory_limit device debug poison streams graphs "
+                                             "wait blocks_per_sm cluster_size export_blocks"};
 
 int settings_read(job_config *config, job_settings *settings, cp_error *error) {
     config->sections->module = &job_descriptor;

@@ -71,12 +71,12 @@ def test_the_readme_from_python(source, blocks, program, tmp_path, monkeypatch):
     names = {}
     exec(blocks(source / "README.md", "python")[0], names)
     assert names["clusters"].energy.tolist() == [[2000, 2000]]
-    assert Path("event.html").exists()
+    assert names["labels"].tolist() in ([0, 1] * 200, [1, 0] * 200)
 
 
 @pytest.mark.slow
 def test_the_readme_from_a_root_file(source, blocks, shell, shared, tmp_path):
     (tmp_path / "reco.edm4hep.root").symlink_to(shared / "data/samples/clic_gamma_barrel.root")
-    shell(blocks(source / "README.md", "sh", "## From a ROOT file")[0])
+    shell(blocks(source / "README.md", "sh", "## Seeing an event")[0])
     assert calopipe.read(tmp_path / "clusters.h5").clusters.energy[0, 0] == pytest.approx(3876, abs=1)
     assert (tmp_path / "event.html").exists()

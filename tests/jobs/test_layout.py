@@ -1,5 +1,6 @@
 """The rules of docs/architecture.md, read from the objects' symbols."""
 
+import functools
 import graphlib
 import re
 import subprocess
@@ -17,6 +18,13 @@ def symbols(path, *options):
     return {line.split()[-1].split("@")[0] for line in lines}
 
 
+def imports_beside_libc(program):
+    """What a program takes from other libraries than C's."""
+    lines = subprocess.check_output(["nm", "--dynamic", "--undefined-only", program], text=True).splitlines()
+    return [line.split()[-1] for line in lines if line.split()[0] == "U" and "@GLIBC" not in line]
+
+
+@functools.cache
 def library_uses():
     """For each source of the library, the sources whose symbols it uses."""
     objects = {
@@ -53,7 +61,11 @@ def test_the_engine_reaches_a_device_only_by_its_table():
 @pytest.mark.no_sanitizers
 def test_the_command_links_the_library_alone():
     dynamic = subprocess.check_output(["readelf", "--dynamic", harness.PROGRAM], text=True)
-    assert set(re.findall(r"NEEDED.*\[(\w+)\.so", dynamic)) - {"libm"} == {"libcalopipe", "libc"}
+    needed = set(re.findall(r"NEEDED.*\[(\w+)\.so", dynamic)) - {"libm"}
+    if (harness.PREFIX / "lib/calopipe/root_input.so").exists():  # these only have to be loaded first; see make/root.m4
+        needed -= {"libssl", "libcrypto", "libdeflate", "libzstd"}
+    assert needed == {"libcalopipe", "libc"}
+    assert all(name.startswith("cp_") for name in imports_beside_libc(harness.PROGRAM))
 
 
 @pytest.mark.parametrize("folder", ["cli", "plugins", "kernels", "configs", "examples"])
