@@ -274,7 +274,7 @@ def test_the_examples_build_with_cmake_and_agree_with_numpy(run_job, calopipe, f
 
 
 def test_a_plugin_that_uses_every_structure_of_the_last_release_runs(run_job):
-    source = f"$(pkg-config --cflags calopipe) '{harness.SOURCE / RELEASED}/probe.c'"
+    source = f"-I'{harness.PREFIX}/include' '{harness.SOURCE / RELEASED}/probe.c'"
     shell(f"cc -O1 -ffp-contract=off -shared -fPIC {source} -o probe.so")
     if harness.BACKEND == "cuda":
         shell(
