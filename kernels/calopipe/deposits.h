@@ -21,10 +21,17 @@
                "The share of a shower's energy that the active layers record; the hits' energies are divided by it. " \
                "Give one value, or one for each collection of hits.")
 
-/* Whether the table's energies are simulated deposits that no sampling fraction has scaled. */
-static inline bool cp_is_unscaled(cp_context *context, cp_table table) {
+/* In `configure`: fails if the table of that key has simulated deposits that no sampling fraction has scaled.
+ * `other_remedy` ends the message. */
+static inline int cp_refuse_unscaled(cp_context *context, const char *key, cp_table table, const char *other_remedy) {
     const char *mark = cp_get_attribute(context, table, "deposits");
-    return mark && strcmp(mark, "simulated") == 0;
+    if (!mark || strcmp(mark, "simulated") != 0)
+        return CP_OK;
+    return cp_fail_key(
+        context, key,
+        "\"%s\" are simulated deposits, which hold only the few percent of a shower's energy that the "
+        "active layers record; give the input a sampling_fraction, as in input.sampling_fraction=0.028%s",
+        cp_table_name(context, table), other_remedy);
 }
 
 /* In `configure`: the words with blanks between them. NULL on failure. */

@@ -32,7 +32,8 @@ CP_TABLE(cp_signal, CP_SIGNAL_COLUMNS)
     X(float, axis2, 1, 0, "", "the third")                              \
     X(int32_t, layer, 1, 0, "", "any number")                           \
     X(float, noise, 1, 0, "MeV", "the standard deviation of the noise") \
-    X(uint64_t, id, 1, CP_OPTIONAL, "", "the detector's identifier")
+    X(uint64_t, id, 1, CP_OPTIONAL, "", "the detector's identifier")    \
+    X(uint8_t, flags, 1, CP_OPTIONAL, "", "bit 1 bad, bit 2 recovered")
 CP_TABLE(cp_hit_extras, CP_HIT_EXTRAS_COLUMNS)
 
 #define CP_HIT_CHECKS_COLUMNS(X)                               \
@@ -61,6 +62,7 @@ typedef struct cp_hit_input {
     const char *name[3], *unit[3];
     uint32_t written_at[3]; /* each one's place in `coordinates` */
     uint32_t source[3];
+    cp_type type[3];                 /* of the column: f32, unless a module has made it otherwise */
     bool second_is_phi, tells_sides; /* whether the coordinates tell z from -z */
 
     cp_table table, given, made, positions, checks;
@@ -98,7 +100,7 @@ CP_DEVICE cp_hit_view cp_view_hits(cp_event event, const cp_hit_input *input) {
     return view;
 }
 
-/* False for a hit that fails the module's cuts, and for a cell that is bad or that its noise masks. */
+/* False for a hit that is bad or fails the module's cuts, and for a cell that its noise masks. */
 CP_DEVICE bool cp_hit_is_used(const cp_hit_view *hits, uint32_t row) {
     return !hits->used || hits->used[row];
 }
@@ -127,6 +129,38 @@ CP_DEVICE float cp_derive_coordinate(const cp_hit_input *input, const cp_hit_vie
     if (source == CP_AXIS_THETA)
         return (float)cp_atan2(cp_sqrt(x * x + y * y), z);
     return (float)(source == CP_AXIS_X ? x : source == CP_AXIS_Y ? y : z);
+}
+
+CP_DEVICE float cp_read_coordinate(const void *column, cp_type type, uint32_t row) {
+    switch (type) {
+    case CP_U8:
+        return (float)((const uint8_t *)column)[row];
+    case CP_I8:
+        return (float)((const int8_t *)column)[row];
+    case CP_U16:
+        return (float)((const uint16_t *)column)[row];
+    case CP_I16:
+        return (float)((const int16_t *)column)[row];
+    case CP_U32:
+        return (float)((const uint32_t *)column)[row];
+    case CP_I32:
+        return (float)((const int32_t *)column)[row];
+    case CP_U64:
+        return (float)((const uint64_t *)column)[row];
+    case CP_I64:
+        return (float)((const int64_t *)column)[row];
+    case CP_F64:
+        return (float)((const double *)column)[row];
+    default:
+        return ((const float *)column)[row];
+    }
+}
+
+/* The column itself if it is of f32, and otherwise `spare`, to which each thread converts its own rows. */
+CP_DEVICE const float *cp_as_floats(cp_team team, const void *column, cp_type type, uint32_t rows, float *spare) {
+    CP_FOR (team, row, type == CP_F32 ? 0 : rows)
+        spare[row] = cp_read_coordinate(column, type, row);
+    return type == CP_F32 ? (const float *)column : spare;
 }
 
 CP_DEVICE void cp_note_fault(cp_event event, const cp_hit_input *input, uint32_t row, uint32_t error) {
@@ -158,11 +192,18 @@ CP_DEVICE void cp_place_cells(cp_team team, cp_event event, const cp_hit_input *
     }
 }
 
+CP_DEVICE void cp_mask_bad_hits(cp_team team, cp_event event, const cp_hit_input *input) {
+    const uint8_t *const flags = cp_hit_extras_read(event, input->given).flags;
+    uint8_t *const used = cp_hit_checks_write(event, input->checks).used;
+    CP_FOR (team, row, used ? cp_rows(event, input->table) : 0)
+        used[row] = !(flags && cp_is_bad(flags[row]));
+}
+
 CP_DEVICE void cp_cut_hits(cp_team team, cp_event event, const cp_hit_input *input, const cp_hit_view *hits) {
     uint8_t *const used = cp_hit_checks_write(event, input->checks).used;
     CP_FOR (team, row, hits->rows) {
         const float energy = input->both_signs ? cp_absf(hits->energy[row]) : hits->energy[row];
-        used[row] = (!input->of_cells || used[row]) && energy >= input->least_energy &&
+        used[row] = used[row] && energy >= input->least_energy &&
                     (input->least_significance == 0 || energy / hits->noise[row] > input->least_significance);
     }
 }
@@ -171,11 +212,15 @@ CP_DEVICE void cp_cut_hits(cp_team team, cp_event event, const cp_hit_input *inp
 CP_DEVICE void cp_complete_hits(cp_team team, cp_event event, const cp_hit_input *input) {
     if (input->of_cells)
         cp_place_cells(team, event, input);
+    else
+        cp_mask_bad_hits(team, event, input);
     const cp_hit_view hits = cp_view_hits(event, input);
     const cp_hit_extras_const given = cp_hit_extras_read(event, input->given);
     const cp_hit_extras scratch = cp_hit_extras_write(event, input->made);
-    const float *const column[3] = {given.axis0, given.axis1, given.axis2};
     float *const made[3] = {scratch.axis0, scratch.axis1, scratch.axis2};
+    const float *const column[3] = {cp_as_floats(team, given.axis0, input->type[0], hits.rows, made[0]),
+                                    cp_as_floats(team, given.axis1, input->type[1], hits.rows, made[1]),
+                                    cp_as_floats(team, given.axis2, input->type[2], hits.rows, made[2])};
     CP_FOR (team, row, hits.rows) {
         const float x = hits.x[row], y = hits.y[row], z = hits.z[row], energy = hits.energy[row];
         const float noise = hits.noise ? hits.noise[row] : 0;

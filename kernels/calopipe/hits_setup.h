@@ -22,17 +22,21 @@ static inline int cp_declare_hit_columns(cp_context *context, const cp_hit_input
     return cp_declare(context, &port, table);
 }
 
-/* Sets `*unit` to our unit for the column of that name, or to NULL if the hits have none. */
+/* Sets `*unit` to our unit for the column of that name, or to NULL if the hits have none. `*type` becomes its type,
+ * which for a source's column is f32. */
 static inline int cp_find_hit_column(cp_context *context, const cp_hit_input *input, const char *name,
-                                     const char **unit) {
+                                     const char **unit, cp_type *type) {
     cp_table all;
     *unit = NULL;
     if (cp_open_table(context, cp_hits_key(input), cp_table_name(context, input->table), 0, &all))
         return CP_BAD_JOB;
     const cp_schema *const schema = cp_get_schema(context, all);
     for (uint32_t c = 0; c < schema->count; c++) {
-        if (strcmp(schema->columns[c].name, name) == 0)
+        if (strcmp(schema->columns[c].name, name) == 0) {
+            cp_prefer_type(context, all, c, CP_F32);
             *unit = cp_standard_unit(schema->columns[c].unit);
+            *type = schema->columns[c].type;
+        }
         cp_drop_column(context, all, c);
     }
     return CP_OK;
@@ -47,7 +51,7 @@ static inline int cp_find_coordinate(cp_context *context, cp_hit_input *input, u
     for (uint32_t earlier = 0; earlier < k; earlier++)
         if (strcmp(input->name[earlier], name) == 0)
             return cp_fail_key(context, "coordinates", "found \"%s\" twice", name);
-    if (!input->of_cells && cp_find_hit_column(context, input, name, &unit))
+    if (!input->of_cells && cp_find_hit_column(context, input, name, &unit, &input->type[k]))
         return CP_BAD_JOB;
     if (source == CP_AXIS_COLUMN && !unit)
         return cp_fail_key(context, "coordinates", "found \"%s\", expected x, y, z, eta, theta, phi%s", name,
@@ -78,14 +82,11 @@ static inline int cp_configure_hits(cp_context *context, cp_hit_input *input) {
     if ((input->of_cells && !cp_get_geometry(context)) ||
         cp_declare_hit_columns(context, input, input->of_cells ? &cp_signal_schema : &cp_placed_schema, &input->table))
         return CP_BAD_JOB;
-    if (cp_is_unscaled(context, input->table))
-        return cp_fail_key(
-            context, cp_hits_key(input),
-            "\"%s\" are simulated deposits, which hold only the few percent of a shower's energy that the "
-            "active layers record; give the input a sampling_fraction, as in input.sampling_fraction=0.028",
-            cp_table_name(context, input->table));
+    if (cp_refuse_unscaled(context, cp_hits_key(input), input->table, ""))
+        return CP_BAD_JOB;
     if (input->of_cells && input->with_noise && !cp_has_conditions(context, "noise"))
         return cp_fail_key(context, cp_hits_key(input), "needs /cells/noise, which the job's conditions lack");
+    input->type[0] = input->type[1] = input->type[2] = CP_F32;
     uint32_t second = 1;
     for (uint32_t k = 0; k < count; k++)
         second = strcmp(input->coordinates.word[k], "phi") == 0 ? k : second;
@@ -142,8 +143,13 @@ static inline int cp_read_period(cp_context *context, cp_hit_input *input, const
 
 /* In `configure`, last: asks for the columns that the module wants, and makes scratch for those that are derived. */
 static inline int cp_declare_hits(cp_context *context, cp_hit_input *input) {
-    const bool wanted[] = {true,           true, input->coordinates.count == 3, input->with_layers, input->with_noise,
-                           input->with_ids};
+    const bool wanted[] = {true,
+                           true,
+                           input->coordinates.count == 3,
+                           input->with_layers,
+                           input->with_noise,
+                           input->with_ids,
+                           !input->of_cells};
     cp_column given[CP_LENGTH(wanted)];
     if (cp_declare_scratch(context, "coordinates", &cp_hit_extras_schema, &input->made) ||
         cp_declare_scratch(context, "checks", &cp_hit_checks_schema, &input->checks) ||
@@ -159,19 +165,24 @@ static inline int cp_declare_hits(cp_context *context, cp_hit_input *input) {
             given[c].flags = CP_OPTIONAL;
         } else if (c < 3) {
             given[c].name = input->name[c];
+            given[c].type = input->type[c];
             given[c].unit = strcmp(input->name[c], "eta") == 0 ? "" : input->unit[c];
         }
-        if (!wanted[c] || !(derived || (c == 1 && input->period > 0)))
+        if (!wanted[c] || !(derived || given[c].type != cp_hit_extras_columns[c].type || (c == 1 && input->period > 0)))
             cp_drop_column(context, input->made, c);
     }
     if (input->of_cells)
         cp_drop_column(context, input->positions, CP_COLUMN(cp_placed, energy));
-    if (!input->of_cells && !input->cuts)
-        cp_drop_column(context, input->checks, CP_COLUMN(cp_hit_checks, used));
     if (input->of_cells && !input->with_noise)
         cp_drop_column(context, input->table, CP_COLUMN(cp_signal, gain));
     const cp_schema schema = {given, (uint32_t)CP_LENGTH(given)};
-    return input->of_cells ? CP_OK : cp_declare_hit_columns(context, input, &schema, &input->given);
+    if (input->of_cells)
+        return CP_OK;
+    if (cp_declare_hit_columns(context, input, &schema, &input->given))
+        return CP_BAD_JOB;
+    if (!input->cuts && !cp_has_column(context, input->given, CP_COLUMN(cp_hit_extras, flags)))
+        cp_drop_column(context, input->checks, CP_COLUMN(cp_hit_checks, used));
+    return CP_OK;
 }
 
 /* In `setup`. */

@@ -62,11 +62,11 @@ static int configure(void *state, cp_context *context) {
         return cp_fail_key(context, "hits", "\"%s\" has no column \"%s\"%s", cp_table_name(context, self->hits),
                            self->uses_adc ? "adc" : "energy",
                            has_adc ? "; to use its \"adc\", name a scale table" : "");
-    if (!self->uses_adc && cp_is_unscaled(context, self->hits))
-        cp_warn(context, "takes simulated deposits, which are a small share of a shower's energy; give "
-                         "input.sampling_fraction, or put digitize before it");
-    if (!self->uses_adc)
+    if (!self->uses_adc && !*self->scale) { /* a scale table calibrates deposits too */
+        if (cp_refuse_unscaled(context, "hits", self->hits, ", or put digitize before unpack"))
+            return CP_BAD_JOB;
         cp_keep_hits_attributes(context, self->hits, self->cells);
+    }
     cp_drop_column(context, self->hits, self->uses_adc ? energy : adc);
     return CP_OK;
 }

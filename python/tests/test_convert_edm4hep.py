@@ -296,6 +296,7 @@ def test_the_edm4hep_samples_convert_and_cluster(convert, shared, program, name,
     assert (ak.count(events.hits.id), ak.count(events.particles.pdg)) == (hits, particles)
     seed = 50 if hits == 2386 else 1  # deposits are about a 36th of the digitised energies
     files = {"job.geometry": "geometry.h5", "input.files": "events.h5", "output.file": "out.h5"}
-    calopipe.run("calopipe:generic.ini", files, {"grown.seed_energy": seed, "grown.grow_energy": 0}, backend="cpu")
+    keys = {"input.sampling_fraction": 1, "grown.seed_energy": seed, "grown.grow_energy": 0}
+    calopipe.run("calopipe:generic.ini", files, keys, backend="cpu")
     clustered = ak.sum(calopipe.read("out.h5").clusters.energy, axis=1) / ak.sum(events.hits.energy, axis=1)
     assert 0.6 < np.median(clustered) <= 1

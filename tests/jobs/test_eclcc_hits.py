@@ -83,3 +83,24 @@ def test_a_window_follows_the_order_of_the_coordinates(run_job):
 def test_keys_that_make_no_sense_are_refused(run_job, keys, words):
     harness.write_events("in.h5", EVENTS[:1])
     assert words in run_job(JOB, *("clusters." + key for key in keys), status=2).stderr
+
+
+CLUSTERERS = [["distance=1"], ["module=clue", "density_radius=1", "min_density=1"]]
+
+
+@pytest.mark.parametrize("keys", CLUSTERERS)
+def test_bad_hits_are_left_out_unless_they_were_recovered(run_job, keys):
+    hits = {"x": [0.0, 1, 2, 3, 9], "y": [9.0] * 5, "z": [9.0] * 5, "energy": [1, 2, 4, 8, 16]}
+    harness.write_events("in.h5", [hits | {"flags": [1, 2, 6, 0, 3]}, hits | {"flags": [2] * 5}])
+    run_job(JOB, *("clusters." + key for key in keys))
+    assert [list(clusters["energy"]) for clusters, _ in reference.read_clusters()] == [[12, 1], []]
+
+
+@pytest.mark.parametrize("keys", CLUSTERERS)
+def test_a_selection_keeps_coordinates_of_any_type(run_job, keys):
+    hits = dict.fromkeys("xyz", np.ones(4)) | {"energy": [64, 1, 2, 4], "u": [0.0, -7.5, -7, -7], "layer": [0, 1, 1, 3]}
+    harness.write_events("in.h5", [hits | {"v": np.array([0, 300, 300, 400], "u2")}])
+    job = JOB.replace("[clusters]", "[soft]\nmodule = select\ncollection = hits\ncuts = energy < 9\n[clusters]")
+    for coordinates in "u layer", "v u":
+        run_job(job, f"clusters.coordinates={coordinates}", *("clusters." + key for key in keys))
+        assert list(reference.read_clusters()[0][0]["energy"]) == [4, 3]

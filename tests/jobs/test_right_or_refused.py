@@ -1,5 +1,6 @@
 """Jobs that would end well with a result that means nothing: they stop, or leave that result out."""
 
+import h5py
 import harness
 import numpy as np
 import pytest
@@ -97,3 +98,29 @@ def test_a_moment_that_lacks_what_it_needs_is_left_out_or_refused(run_job):
     assert set(read_events("out.h5", "made")[0]) == set(clusters) - needy
     for name in needy:
         assert f'"{name}" needs ' in run_job(MOMENTS, f"moments.moments={name}", status=2).stderr
+
+
+def test_deposits_become_cells_only_with_a_fraction_or_a_scale(run_job):
+    with h5py.File("in.h5", "a") as file:
+        file["hits"].attrs["deposits"] = "simulated"
+    harness.write_conditions("c.h5", noise=np.ones((1, 128)), gain=np.full((1, 128), 4.0))
+    assert "put digitize before" in run_job(CELLS + GROW + OUTPUT, status=2).stderr
+    clue = "[made]\nmodule = clue\ndensity_radius = 1\nmin_density = 1\n"
+    for remedy in "input.sampling_fraction=0.25", "cells.scale=gain":
+        assert not run_job(CELLS + clue + OUTPUT, remedy, "--quiet").stderr
+        assert list(read_events("out.h5", "made")[0]["energy"]) == [3600, 2800]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.ROOT"])
+def test_a_file_is_not_named_as_another_format(run_job, calopipe, name):
+    assert "another format" in run_job(CELLS + GROW + OUTPUT, f"output.file={name}", status=2).stderr
+    run_job(CELLS + GROW + OUTPUT)
+    assert "another format" in calopipe("merge", name.lower(), "out.h5", status=2).stderr
+
+
+def test_check_refuses_the_file_that_run_would(run_job):
+    job = CELLS + GROW + OUTPUT
+    run_job(job, "--shard=1/2")
+    assert "holds shard 1/2" in run_job(job, command="check", status=2).stderr
+    for remedy in "--shard=1/2", "--force", "output.events_per_file=5":
+        run_job(job, remedy, command="check")
