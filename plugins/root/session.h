@@ -44,7 +44,7 @@ struct RootFile {
 
 /* Under these names our own outputs hold their units, as a JSON object by branch, and their provenance. */
 constexpr char UNITS_KEY[] = "calopipe_units", PROVENANCE_KEY[] = "calopipe_provenance";
-/* A flat tree's file has this text if its hits are simulated deposits that no sampling fraction has scaled. */
-constexpr char DEPOSITS_KEY[] = "calopipe_deposits";
+/* A flat tree's file has the attributes that deposits.h describes, as a JSON object by table. */
+constexpr char ATTRIBUTES_KEY[] = "calopipe_attributes";
 
 #endif

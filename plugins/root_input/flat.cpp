@@ -4,6 +4,7 @@
 #include <calopipe/deposits.h>
 
 #include <cmath>
+#include <sstream>
 
 namespace {
 
@@ -40,7 +41,10 @@ class FlatSource : public Source {
         const Headings headings(tree, options);
         const bool free =
             !contains(headings.mapped, "id") && !headings.has("id") && headings.has("x") && headings.has("y");
-        const std::vector<FoundColumn> found = find_columns(headings, free, options);
+        std::vector<FoundColumn> found = find_columns(headings, free, options);
+        take_attributes();
+        if (collections.size() > 1 && !contains(headings.mapped, "collection") && headings.has("collection"))
+            found.push_back(*headings.find("collection"));
         for (const FoundColumn &one : found)
             listed |= tree.column(one.heading).is_list;
         products = {{"events", "", {}}, {"hits", "", {}}};
@@ -57,7 +61,8 @@ class FlatSource : public Source {
         if (!listed && !number && !complete && !contains(headings.mapped, "event"))
             headings.require("event", ", or with map = event= if the file is one event");
         events = listed ? tree.entries : find_events();
-        simulated = tree.file.read_text(DEPOSITS_KEY) == "simulated";
+        if (fractions.count > 1 && collections.size() > 1 && !(collection = hit_branch("collection")))
+            headings.require("collection", ", or give one sampling_fraction for all");
         settle_id_bits();
     }
 
@@ -88,7 +93,7 @@ class FlatSource : public Source {
             if (branch.name == "time" && stored.type != CP_F32)
                 check_times(reader, branch);
             if (branch.product == HITS && (branch.name == "energy" || branch.name == "noise"))
-                cp_scale_deposits(static_cast<float *>(values), rows, fractions, 0);
+                scale(reader, static_cast<float *>(values), rows);
         }
         if (float *z = flat ? target.column<float>(HITS, "z") : nullptr)
             std::fill_n(z, rows, 0.0f);
@@ -125,6 +130,38 @@ class FlatSource : public Source {
             found.push_back(*weight); /* CLUE's word for it */
         }
         return found;
+    }
+
+    void take_attributes() {
+        auto attributes = stored_texts(tree, ATTRIBUTES_KEY, "hits");
+        simulated = attributes["deposits"] == "simulated";
+        scaled_by = attributes["sampling_fraction"];
+        std::istringstream joined(attributes["collections"]);
+        for (std::string name; joined >> name;)
+            collections.push_back(name);
+        if (fractions.count && !scaled_by.empty())
+            tree.fail(
+                text(": its energies have been divided by the sampling fraction ", scaled_by, " already; leave it out"),
+                "sampling_fraction");
+    }
+
+    const Column *hit_branch(const std::string &name) const {
+        for (const Branch &branch : branches)
+            if (branch.name == name && branch.product == HITS)
+                return branch.column;
+        return nullptr;
+    }
+
+    void scale(Reader &reader, float *values, size_t rows) const {
+        if (!collection)
+            return cp_scale_deposits(values, rows, fractions, 0);
+        const View<uint32_t> places = reader.as<uint32_t>(*collection);
+        for (size_t row = 0; row < rows; row++) {
+            if (row >= places.count || places[row] >= fractions.count)
+                throw Failure(text(collection->what, " does not name one of the ", fractions.count,
+                                   " collections for each hit of entry ", reader.entry()));
+            cp_scale_deposits(values + row, 1, fractions, places[row]);
+        }
     }
 
     void add_branch(const FoundColumn &found, bool free) {
@@ -240,6 +277,7 @@ class FlatSource : public Source {
     uint32_t file, id_bits, shown_bits = 0;
     bool listed = false, flat = false; /* an entry is an event; z is 0 */
     const Column *run = nullptr, *number = nullptr, *lengths = nullptr;
+    const Column *collection = nullptr; /* if each has its own sampling fraction */
     std::vector<Branch> branches;
     std::vector<uint64_t> starts; /* unless `listed`: each event's first entry, and the last one's end */
 };

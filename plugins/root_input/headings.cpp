@@ -27,26 +27,14 @@ struct Standard {
 };
 
 const Standard ENERGY = {CP_F32, "MeV"}, LENGTH = {CP_F32, "mm"}, ANGLE = {CP_F32, "rad"};
-const std::map<std::string, Standard> standards = {{"run", {CP_U32, ""}},
-                                                   {"event", {CP_U64, ""}},
-                                                   {"id", {CP_U64, ""}},
-                                                   {"adc", {CP_I32, ""}},
-                                                   {"gain", {CP_U8, ""}},
-                                                   {"quality", {CP_U16, ""}},
-                                                   {"flags", {CP_U8, ""}},
-                                                   {"layer", {CP_I32, ""}},
-                                                   {"pdg", {CP_I32, ""}},
-                                                   {"eta", {CP_F32, ""}},
-                                                   {"time", {CP_F32, "ns"}},
-                                                   {"energy", ENERGY},
-                                                   {"et", ENERGY},
-                                                   {"noise", ENERGY},
-                                                   {"x", LENGTH},
-                                                   {"y", LENGTH},
-                                                   {"z", LENGTH},
-                                                   {"r", LENGTH},
-                                                   {"phi", ANGLE},
-                                                   {"theta", ANGLE}};
+const std::map<std::string, Standard> standards = {
+    {"run", {CP_U32, ""}},  {"event", {CP_U64, ""}}, {"id", {CP_U64, ""}},
+    {"adc", {CP_I32, ""}},  {"gain", {CP_U8, ""}},   {"quality", {CP_U16, ""}},
+    {"flags", {CP_U8, ""}}, {"layer", {CP_I32, ""}}, {"collection", {CP_U8, ""}},
+    {"pdg", {CP_I32, ""}},  {"eta", {CP_F32, ""}},   {"time", {CP_F32, "ns"}},
+    {"energy", ENERGY},     {"et", ENERGY},          {"noise", ENERGY},
+    {"x", LENGTH},          {"y", LENGTH},           {"z", LENGTH},
+    {"r", LENGTH},          {"phi", ANGLE},          {"theta", ANGLE}};
 
 /* In lower case, with letters and digits alone. */
 std::string letters(const std::string &heading) {
@@ -99,27 +87,29 @@ std::string value_of(const std::map<std::string, std::string> &values, const std
     return found == values.end() ? "" : found->second;
 }
 
-std::map<std::string, std::string> parse_units(const std::string &json) {
-    std::map<std::string, std::string> units;
-    const std::unique_ptr<json_t, void (*)(json_t *)> object(json_loads(json.c_str(), 0, nullptr), json_decref);
-    const char *heading;
-    json_t *unit;
-    json_object_foreach(object.get(), heading, unit) {
-        if (json_is_string(unit))
-            units[heading] = json_string_value(unit);
-    }
-    return units;
-}
-
 } // namespace
+
+std::map<std::string, std::string> stored_texts(const Tree &tree, const char *key, const char *member) {
+    const std::string json = tree.file.read_text(key);
+    const std::unique_ptr<json_t, void (*)(json_t *)> whole(json_loads(json.c_str(), 0, nullptr), json_decref);
+    if (!json.empty() && !json_is_object(whole.get()))
+        tree.fail(text(": its ", key, " are damaged"));
+    json_t *const object = member ? json_object_get(whole.get(), member) : whole.get(), *value;
+    std::map<std::string, std::string> texts;
+    const char *name;
+    json_object_foreach(object, name, value) {
+        if (json_is_string(value))
+            texts[name] = json_string_value(value);
+    }
+    return texts;
+}
 
 std::optional<cp_type> standard_type(const std::string &name) {
     const auto found = standards.find(name);
     return found == standards.end() ? std::nullopt : std::optional(found->second.type);
 }
 
-Headings::Headings(Tree &from, const Options &options)
-    : tree(from), stored_units(parse_units(from.file.read_text(UNITS_KEY))) {
+Headings::Headings(Tree &from, const Options &options) : tree(from), stored_units(stored_texts(from, UNITS_KEY)) {
     for (const std::string &item : options.map) {
         const size_t sign = item.find('=');
         if (sign == 0 || sign == std::string::npos || !map.emplace(item.substr(0, sign), item.substr(sign + 1)).second)

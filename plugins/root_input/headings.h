@@ -37,6 +37,8 @@ class Headings {
     std::map<std::string, std::string> stored_units; /* by heading */
 };
 
+/* The texts in the JSON object that our own outputs store under `key`, or in that member of it. */
+std::map<std::string, std::string> stored_texts(const Tree &tree, const char *key, const char *member = nullptr);
 /* The type that the file formats give the column, if they know it. */
 std::optional<cp_type> standard_type(const std::string &name);
 

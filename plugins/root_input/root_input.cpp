@@ -155,6 +155,7 @@ class Input {
             const std::shared_ptr<OpenFile> file = open(i);
             events += files.back().events = file->source->events;
             current = i == 0 ? file : current;
+            scaled_by = scaled_by.empty() ? file->source->scaled_by : scaled_by;
             if (state.files.count > 1)
                 note_piece(file->file, state.files.word[i], pieces);
         }
@@ -297,6 +298,8 @@ class Input {
             joined.push_back(name.c_str());
         must(cp_describe_hits(context, tables[HITS], options.sampling_fraction,
                               {joined.data(), (uint32_t)joined.size()}, source.simulated));
+        if (!scaled_by.empty())
+            cp_set_attribute(context, tables[HITS], "sampling_fraction", scaled_by.c_str());
         if (options.true_showers && source.simulated && !options.sampling_fraction.count)
             cp_set_attribute(context, tables[tables.size() - 2], "deposits", "simulated");
         typical_rows.resize(tables.size());
@@ -328,6 +331,7 @@ class Input {
     uint32_t threads;
     std::vector<File> files;
     Names contents, stores;
+    std::string scaled_by; /* as in the first file that says so */
     std::vector<cp_table> tables;
     std::vector<uint32_t> typical_rows;
     std::shared_ptr<OpenFile> current;

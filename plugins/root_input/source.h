@@ -73,6 +73,7 @@ class Source {
     Names stores;                        /* the EDM4hep collections that hold those hits */
     std::vector<uint32_t> store_numbers; /* their places among those of all the job's files; the module sets these */
     bool simulated = false;
+    std::string scaled_by; /* the sampling fractions that an earlier job has divided the hits by */
 
     virtual ~Source() = default;
     /* The event's first entry; for the number of events, the tree's end. */

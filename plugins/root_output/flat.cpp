@@ -9,6 +9,8 @@
 
 namespace {
 
+using Json = std::unique_ptr<json_t, void (*)(json_t *)>;
+
 struct FlatColumn {
     const cp_output_table *table;
     uint32_t index;
@@ -83,22 +85,22 @@ class FlatWriter : public EventWriter {
     }
 
     void close() override {
-        const std::unique_ptr<json_t, void (*)(json_t *)> units(json_object(), json_decref);
+        const Json units(json_object(), json_decref), attributes(json_object(), json_decref);
         for (FlatColumn &column : columns) {
             if (!tree->GetEntriesFast())
                 add_branch(column);
             if (column.branch && *column.column().unit)
                 json_object_set_new(units.get(), column.name.c_str(), json_string(column.column().unit));
         }
-        const std::unique_ptr<char, void (*)(void *)> json(json_dumps(units.get(), 0), free);
-        if (!json)
-            throw std::bad_alloc();
-        file->write_tree(*tree);
-        file->write_text(UNITS_KEY, json.get());
-        for (const cp_output_table *table = output.tables; table < output.tables + output.table_count; table++)
+        for (const cp_output_table *table = output.tables; table < output.tables + output.table_count; table++) {
+            if (*table->attributes)
+                json_object_set_new(attributes.get(), table->name, json_object());
             for (const char *const *pair = table->attributes; *pair; pair += 2)
-                if (table->name == std::string("hits") && *pair == std::string("deposits"))
-                    file->write_text(DEPOSITS_KEY, pair[1]);
+                json_object_set_new(json_object_get(attributes.get(), table->name), pair[0], json_string(pair[1]));
+        }
+        file->write_tree(*tree);
+        write_json(UNITS_KEY, units);
+        write_json(ATTRIBUTES_KEY, attributes);
     }
 
     void release() override {
@@ -106,6 +108,13 @@ class FlatWriter : public EventWriter {
     }
 
   private:
+    void write_json(const char *key, const Json &object) {
+        const std::unique_ptr<char, void (*)(void *)> json(json_dumps(object.get(), 0), free);
+        if (!json)
+            throw std::bad_alloc();
+        file->write_text(key, json.get());
+    }
+
     static std::string counter_of(const cp_output_table &table) {
         return text("n", identifier(table.name));
     }

@@ -128,7 +128,7 @@ uint64_t join(const char *const *pieces, uint32_t count, const cp_partial *file,
         for (const std::string &path : paths)
             sums.add(RootFile(path));
         sums.write(out);
-        for (const char *key : {UNITS_KEY, DEPOSITS_KEY})
+        for (const char *key : {UNITS_KEY, ATTRIBUTES_KEY})
             if (const std::string content = first.read_text(key); !content.empty())
                 out.write_text(key, content);
         write_provenance(out, *whole, error);

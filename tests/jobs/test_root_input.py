@@ -1,5 +1,6 @@
 """root_input, judged by the Python converter, which reads the same files with uproot."""
 
+import os
 import random
 import shutil
 
@@ -12,6 +13,7 @@ from root_files import COPY, assert_same, datasets
 ak, uproot = pytest.importorskip("awkward"), pytest.importorskip("uproot")
 converter = pytest.importorskip("calopipe.convert.cli")
 
+ROUNDS = int(os.environ.get("CALOPIPE_FUZZ_ROUNDS", "6"))
 CLIC = "system:5,side:-2,module:8,stave:4,layer:9,submodule:4,x:32:-16,y:-16"
 
 
@@ -288,6 +290,62 @@ def test_damaged_baskets_never_crash(run_job, written_by_root, tmp_path, seed):
     (tmp_path / "in.root").write_bytes(content)
     done = run_job(COPY, f"input.tree={tree}", "input.unit=GeV ns", status=None)
     assert done.returncode == 0 or (done.stderr.count("\n") == 1 and "in.root" in done.stderr), done.stderr
+
+
+def assert_result_or_sentence(done):
+    lines = [line for line in done.stderr.splitlines() if "warning" not in line]
+    assert len(lines) == bool(done.returncode), done.stderr
+
+
+def damaged(text, generator):
+    start = generator.randrange(len(text))
+    new = generator.choice([*',:=-[]{}"_0', "9" * 22, "", text[:start]])
+    return text[:start] + new + text[start + generator.randrange(3) :]
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_damaged_keys_headings_and_records_never_crash(run_job, shared, seed):
+    generator = random.Random(seed)
+    texts = ["e_GeV", "id=cell", "time=ps", '{"t": "ps"}', '{"hits": {"deposits": "simulated", "collections": "A B"}}']
+    which = seed % (len(texts) + 1)
+    heading, mapped, unit, units, marks, encoding = (
+        damaged(text, generator) if i == which else text for i, text in enumerate([*texts, CLIC])
+    )
+    with uproot.recreate("in.root") as file:
+        file.mktree("hits", {name: np.arange(3) for name in ("event", "cell", "t", heading.replace("/", ""))})
+        file["calopipe_units"], file["calopipe_attributes"] = units, marks
+    keys = [f"input.map={mapped}", f"input.unit={unit}"]
+    if which == len(texts):
+        keys = [f"input.files={shared}/data/samples/clic_gamma_barrel.root", f"input.encoding={encoding}"]
+    assert_result_or_sentence(run_job(COPY, *keys, "--events=1", "--quiet", status=None))
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_damaged_references_of_edm4hep_never_crash(run_job, seed):
+    """Two hits with three contributions from two particles, and a cluster. Only the first round leaves them whole."""
+    generator, podio = random.Random(seed), pytest.importorskip("calopipe.convert.podio")
+    places = {f"position.{axis}": [1.0, 2] for axis in "xyz"}
+    tables = {
+        "E": {"cellID": [1, 2], "energy": [4.0, 1], "contributions_begin": [0, 2], "contributions_end": [2, 3]}
+        | places,
+        "Steps": {"time": [9.0, 5, 6], "energy": [3.0, 1, 1], "stepPosition.x": [0.0] * 3},
+        "MCParticles": {"PDG": [22, 11], "generatorStatus": [1, 0], "parents_begin": [0, 0], "parents_end": [0, 1]}
+        | {name: [1.0, 1] for name in ("mass", "momentum.x", "momentum.y", "momentum.z")},
+        "C": {"energy": [5.0, 0], "hits_begin": [0, 2], "hits_end": [2, 2]} | places,
+    }
+    links = {"_E_contributions": ("Steps", [0, 1, 2]), "_Steps_particle": ("MCParticles", [0, 1, 1])}
+    for name, (target, rows) in (
+        links | {"_MCParticles_parents": ("MCParticles", [0]), "_C_hits": ("E", [0, 1])}
+    ).items():
+        tables[name] = {"index": rows, "collectionID": [podio.collection_id(target)] * len(rows)}
+    branches = {f"{name}.{key}": list(values) for name, table in tables.items() for key, values in table.items()}
+    for name in generator.sample(
+        [name for name in branches if "_" in name or "Steps" in name], min(seed, 1 + seed % 2)
+    ):
+        branches[name][-1:] = generator.choice([[], [-2], [0], [1], [2], [99], [0, 0]])
+    write("in.root", {name: ak.Array([values]) for name, values in branches.items()})
+    keys = ["input.true_showers=true", "input.clusters=C", "output.collections=hits showers C"]
+    assert_result_or_sentence(run_job(COPY, *keys, "--quiet", status=None if seed else 0))
 
 
 def test_a_url_goes_to_root_unchanged(compare, run_job, refusal, shared):

@@ -47,7 +47,7 @@ def _columns(table: Table) -> list[Column]:
             raise columns.require(table, "energy")
         found.append(columns.column(table, "energy", weight[0]))  # CLUE's word for it
     if " " in table.attributes.get("collections", ""):
-        found += columns.find(table, ["collection"])
+        found += columns.find(table, [], ["collection"])
     by_name = {column.name: column for column in found + ([] if placed else _place_beside_ids(table))}
     first = ["run", "event", "id", "energy", "x", "y", "z", "layer"] * ("x" in by_name and "y" in by_name)
     return [by_name[name] for name in dict.fromkeys([*first, *by_name]) if name in by_name]
