@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,8 @@ def _types(table: str) -> dict[str, np.dtype[Any]]:
 
 def _is(given: object, module: str, *kinds: str) -> bool:
     """isinstance, for a library that is loaded only if the caller uses it."""
-    loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(given, tuple(getattr(loaded, kind) for kind in kinds))
+    library = sys.modules.get(module)
+    return library is not None and isinstance(given, tuple(getattr(library, kind) for kind in kinds))
 
 
 def _awkward(given: Any) -> Any:
@@ -68,6 +69,35 @@ def _awkward(given: Any) -> Any:
     if _is(given, "awkward", "Record"):
         return sys.modules["awkward"].Array(given.layout.array[given.layout.at : given.layout.at + 1])
     return given if _is(given, "awkward", "Array") else None
+
+
+def loaded(dataset: Any, name: str) -> Any:
+    """A dataset of h5py as that column, in calopipe's units. Anything else stays as it is."""
+    if not _is(dataset, "h5py", "Dataset"):
+        return dataset
+    from calopipe import files
+
+    files.require_readable(dataset)
+    if name in units.UNITS:
+        files.require_unit(dataset, units.UNITS[name])
+    return files.load(dataset)
+
+
+@cache
+def _numbers_events(name: str) -> bool:
+    """Whether a column of this name would hold the numbers of events. `entry` is uproot's word."""
+    if name in _HIT_TYPES and name != "event":
+        return False
+    from calopipe.convert.columns import closeness
+
+    return name == "entry" or closeness(name, "event") > 0
+
+
+def check_letter_case(table: str, names: list[str]) -> None:
+    """A job would take the hits as if they lacked a column such as `Time`."""
+    for name in names if table == "hits" else []:
+        if name.lower() in ("time", "gain", "quality", "flags") and name.lower() not in names:
+            raise Error(f'hits/{name} is not the standard column "{name.lower()}", since letter case counts; rename it')
 
 
 def _numbers(array: Any, where: str) -> Array:
@@ -136,6 +166,11 @@ def _ungrid(name: str, columns: dict[str, Any], place: Place) -> Array:
     if not (shape := tuple(shape)):
         raise Error(f'{name} needs "offsets", or columns of the shape [rows] or [events, rows]')
     if len(shape) == 1:
+        for key in filter(_numbers_events, columns):
+            if len(np.unique(foreign.to_host(columns[key]))) > 1:
+                raise Error(
+                    f'{name}/{key} seems to number events, which would be overlaid; rename it "event" or drop it'
+                )
         return np.array([0, shape[0]])
     for key, column in columns.items():
         if tuple(column.shape[: len(shape)]) != shape:
@@ -166,6 +201,7 @@ def _add_columns(events: Events, name: str, given: Mapping[str, Any]) -> None:
         if type(column) is np.ndarray and column.dtype is dtype and column.flags.c_contiguous:
             columns[key], places[HOST] = column, name
         elif key not in ("offsets", "scalars"):
+            column = loaded(column, key)
             array = _awkward(column)
             if array is not None and array.ndim > 1 and "offsets" not in given:
                 lists[key] = array
@@ -220,7 +256,9 @@ def _as_columns(given: Any) -> Mapping[str, Any]:
     if (array := _awkward(given)) is not None and array.fields:
         return {key: array[key] for key in array.fields}
     if _is(given, "pandas", "DataFrame"):
-        return {str(key): given[key].to_numpy() for key in given.columns}
+        levels = [key for key in given.index.names if key == "run" or _numbers_events(str(key))]
+        index = {key: given.index.get_level_values(key).to_numpy() for key in levels}
+        return index | {str(key): given[key].to_numpy() for key in given.columns}
     if isinstance(given, np.ndarray) and given.dtype.names:
         return {key: given[key] for key in given.dtype.names}
     return {"energy": given}
@@ -271,6 +309,10 @@ def gather(
         _add_columns(events, name, _as_columns(table))
         if _is(origin := table if name in explicit else whole, "awkward", "Array", "Record"):
             events.tables[name].attributes |= origin.attrs.get(MARKS, {}).get(name, {})
+        elif _is(origin, "h5py", "Group"):
+            from calopipe.events import attributes_of
+
+            events.tables[name].attributes |= attributes_of(origin.file, origin.name)
     if simulated and "hits" in events.tables:
         events.tables["hits"].attributes["deposits"] = "simulated"
     for name, column in (per_event or {}).items():

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +50,16 @@ def _piece(file: Any) -> tuple[object, _Piece]:
         raise Error(f"{file.filename}: /provenance is incomplete or damaged") from None
 
 
+def _printed_piece(path: str, text: str) -> tuple[object, _Piece]:
+    """The same from a provenance that is one text, of lines "NAME VALUE"."""
+    record = dict(line.partition(" ")[::2] for line in text.split("\n"))
+    try:
+        shard, part, shards, last = (int(record[name]) for name in ("shard", "part", "shards", "last"))
+        return record["identity"], _Piece(shard, part, shards, bool(last), path)
+    except (KeyError, ValueError):
+        raise Error(f"{path}: its provenance is incomplete or damaged") from None
+
+
 def _refuse_overlap(pieces: Sequence[_Piece]) -> None:
     for a, b in itertools.pairwise(pieces):
         whole = a.last and a.shard == b.shard
@@ -90,10 +100,15 @@ def _compare_units(file: Any, names: Iterable[str], known: dict[str, tuple[str, 
                 known[dataset.name] = unit, file.filename
 
 
-def check_together(paths: Sequence[PathLike], complete: bool) -> None:
-    """Fails if event files cannot be read as one sample. If `complete`, several pieces of a job must be all of them."""
+def check_together(paths: Sequence[PathLike], complete: bool, printed: Mapping[str, str] | None = None) -> None:
+    """Fails if event files cannot be read as one sample. If `complete`, several pieces of a job must be all of them.
+
+    `printed` has the provenances of the sample's files in other formats, by path.
+    """
     jobs: dict[object, list[_Piece]] = {}
     known: dict[str, tuple[str, str]] = {}
+    for identity, piece in itertools.starmap(_printed_piece, (printed or {}).items()):
+        jobs.setdefault(identity, []).append(piece)
     for path in paths if len(paths) > 1 else []:
         with files.open_file(path, "events") as file:
             _compare_units(file, ["events", *events.collection_names(file)], known)

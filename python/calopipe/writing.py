@@ -22,6 +22,7 @@ from calopipe.errors import Error
 WRITTEN_BY = "written_by"
 UNITS_KEY = "calopipe_units"  # under this name, the Parquet and ROOT files that we write map headings to units
 ATTRIBUTES_KEY = "calopipe_attributes"  # likewise, collections to their attributes
+PROVENANCE_KEY = "calopipe_provenance"  # only the ROOT files of jobs have this text
 _HDF5_KINDS = ("events", "geometry", "conditions", "calibration")
 _STARTS = {"parquet": b"PAR1", "png": b"\x89PNG", "pdf": b"%PDF", "jpg": b"\xff\xd8\xff", "jpeg": b"\xff\xd8\xff"}
 _CALLED = {"html": "event display"}
@@ -59,11 +60,9 @@ def _reason_to_keep(output: Output) -> str | None:
         return "is write-protected"
     if not status.st_size:
         return None
-    if output.kind in _HDF5_KINDS:
-        writer = _hdf5_writer(output)
+    if output.kind in (*_HDF5_KINDS, "root"):  # these may hold anything, such as the only copy of recorded events
+        writer = _root_writer(output) if output.kind == "root" else _hdf5_writer(output)
         return None if writer == output.writer else f"{writer or 'another program'} wrote it, not {output.writer}"
-    if output.kind == "root":  # such a file may hold anything, and is often the only copy of recorded events
-        return None if _is_exported_root(output.path) else f"another program wrote it, not {output.writer}"
     return (
         None
         if _has_format(output.path, output.kind)
@@ -96,14 +95,14 @@ def _is_from_first_release(file: Any, kind: str) -> bool:
     return packed and (kind != "events" or column.chunks == (1 << 15,))
 
 
-def _is_exported_root(path: Path) -> bool:
+def _root_writer(output: Output) -> str:
     import uproot  # it takes a second to load
 
     try:
-        with path.open("rb") as stream, uproot.open(stream) as file:
-            return UNITS_KEY in file
+        with output.path.open("rb") as stream, uproot.open(stream) as file:
+            return "a calopipe job" if PROVENANCE_KEY in file else output.writer if UNITS_KEY in file else ""
     except (OSError, ValueError, uproot.DeserializationError):
-        return False
+        return ""
 
 
 def _has_format(path: Path, kind: str) -> bool:

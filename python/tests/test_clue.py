@@ -149,3 +149,54 @@ def test_dask_reads_the_columns_that_the_job_needs(hits, tmp_path):
         found.clusters.energy.compute(scheduler="threads").tolist() == job.run(events).events.clusters.energy.tolist()
     )
     assert found.event.compute(scheduler="sync").tolist() == events.event.tolist()
+
+
+FOUR = {"x": [0.0, 5, 500, 900], "y": [0.0] * 4, "z": [900.0] * 4, "energy": [400.0, 80, 900, 1]}
+
+
+def test_datasets_of_h5py_bring_their_units_and_marks(program, tmp_path):
+    job = calopipe.Job("calopipe:clue.ini")
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        for name, values in (FOUR | {"points": np.transpose([FOUR[axis] for axis in "xyz"])}).items():
+            file[name] = np.divide(values, 1000)
+            file[name].attrs["Unit"] = "GeV" if name == "energy" else "m"
+        assert calopipe.clue(file["points"], file["energy"]).tolist() == [1, 1, 0, -1]
+        assert job.run(hits=file).arrays()["energy"].tolist() == [900, 480]
+        file.attrs["deposits"] = "simulated"
+        with pytest.raises(calopipe.JobError, match="sampling_fraction"):
+            job.run(hits=file)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("event_id", "overlaid"), ("entry", "overlaid"), ("Flags", "letter case")]
+)
+def test_a_misnamed_column_is_refused(program, name, message):
+    job = calopipe.Job("calopipe:clue.ini")
+    assert job.run(hits=FOUR | {"Event": [7] * 4, "flags": [0, 0, 2, 0]}).labels().tolist() == [0, 0, -1, -1]
+    with pytest.raises(calopipe.Error, match=message):
+        job.run(hits=FOUR | {name: [0, 0, 2, 2]})
+
+
+def test_points_that_would_be_misread_are_refused(program):
+    points = np.array([[1, 3.1], [1, -3.1], [2, 0]])
+    assert calopipe.clue(points, [400, 80, 900], density_radius=0.2, period=2 * np.pi).tolist() == [1, 1, 0]
+    with pytest.raises(calopipe.Error, match="are x and y"):
+        calopipe.clue(points, coordinates="eta phi", density_radius=0.2)
+    with pytest.raises(calopipe.Error, match="masked"):
+        calopipe.clue(np.ma.masked_equal(points, 2))
+
+
+def test_files_that_python_reads_are_neither_replaced_nor_counted_twice(hits, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    calopipe.write_events("in.h5", hits=hits)
+    keys = {"input.files": "in.h5", "output.collections": "hits"}
+    calopipe.run("calopipe:clue.ini", keys, "output.file=all.h5")
+    calopipe.run("calopipe:clue.ini", keys, "output.file=part.h5", "output.events_per_file=15")
+    with pytest.raises(calopipe.JobError, match="which it reads"):
+        calopipe.Job("calopipe:clue.ini", "output.file=./all.h5").run("a*.h5")
+    some = "part.00000[02].h5"
+    for files, message in (["all.h5", "./all.h5"], "listed twice"), (some, "part 1 is missing"):
+        with pytest.raises(calopipe.Error, match=message):
+            calopipe.load(files)
+    assert len(calopipe.load(some, incomplete=True)) == 25
+    assert len(calopipe.Job("calopipe:clue.ini", "input.incomplete=true").run(some)) == 25

@@ -284,13 +284,16 @@ def test_a_job_from_a_dict_with_a_detector_from_memory(program):
     assert np.diff(calopipe.derive_links(geometry, distance=10)["offsets"]).max() == 4
 
 
-def test_the_own_source_and_files_in_steps(job, events, stored):
+def test_the_own_source_and_files_in_steps(job, events, stored, tmp_path):
     own = calopipe.Job("calopipe:demo.ini", events=5, keep="hits clusters")
     for _ in range(2):
         assert same(own.run().events.clusters, events.clusters)
     assert np.array_equal(own.run().labels(), job.run(stored).labels())
     assert [len(result) for result in own.iterate(step=3)] == [3, 2]
-    steps = [result.events for result in job.iterate([stored, stored], step=3)]
+    copies = [tmp_path / "a.h5", tmp_path / "b.h5"]
+    for path in copies:
+        calopipe.write_events(path, events)
+    steps = [result.events for result in job.iterate(copies, step=3)]
     assert [len(step) for step in steps] == [3, 3, 3, 1]
     assert same(ak.concatenate(steps).clusters, ak.concatenate([events.clusters] * 2))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calopipe import commands, detector, events, files, pieces, reading, results, units
+from calopipe import commands, detector, events, files, reading, results, units
 from calopipe.convert import edm4hep_clusters, export, formats, ids, noise, sources
 from calopipe.convert.options import Options, Reporter, shortened
 from calopipe.errors import Error, UsageError
@@ -146,17 +146,6 @@ def _options(args: argparse.Namespace) -> Options:
     )
 
 
-def _check_inputs(paths: Iterable[Path]) -> None:
-    seen = set()
-    for path in paths:
-        identity = path.stat().st_dev, path.stat().st_ino
-        if not path.is_file():
-            raise Error(f"{path} is no ordinary file")
-        if identity in seen:
-            raise UsageError(f"{path} is listed twice")
-        seen.add(identity)
-
-
 class _Tally:
     """Counts what passes, and tells of energies that a job would refuse."""
 
@@ -190,7 +179,7 @@ def _convert_events(inputs: Sequence[Path], args: argparse.Namespace, kind: str,
     own = [path for path in inputs if formats.recognise(path) == "events"]
     if own and kind == "h5":
         raise Error(f"{own[0]} is in calopipe's format already; `calopipe merge` joins the parts of a job")
-    pieces.check_together(own, complete=not args.incomplete)
+    sources.check_pieces(inputs, complete=not args.incomplete)
     tally, histograms = _Tally(options.report), _histograms(own, kind, options)
     found: Iterable[Batch] = tally.watch(sources.read_files(inputs, options, True))
     if args.cell_ids:
@@ -258,7 +247,7 @@ def _convert(args: argparse.Namespace) -> None:
         raise UsageError("no input file is named")
     others = [args.neighbours, args.cell_ids, *(spec for spec in args.noise or [] if Path(spec).exists())]
     read = [*inputs, *(files.locate(name) for name in others if name)]
-    _check_inputs(read)
+    sources.check_distinct(read)
     args.output = _output(args, kind)
     commands.check_outputs([args.output], read)
     if args.noise:

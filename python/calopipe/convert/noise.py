@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calopipe import pieces, units
+from calopipe import units
 from calopipe.convert import cells, columns, edm4hep, formats, sources, tables
 from calopipe.convert.columns import Table
 from calopipe.convert.options import Options
@@ -137,7 +137,7 @@ class _Pedestals:
 def _from_pedestals(noise: Array, geometry: Geometry, paths: Sequence[Path], options: Options) -> Array:
     """Sets the noise of each cell and gain with two readings or more. Returns their means, and NaN for the others."""
     sources.check_geometry(paths, geometry)
-    pieces.check_together([path for path in paths if formats.recognise(path) == "events"], complete=False)
+    sources.check_pieces(paths, complete=False)
     pedestals = _Pedestals(geometry)
     for path in paths:
         pedestals.add_file(path, sources.read_files([path], options))

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from calopipe import events, files, reading
-from calopipe.convert import batches, edm4hep, formats, hits, ispy, jivexml, tables
+from calopipe import events, files, pieces, reading
+from calopipe.convert import batches, edm4hep, formats, hits, ispy, jivexml, tables, trees
 from calopipe.convert.options import BATCH_ROWS, Options, Reporter
 from calopipe.detector import Geometry
-from calopipe.errors import Error, missing
+from calopipe.errors import Error, UsageError, missing
 from calopipe.events import Batch
 from calopipe.files import PathLike
 
@@ -25,6 +25,25 @@ def check_geometry(paths: Iterable[Path], geometry: Geometry) -> None:
         if formats.recognise(path) == "events":
             with files.open_file(path, "events") as file:
                 geometry.check_ids(file)
+
+
+def check_distinct(paths: Iterable[Path]) -> None:
+    """Fails unless these are ordinary files, each named once."""
+    seen = set()
+    for path in paths:
+        identity = path.stat().st_dev, path.stat().st_ino
+        if not path.is_file():
+            raise Error(f"{path} is no ordinary file")
+        if identity in seen:
+            raise UsageError(f"{path} is listed twice")
+        seen.add(identity)
+
+
+def check_pieces(paths: Sequence[Path], complete: bool) -> None:
+    """Fails if the outputs of jobs among the files overlap or, if `complete`, lack one of their pieces."""
+    kinds = {path: formats.recognise(path) for path in paths if len(paths) > 1}
+    printed = {str(path): text for path in kinds if kinds[path] == "root" and (text := trees.provenance(path))}
+    pieces.check_together([path for path in kinds if kinds[path] == "events"], complete, printed)
 
 
 def _stop(file: Any, names: Iterable[str], start: int) -> int:
@@ -118,7 +137,7 @@ def read_files(paths: Sequence[Path], options: Options, only_events: bool = Fals
         yield batches.joined(waiting)
 
 
-def iterate(paths: Iterable[PathLike], **options: Any) -> Iterator[Batch]:
+def iterate(paths: Iterable[PathLike], incomplete: bool = False, **options: Any) -> Iterator[Batch]:
     """Streams the events of ROOT files, or of any others that the converter reads, in memory that stays flat.
 
     The keywords are the fields of `Options`, as in `collections=["ECAL"]`. `batches.arrays(batch.collections["hits"])`
@@ -126,5 +145,7 @@ def iterate(paths: Iterable[PathLike], **options: Any) -> Iterator[Batch]:
     """
     if not (located := [files.locate(path) for path in paths]):
         raise Error("no input file is named")
+    check_distinct(located)
+    check_pieces(located, complete=not incomplete)
     options.setdefault("report", Reporter(quiet=True))
     return read_files(located, Options(**options), only_events=True)

@@ -18,7 +18,7 @@ from calopipe.convert.columns import Chunk, Column, Lists, Table
 from calopipe.convert.options import BATCH_ROWS, Options
 from calopipe.errors import Error, missing
 from calopipe.units import Array
-from calopipe.writing import ATTRIBUTES_KEY, UNITS_KEY
+from calopipe.writing import ATTRIBUTES_KEY, PROVENANCE_KEY, UNITS_KEY
 
 _SPAN_BYTES = 2 << 20  # of all branches together; more would not stay in the cache
 _BLOCK_BYTES = 1 << 20  # of one branch; a request to uproot costs as much as unpacking a tenth of this
@@ -36,6 +36,12 @@ def reading_root(where: object) -> Iterator[None]:
         raise
     except Exception as error:
         raise Error(f"{where} cannot be read: {' '.join(str(error).split())[:300] or type(error).__name__}") from None
+
+
+def provenance(path: Path) -> str:
+    """The record of the job that wrote a ROOT file; empty if none did."""
+    with path.open("rb") as stream, reading_root(path), uproot.open(stream) as file:
+        return str(file[PROVENANCE_KEY]) if PROVENANCE_KEY in file else ""
 
 
 def _tree_name(file: Any, path: Path, wanted: str | None) -> str:

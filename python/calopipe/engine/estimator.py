@@ -1,11 +1,12 @@
 """CLUE in one line, in scikit-learn's manner."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from calopipe import foreign
+from calopipe import foreign, given
 from calopipe.engine.resident import Job
 from calopipe.engine.result import Result
 from calopipe.errors import Error
@@ -19,7 +20,7 @@ def _job(overrides: tuple[str, ...]) -> Job:
 
 def _run(points: Any, energies: Any, columns: dict[str, Any], keys: dict[str, Any]) -> Result:
     place = foreign.place_of(points)
-    points = np.asarray(points) if place == foreign.HOST else points
+    points = np.asanyarray(given.loaded(points, "x")) if place == foreign.HOST else points
     if points.ndim != 2 or points.shape[1] not in (2, 3):
         raise Error(f"the points have the shape {tuple(points.shape)}; expected [hits, 2] or [hits, 3]")
     arrays = foreign.namespace(place)
@@ -30,6 +31,8 @@ def _run(points: Any, energies: Any, columns: dict[str, Any], keys: dict[str, An
         settings |= {"seeding_distance": "", "outlier_distance": ""}
     settings |= {key: value for key, value in keys.items() if value is not None}
     if "z" not in hits:
+        if set(re.findall(r"\w+", str(settings["coordinates"]))) - {"x", "y", "z"}:
+            raise Error("points with two columns are x and y, so leave coordinates out; period= closes y, as for phi")
         hits["z"] = arrays.zeros_like(hits["x"])
     hits["energy"] = arrays.ones_like(hits["x"]) if energies is None else energies
     if np.ndim(hits["energy"]) != 1:

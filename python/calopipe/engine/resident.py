@@ -261,6 +261,12 @@ class Job:
     def _from_files(self, files: Any, step: int | None, progress: bool, options: dict[str, Any]) -> Iterator[Result]:
         from calopipe.engine import streaming
 
+        files = streaming.paths(files)
+        for written in filter(os.path.exists, self._known().files):
+            if any(os.path.exists(path) and os.path.samefile(path, written) for path in files):
+                raise JobError(
+                    f"the job would overwrite {written}, which it reads; choose another name", library.BAD_JOB
+                )
         for events in streaming.steps(files, step, progress, self._known().reading, **options):
             yield self._process_events(self._inputs_only(events))
 

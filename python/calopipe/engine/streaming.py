@@ -49,7 +49,7 @@ def _as_events(batch: Batch) -> given.Events:
     return events
 
 
-def _paths(files: PathLike | Iterable[PathLike]) -> list[PathLike]:
+def paths(files: PathLike | Iterable[PathLike]) -> list[PathLike]:
     """As in a job file, a name that no file has may be a pattern."""
     names = [files] if isinstance(files, str | os.PathLike) else files
     matches = ((name, [] if os.path.exists(name) else glob.glob(os.fspath(name))) for name in names)
@@ -59,7 +59,7 @@ def _paths(files: PathLike | Iterable[PathLike]) -> list[PathLike]:
 def _batches(files: PathLike | Iterable[PathLike], progress: bool, options: dict[str, Any]) -> Iterator[Batch]:
     if isinstance(options.get("collections"), str):
         options["collections"] = options["collections"].split()
-    return sources.iterate(_paths(files), report=Reporter(quiet=not progress), **options)
+    return sources.iterate(paths(files), report=Reporter(quiet=not progress), **options)
 
 
 def load(files: PathLike | Iterable[PathLike], **options: Any) -> Any:
@@ -76,6 +76,7 @@ def steps(
     """The files' events, `step` at a time or else all at once. `source` has the keys of the job's own input."""
     if "collections" in source:
         options.setdefault("collections", source["collections"].replace(",", " "))
+    options.setdefault("incomplete", source.get("incomplete", "").lower() in ("true", "yes", "on", "1"))
     waiting: list[Batch] = []
     for batch in _batches(files, progress, options):
         waiting.append(batch)

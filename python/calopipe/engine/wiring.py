@@ -15,7 +15,7 @@ from calopipe.engine.handle import Columns, Handle, view
 from calopipe.engine.labels import Labeller
 from calopipe.engine.recipe import Recipe
 from calopipe.errors import JobError, missing
-from calopipe.job import without_point
+from calopipe.job import split_words, without_point
 
 EVERYTHING = "*"  # as the collections to keep
 # Each fed table with its columns and scalars, as name, type and shape of a row, its units and attributes. It is empty
@@ -45,6 +45,7 @@ class Outline:
     source: str | None
     outputs: frozenset[str]  # the sections that can write files, in lower case
     idle: list[str]  # those that the caller did not ask to, and that are left out
+    files: list[str]  # that the others write
     collections: list[str]  # that the outputs name
     reading: dict[str, str]  # the keys of an input of files that also hold for the hits that Python brings
 
@@ -60,7 +61,9 @@ class Outline:
 
 
 def _reading(handle: Handle, source: str | None) -> dict[str, str]:
-    keys = ("collections", "sampling_fraction") if source and handle.text("value", source, "files") else ()
+    keys = (
+        ("collections", "sampling_fraction", "incomplete") if source and handle.text("value", source, "files") else ()
+    )
     return {key: text for key in keys if (text := handle.text("value", str(source), key).replace('"', ""))}
 
 
@@ -73,9 +76,11 @@ def outline(handle: Handle, recipe: Recipe) -> Outline:
     outputs = [name for name in keys if keys[name]]
     named = re.findall(r"[\w@-]+", " ".join(handle.text("value", name, "collections") for name in outputs))
     idle = [name for name in outputs if not any(f"{name}.{key}".lower() in recipe.overrides for key in keys[name])]
+    texts = [handle.text("value", name, key) for name in outputs if name not in idle for key in keys[name]]
+    files = [os.path.join(recipe.folder, word) for text in texts for word in (text, *split_words(text))]
     reading = _reading(handle, source)
     handle.call("set", library.to_names(f"{name}.enabled=false" for name in idle))
-    return Outline(frozenset(keys), source, frozenset(map(str.lower, outputs)), idle, named, reading)
+    return Outline(frozenset(keys), source, frozenset(map(str.lower, outputs)), idle, files, named, reading)
 
 
 def reshape(handle: Handle, recipe: Recipe, earlier: Outline, changes: list[str]) -> Outline:
@@ -109,6 +114,7 @@ class Wiring:
 
 def _feed(handle: Handle, layout: Layout) -> None:
     for name, columns, scalars, units, attributes in layout:
+        given.check_letter_case(name, [key for key, *_ in columns])
         flagged = [(column, 0) for column in columns] + [(scalar, library.SCALAR) for scalar in scalars]
         handle.feed(
             name, [(key, foreign.numpy_type(dtype), (*row, 1)[0], flags) for (key, dtype, row), flags in flagged], units
