@@ -1,5 +1,6 @@
 /* The callbacks of an output module: they cut the job's events into pieces, and hand those to the format. */
 #include "api/output.h"
+#include "engine/context.h"
 
 #include <calopipe/real_sum.h>
 #include <inttypes.h>
@@ -20,6 +21,9 @@ int cp_output_configure(void *state, cp_context *context, const cp_format *forma
         return cp_fail_key(context, "file", "needs the name of a file, but %s is a folder's", output->file);
     if (cp_refuse_overwriting(context, "file", output->file))
         return CP_BAD_JOB;
+    cp_error error = {0};
+    if (check_ending(context->module->plugin, output->file, &error))
+        return report(context, &error);
     if (output->events_per_file)
         cp_align_batches(context, (uint64_t)output->events_per_file);
     if (!(output->service = cp_alloc(context, 1, sizeof *output->service)))

@@ -70,7 +70,10 @@ int check_same_job(const char *path, const cp_provenance *own, const cp_provenan
 /* The same for a piece of release 0.2 and a job of this one, by what both record. */
 int check_same_settings(const char *path, const cp_provenance *old, const cp_provenance *job, cp_error *error);
 
-/* output_formats.c: the format of the module with that name or path, or for NULL the one that reads `piece`. */
-const cp_format *find_format(const char *name, const char *piece, cp_error *error);
+/* output_formats.c: the format of the module with that name or path, or for NULL the one that reads `piece`.
+ * It must suit the name `output`. */
+const cp_format *find_format(const char *name, const char *piece, const char *output, cp_error *error);
+/* Fails if the file's ending is that of a well-known format which the module does not write. */
+int check_ending(const cp_module *module, const char *path, cp_error *error);
 
 #endif

@@ -193,7 +193,7 @@ int cp_merge(const char *output, const char *const *pieces, const cp_merge_optio
         return cp_error_set(error, CP_BAD_JOB, "there are no files to merge");
     self.paths = cp_pool_copy(&self.pool, pieces, self.count * sizeof *pieces, error);
     if (refuse_among(output, pieces, error) == CP_OK)
-        self.format = find_format(options->format, pieces[0], error);
+        self.format = find_format(options->format, pieces[0], output, error);
     if (self.format && !order_pieces(&self, error) && !refuse_among(output, self.whole.inputs, error)) {
         adopt_job(&self, output, error);
         *events = write_whole(&self, output, options, error);

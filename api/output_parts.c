@@ -29,7 +29,7 @@ static bool is_merge(const cp_provenance *provenance) {
     return strcmp(provenance->writer, CP_MERGE_WRITER) == 0;
 }
 
-static bool is_in_parts(const cp_provenance *provenance) {
+bool cp_is_in_parts(const cp_provenance *provenance) {
     const char *size = cp_recorded_setting(provenance, "events_per_file");
     return !is_merge(provenance) && size && strtod(size, NULL) > 0;
 }
@@ -40,7 +40,7 @@ static const char *objection_to(const cp_provenance *found, const cp_provenance 
     if (found->shard != next->shard || found->shards != next->shards)
         return cp_pool_print(pool, error, "it holds shard %" PRIu64 "/%" PRIu64 ", not shard %" PRIu64 "/%" PRIu64,
                              found->shard, found->shards, next->shard, next->shards);
-    if (found->part != next->part || (!is_in_parts(next) && !found->last))
+    if (found->part != next->part || (!cp_is_in_parts(next) && !found->last))
         return cp_pool_print(pool, error, "it holds part %" PRIu64 " of an output", found->part);
     if (*found->writer)
         return strcmp(found->writer, next->writer) == 0
@@ -112,7 +112,7 @@ static bool read_own_piece(const cp_format *format, const char *path, const cp_p
 }
 
 bool cp_is_output_complete(const cp_format *format, const char *path, const cp_provenance *own, cp_error *error) {
-    const bool in_parts = is_in_parts(own);
+    const bool in_parts = cp_is_in_parts(own);
     for (uint64_t part = 0; !error->status && (in_parts || !part); part++) {
         char name[PATH_MAX];
         const char *piece = in_parts ? cp_part_name(path, part, name, sizeof name) : path;

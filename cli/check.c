@@ -2,6 +2,9 @@
 #include "cli/commands.h"
 #include "cli/job_line.h"
 
+#include <calopipe/output.h>
+#include <unistd.h>
+
 static void print_tables(const char *verb, const char *const *names) {
     for (const char *const *name = names; *name; name++)
         printf("%s %s%s", name == names ? verb : ",", *name, name[1] ? "" : "\n");
@@ -36,6 +39,16 @@ static void print_plan(const cp_description *job, const cp_plan_info *plan) {
            cp_format_size((double)plan->geometry_bytes).text);
 }
 
+/* Fails if an output would refuse the file that has its name. Whether parts may stay is for --resume to say. */
+static void check_replacing(job_line *line, const cp_description *job) {
+    for (const cp_module_info *module = job->modules; module < job->modules + job->module_count; module++) {
+        cp_provenance next;
+        if (*module->writes && module->module->format && access(module->writes[1], F_OK) == 0 &&
+            !cp_job_provenance(line->job, module->section, &line->pool, &next, &line->error) && !cp_is_in_parts(&next))
+            cp_check_replacing_piece(module->module->format, module->writes[1], &next, &line->error);
+    }
+}
+
 static int check_job(job_line *line) {
     const cp_plan_info *plan = NULL;
     const cp_description *job = job_says(line, cp_job_check(line->job)) ? NULL : cp_job_describe(line->job);
@@ -43,6 +56,8 @@ static int check_job(job_line *line) {
     if (plan) {
         print_chain(job);
         print_plan(job, plan);
+        if (!line->selection.force)
+            check_replacing(line, job);
     }
     return line->error.status;
 }

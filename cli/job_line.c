@@ -53,7 +53,7 @@ static const struct {
     [EVENTS] = {"--events", "N", RUN | BENCH | SUBMIT, "takes at most N events"},
     [SKIP] = {"--skip", "N", RUN | BENCH | SUBMIT, "passes over the first N events"},
     [ONLY] = {"--only", "RUN:EVENT", RUN | BENCH, "takes only the events with these numbers"},
-    [SHARD] = {"--shard", "I/N", RUN, "takes part I, counted from 0, of N contiguous parts"},
+    [SHARD] = {"--shard", "I/N", RUN | CHECK, "takes part I, counted from 0, of N contiguous parts"},
     [SCAN] = {"--scan", "SECTION.KEY=A,B,...", ALL, "runs every combination of such values on each event"},
     [RESUME] = {"--resume", "", RUN, "goes on after the output's complete parts"},
     [FORCE] = {"--force", "", ALL, "replaces files that no earlier run of the job wrote"},

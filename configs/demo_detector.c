@@ -1,4 +1,4 @@
-/* Writes the demo detector: `calopipe-demo-detector GEOMETRY CONDITIONS [SCALE]`.
+/* Writes the demo detector: `calopipe-demo-detector GEOMETRY CONDITIONS [SCALE] [--force]`.
  * SCALE multiplies the number of cells.
  *
  * Each of its six layers is a regular grid in eta and phi, whose middle half lies on a cylinder, the barrel, and whose
@@ -6,11 +6,13 @@
  */
 #include <calopipe/io.h>
 #include <calopipe/math.h>
+#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { LAYERS = 6, EM_LAYERS = 3, SAMPLINGS = 2 * LAYERS, MOST_LINKS = 32 }; /* links: for the mean cell */
 
+#define WRITER "calopipe-demo-detector"
 #define BARREL_ETA 1.5
 #define FULL_ETA 3.0
 #define INNER_RADIUS 1500.0
@@ -174,11 +176,29 @@ static void write_list(cp_draft *draft, const char *name, cp_type type, uint64_t
     cp_write_array(draft, name, type, 1, &length, unit, data, error);
 }
 
+static cp_draft *open_draft(const char *path, const char *format, cp_error *error) {
+    cp_draft *draft = cp_draft_open(path, format, NULL, error);
+    cp_write_attribute(draft, "", "written_by", WRITER, error);
+    return draft;
+}
+
+/* Takes the lock, and unless `force` refuses any file but our own earlier one of that format. */
+static void claim_name(cp_lock *lock, const char *path, const char *format, bool force, cp_error *error) {
+    cp_error unreadable = {0};
+    cp_file *older = cp_file_open(path, format, &unreadable);
+    const char *writer = cp_file_attribute(older, "", "written_by", &unreadable);
+    const bool own = writer && strcmp(writer, WRITER) == 0;
+    cp_file_close(older);
+    if (!force)
+        cp_check_replacing(path, own ? NULL : "it is not this program's earlier file of that kind", error);
+    cp_lock_output(lock, path, error);
+}
+
 static void write_geometry(const detector *self, const char *path, cp_error *error) {
     const char *calorimeters[SAMPLINGS];
     for (uint32_t i = 0; i < SAMPLINGS; i++)
         calorimeters[i] = i < 2 * EM_LAYERS ? "EM" : "HAD";
-    cp_draft *draft = cp_draft_open(path, "geometry", NULL, error);
+    cp_draft *draft = open_draft(path, "geometry", error);
     write_list(draft, "cells/id", CP_U64, self->cells, "", self->id, error);
     write_list(draft, "cells/sampling", CP_U8, self->cells, "", self->sampling, error);
     for (size_t k = 0; k < COLUMNS; k++)
@@ -197,30 +217,45 @@ static void write_conditions(const detector *self, const char *path, cp_error *e
     const uint64_t shape[] = {1, self->cells};
     char hash[CP_HASH_SIZE];
     cp_geometry_hash(self->id, self->cells, hash);
-    cp_draft *draft = cp_draft_open(path, "conditions", NULL, error);
+    cp_draft *draft = open_draft(path, "conditions", error);
     cp_write_attribute(draft, "", "geometry_hash", hash, error);
     write_list(draft, "intervals/first_run", CP_U32, 1, "", &first_run, error);
     cp_write_array(draft, "cells/noise", CP_F32, 2, shape, "MeV", self->noise, error);
     cp_draft_commit(draft, error);
 }
 
-int main(int argc, char **argv) {
-    char *rest = "";
-    const double scale = argc == 4 ? strtod(argv[3], &rest) : 1;
-    if (argc < 3 || argc > 4 || *rest || !(scale >= 0.001 && scale <= 100)) {
-        fprintf(stderr, "usage: %s GEOMETRY.h5 CONDITIONS.h5 [SCALE, from 0.001 to 100]\n", argv[0]);
-        return CP_BAD_JOB;
-    }
+static void write_detector(const char *geometry, const char *conditions, double scale, bool force, cp_error *error) {
     detector self = {0};
-    cp_error error = {0};
+    cp_lock locks[2];
+    claim_name(&locks[0], geometry, "geometry", force, error);
+    claim_name(&locks[1], conditions, "conditions", force, error);
     scale_layers(&self, scale);
-    if (build(&self)) {
-        write_geometry(&self, argv[1], &error);
-        write_conditions(&self, argv[2], &error);
-    } else {
-        cp_error_set(&error, CP_ERROR, "there is no memory for %u cells", self.cells);
+    if (!error->status && !build(&self))
+        cp_error_set(error, CP_ERROR, "there is no memory for %u cells", self.cells);
+    if (!error->status) {
+        write_geometry(&self, geometry, error);
+        write_conditions(&self, conditions, error);
     }
     release(&self);
+    cp_unlock_output(&locks[0]);
+    cp_unlock_output(&locks[1]);
+}
+
+int main(int argc, char **argv) {
+    int force = false, unknown;
+    const struct option options[] = {{"force", no_argument, &force, true}, {0}};
+    while (!(unknown = getopt_long(argc, argv, "", options, NULL)))
+        continue;
+    const int count = argc - optind;
+    char **const words = argv + optind, *rest = "";
+    const double scale = count == 3 ? strtod(words[2], &rest) : 1;
+    if (unknown != -1 || count < 2 || count > 3 || *rest || !(scale >= 0.001 && scale <= 100) ||
+        strcmp(words[0], words[1]) == 0) {
+        fprintf(stderr, "usage: %s GEOMETRY.h5 CONDITIONS.h5 [SCALE, from 0.001 to 100] [--force]\n", argv[0]);
+        return CP_BAD_JOB;
+    }
+    cp_error error = {0};
+    write_detector(words[0], words[1], scale, force, &error);
     if (error.status)
         fprintf(stderr, "%s: %s\n", argv[0], error.text);
     return error.status;

@@ -130,6 +130,8 @@ CP_API int cp_check_pieces(cp_piece_place *pieces, uint32_t count, bool incomple
 /* For a job that is checked: the provenance, in the pool, of the first piece that this section would write. */
 CP_API int cp_job_provenance(struct cp_job *job, const char *section, cp_host_pool *pool, cp_provenance *provenance,
                              cp_error *error);
+/* Whether the piece is a numbered part, as `events_per_file` makes them. */
+CP_API bool cp_is_in_parts(const cp_provenance *provenance);
 /* Whether all that `own` describes, a shard or a merge, is at `path` or in its parts. Fails for another job's piece. */
 CP_API bool cp_is_output_complete(const cp_format *format, const char *path, const cp_provenance *own, cp_error *error);
 /* Fails with CP_BAD_JOB if `path` is a file that the piece `next` must not replace without --force. */

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { LONGEST_LINE = 128 };
 
@@ -11,6 +12,7 @@ typedef struct text_output {
     const char *file;
     cp_table clusters;
     cp_partial partial; /* the file gets its name only when it is complete */
+    cp_lock lock;
 } text_output;
 
 static const cp_param params[] = {CP_PATH(text_output, file, NULL, "The text file to write."), CP_PARAMS_END};
@@ -20,10 +22,26 @@ static int report(cp_context *context, const cp_error *error) {
     return error->status ? cp_fail(context, "%s", error->text) : (int)CP_OK;
 }
 
+/* An earlier output of the same shard, which may be replaced, shows in its first line. */
+static const char *objection_to(const char *path, const char *header) {
+    char line[LONGEST_LINE];
+    FILE *file = fopen(path, "re");
+    const bool own = file && fgets(line, sizeof line, file) && strcmp(line, header) == 0;
+    if (file)
+        fclose(file);
+    return own ? NULL : "it is no earlier output of this shard";
+}
+
 static int setup(void *state, cp_context *context) {
     text_output *self = (text_output *)state;
     cp_error error = {CP_OK, ""};
-    cp_partial_open(&self->partial, self->file, &error);
+    char header[LONGEST_LINE];
+    snprintf(header, sizeof header, "# event energy[MeV] eta phi[rad]; shard %s\n", cp_job_info(context, "shard"));
+    if (!cp_job_info(context, "force") && cp_check_replacing(self->file, objection_to(self->file, header), &error))
+        return cp_fail_key(context, "file", "%s", error.text);
+    if (!cp_lock_output(&self->lock, self->file, &error) && !cp_partial_open(&self->partial, self->file, &error) &&
+        dprintf(self->partial.descriptor, "%s", header) < 0)
+        cp_partial_fail(&self->partial, errno, &error);
     return report(context, &error);
 }
 
@@ -57,6 +75,7 @@ static int finish(void *state, cp_context *context, bool complete) {
     cp_error error = {complete ? CP_OK : CP_ERROR, ""};
     if (cp_partial_close(&self->partial, true, &error) == CP_OK)
         cp_report_output(context, self->file);
+    cp_unlock_output(&self->lock);
     return complete ? report(context, &error) : (int)CP_OK;
 }
 

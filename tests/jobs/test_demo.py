@@ -1,6 +1,8 @@
 """The demo detector and the jobs that run in it."""
 
+import fcntl
 import subprocess
+from pathlib import Path
 
 import h5py
 import harness
@@ -50,6 +52,20 @@ def test_a_quarter_of_the_scale_halves_rows_and_columns():
 def test_a_wrong_scale_is_refused(scale, tmp_path):
     done = subprocess.run([GENERATOR, "g.h5", "c.h5", scale], capture_output=True, text=True, check=False)
     assert done.returncode == 2 and "SCALE" in done.stderr and not list(tmp_path.iterdir())
+
+
+def test_only_its_own_files_are_replaced():
+    def status(*words):
+        return subprocess.run([GENERATOR, *words, "0.001"], capture_output=True, check=False).returncode
+
+    recorded = harness.write_conditions(Path("mine.h5"), noise=[[1.0]]).read_bytes()
+    assert status("g.h5", "mine.h5") == status("g.h5", "g.h5") == 2
+    assert Path("mine.h5").read_bytes() == recorded and not Path("g.h5").exists()
+    assert status("g.h5", "c.h5") == status("g.h5", "c.h5") == status("--force", "g.h5", "mine.h5") == 0
+    assert status("c.h5", "g.h5") == 2
+    with open("c.h5.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert status("g.h5", "c.h5") == 1
 
 
 def test_the_demo_job_finds_its_jets(calopipe):

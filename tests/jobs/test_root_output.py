@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 
 import event_files
-import h5py
 import harness
 import numpy as np
 import pytest
@@ -243,7 +242,7 @@ def test_a_full_disk_leaves_no_file(clue, sample, name):
     assert not event_files.outputs()
 
 
-def test_the_flat_tree_is_the_converters_whole_or_merged(calopipe):
+def test_the_flat_tree_is_the_converters_whole_or_merged(calopipe, capsys):
     event_files.write_inputs()
     event_files.replace("in.h5", "hits/id", event_files.put(datasets("in.h5")["hits/offsets"][2], 999))
     Path("weighted.ini").write_text(
@@ -266,16 +265,28 @@ def test_the_flat_tree_is_the_converters_whole_or_merged(calopipe):
                 assert ours[name].values().any()
             assert ours["calopipe_skipped"]["event"].array().tolist() == [2]
         assert branches(path) == branches("judge.root")
+    for inputs, output, message in [
+        (["merged.root", "s1.root"], "again.parquet", "would count twice"),
+        (["s0.root", "s2.root"], "again.parquet", "shard 1/3 is missing"),
+        (["out.h5"], "s0.root", "a calopipe job wrote it"),
+    ]:
+        assert converter.main([*inputs, "-o", output]) == 1 and message in capsys.readouterr().err
+    assert "another format" in calopipe("merge", "merged.h5", "s?.root", status=2).stderr
     calopipe("run", "cluster.ini", "input.files=merged.root", "output.file=again.h5")
     np.testing.assert_array_equal(datasets("again.h5")["clusters/energy"], datasets("out.h5")["clusters/energy"])
 
 
-def test_deposits_stay_deposits_in_a_flat_tree(clue, sample):
+def test_flat_trees_of_jobs_and_of_the_converter_keep_the_marks_of_deposits(clue, sample):
     Path("copy.ini").write_text(root_files.COPY)
-    clue(sample("pions-sim.edm4hep"), job="copy.ini", out="flat.root")
-    clue("flat.root", job="copy.ini", out="out.h5")
-    with h5py.File("out.h5") as file:
-        assert file["hits"].attrs["deposits"] == "simulated"
+    simulated, fractions = sample("pions-sim.edm4hep"), "input.sampling_fraction=0.02 0.03 0.04 0.05"
+    clue(simulated, job="copy.ini", out="flat.root")
+    assert converter.main(["-q", "flat.root", "-o", "converted.root"]) == 0
+    assert "simulated deposits" in clue("converted.root", out="out.h5", status=2).stderr
+    clue("converted.root", fractions, job="copy.ini", out="scaled.root")
+    assert "already" in clue("scaled.root", fractions, out="out.h5", status=2).stderr
+    flat, scaled = branches("flat.root"), branches("scaled.root")
+    expected = ak.flatten(flat["hits_energy"]) / (0.02 + 0.01 * ak.flatten(flat["hits_collection"]))
+    np.testing.assert_allclose(ak.flatten(scaled["hits_energy"]), expected, 1e-6)
 
 
 IN_PYTHON = """

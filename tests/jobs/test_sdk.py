@@ -206,6 +206,8 @@ def test_the_examples_of_a_source_a_library_and_an_output(run_job):
         energy, eta, phi, scores = (file["clusters"][name][:] for name in ("energy", "eta", "phi", "scores"))
     features = np.stack([energy / 1000, eta, np.cos(phi)], axis=1)
     np.testing.assert_allclose(scores, features @ np.array([[1, 2, 3], [-4, 5, 0.5]]).T, rtol=1e-6)
+    Path("notes.txt").write_text("1 2 3 4\n")
+    assert "will not replace" in run_job(DETECTOR + TEXT_JOB, "text.file=notes.txt", status=2).stderr
     Path("hits.txt").write_text("1 2 3\n1 two 3\n")
     assert "hits.txt:2: expected EVENT ID ENERGY" in run_job(DETECTOR + TEXT_JOB, status=1).stderr
 

@@ -106,4 +106,4 @@ CP_MODULE = {CP_MODULE_HEAD,
              .writes = "file",
              .neutral = "sync",
              .format = &format,
-             .endings = ".toy"};
+             .endings = ".toy .h5"}; /* it stands in for hdf5_output in the tests of the service */
