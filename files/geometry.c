@@ -291,7 +291,7 @@ int geometry_copy(const cp_geometry *given, cp_geometry **geometry, uint64_t *di
                  !given->sampling_name || !given->calorimeter || !given->link_offsets))
         refuse(self, error, "it needs 1 to %d cells, up to %d samplings with their names, and the links' offsets",
                MOST_CELLS, MOST_SAMPLINGS);
-    if (self && !error->status) {
+    else if (self) {
         self->geometry = (cp_geometry){.cells = given->cells, .samplings = given->samplings};
         self->links = given->link_offsets[given->cells];
         self->geometry.sampling_name = copy_names(self, given->sampling_name, digest, error);

@@ -7,7 +7,7 @@
 /* Declares one port. `ports` is the list that it stands in, or NULL. */
 int declare_port(chain_module *module, const cp_port *port, const cp_port *ports, cp_table *id, cp_error *error);
 /* Takes `table` as an input, with the port's schema or else all its columns. */
-int bind_input(chain_module *module, const cp_port *port, chain_table *table, cp_table *id, cp_error *error);
+int bind_input(chain_module *module, const cp_port *declared, chain_table *table, cp_table *id, cp_error *error);
 /* Takes a source's column of an input as `type` instead. */
 void rebind_column(chain_port *port, uint32_t index, cp_type type, cp_error *error);
 

@@ -44,7 +44,7 @@ static size_t field_size(cp_param_type type) {
 /* Whether a pointer leads into a loaded library, as that of a string constant does. */
 static bool is_constant(const void *address) {
     Dl_info place;
-    return dladdr(address, &place) != 0;
+    return address && dladdr(address, &place) != 0;
 }
 
 static int check_params(const cp_module *module, cp_error *error) {

@@ -176,7 +176,8 @@ static int open_for_back_end(job_config *config, const job_section *section, bui
         return config_fail(section, "module", error, "%s has no build for the CPU back end: %s is missing", found.cuda,
                            found.cpu);
     if (exists(found.cpu)) {
-        if (open_build(config, section, found.cpu, false, plugin, error))
+        open_build(config, section, found.cpu, false, plugin, error);
+        if (!plugin->module)
             return error->status;
         if (!cuda || !plugin->module->produce || plugin->module->flags & CP_HOST_ONLY)
             return CP_OK;

@@ -327,7 +327,9 @@ def test_threads_share_a_job_while_it_changes(job, sparse, events):
         assert all(pool.map(work, range(30)))
 
 
-def test_ctrl_c_stops_a_call_and_the_job_goes_on(program, sparse):
+def test_ctrl_c_stops_a_call_and_the_job_goes_on(program, sparse, request):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     job = calopipe.Job("calopipe:demo.ini", "input.events=100000000")
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):

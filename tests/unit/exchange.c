@@ -168,7 +168,7 @@ static void a_change_loses_no_output(void) {
 
 static void a_scan_is_listed_and_gives_every_point(void) {
     cp_job *job = open_fed(REPEAT);
-    cp_events *result;
+    cp_events *result = NULL;
     cp_error error;
     CU_ASSERT_FATAL(!cp_job_scan(job, "more.offset=1,20") && !cp_job_check(job));
     const cp_description *found = cp_job_describe(job);
@@ -177,7 +177,7 @@ static void a_scan_is_listed_and_gives_every_point(void) {
     CHECK_TEXT(found->tables[3].name, "more@1");
     CHECK_TEXT(found->tables[3].schema.columns[0].name, "value");
     CU_ASSERT_FATAL(!cp_job_start(job) && !process(job, 0, 20, &result, &error) && result->table_count == 2);
-    CU_ASSERT(is_repeated(result, 0, 0, 2, 1) && is_repeated(result, 1, 0, 2, 20));
+    CU_ASSERT(result && is_repeated(result, 0, 0, 2, 1) && is_repeated(result, 1, 0, 2, 20));
     CU_ASSERT(cp_job_describe(job)->results[1]->counts[1] == 2 * (int64_t)offsets[20]);
     cp_events_release(result);
     cp_job_close(job);
@@ -223,7 +223,7 @@ static void a_detector_comes_from_memory(void) {
     CHECK_PART(cp_job_error(job), "links cell 2 to cell 3, but there are only 3 cells");
     geometry.link_cell = (const uint32_t[]){1, 0, 2, 1};
     const void *const columns[] = {(const int32_t[]){9, 8, 7}, (const double[]){0.25, 0.5, 2}};
-    cp_array energy;
+    cp_array energy = {0};
     CU_ASSERT_FATAL(
         !cp_job_geometry(job, &geometry) &&
         !cp_job_conditions(job, "noise", 0, &(cp_array){(const float[]){0.1f, 0.1f, 1}, 3, 1, CP_F32}, "GeV") &&
