@@ -3,7 +3,7 @@
 
 #include <calopipe/deposits.h>
 
-enum { MOST_COLLECTIONS = 256, NOT_CHOSEN = MOST_COLLECTIONS };
+enum { MOST_COLLECTIONS = 256, NOT_CHOSEN = MOST_COLLECTIONS, SCALED = 2 /* columns of a table */ };
 
 static uint32_t place_of(cp_words words, const char *word) {
     uint32_t place = 0;
@@ -108,6 +108,16 @@ static cp_column *hit_column(const input_table *table, const char *name) {
     return NULL;
 }
 
+static cp_column *scaled_column(const input_state *input, const input_table *table, size_t which) {
+    return hit_column(table, which == 0 ? "energy" : table == input->hits ? "noise" : "et");
+}
+
+/* Whether the table, such as the true showers, holds sums of the deposits that the job scales. */
+static bool sums_scaled_hits(const input_state *input, const input_table *table) {
+    return input->sampling_fraction.count && table != input->hits && table->attributes[DEPOSITS] &&
+           hit_column(table, "et");
+}
+
 int check_hits(input_state *input, cp_context *context) {
     for (const input_table *table = input->tables; table && input->rearranges; table = table->next)
         for (const reference *link = table->references; link; link = link->next)
@@ -132,9 +142,10 @@ int check_hits(input_state *input, cp_context *context) {
         return cp_fail_key(context, "sampling_fraction",
                            "the files join different collections, so name those that the fractions are for in "
                            "\"collections\"");
-    hit_column(hits, "energy")->type = CP_F32;
-    if (hit_column(hits, "noise"))
-        hit_column(hits, "noise")->type = CP_F32;
+    for (const input_table *table = input->tables; table; table = table->next)
+        for (size_t i = 0; i < SCALED && (table == hits || sums_scaled_hits(input, table)); i++)
+            if (scaled_column(input, table, i))
+                scaled_column(input, table, i)->type = CP_F32;
     return CP_OK;
 }
 
@@ -142,7 +153,8 @@ int declare_attributes(const input_state *input, cp_context *context, const inpu
     const char *const *stored = table->attributes;
     cp_set_attribute(context, table->table, cp_hits_attributes[FRACTION], stored[FRACTION]);
     if (table != input->hits) {
-        cp_set_attribute(context, table->table, cp_hits_attributes[DEPOSITS], stored[DEPOSITS]);
+        cp_set_attribute(context, table->table, cp_hits_attributes[DEPOSITS],
+                         sums_scaled_hits(input, table) ? NULL : stored[DEPOSITS]);
         cp_set_attribute(context, table->table, cp_hits_attributes[COLLECTIONS],
                          table->mixed ? NULL : stored[COLLECTIONS]);
         return CP_OK;
@@ -234,6 +246,65 @@ static uint8_t *read_collections(const input_state *input, cp_context *context, 
     return error->status ? NULL : collection;
 }
 
+/* A column of one event, as doubles. NULL on failure. */
+static const double *read_doubles(cp_context *context, const cp_event_file *file, const cp_file_table *table,
+                                  const char *name, uint64_t index, cp_error *error) {
+    const cp_file_column *column = table ? cp_find_file_column(table, name, 0) : NULL;
+    if (!column || column->column.width != 1) {
+        cp_file_fail(file->file, error, "its true showers lack members with \"%s\"; give one sampling_fraction for all",
+                     name);
+        return NULL;
+    }
+    const uint64_t rows = table->offsets[index + 1] - table->offsets[index];
+    double *values = cp_temporary(context, rows + 1, sizeof *values);
+    return values && !cp_dataset_read(column->dataset, table->offsets[index], rows, CP_F64, "", values, error) ? values
+                                                                                                               : NULL;
+}
+
+/* For each shower of an event, the fraction of its own mix of collections. NULL on failure. */
+static const double *mix_fractions(const input_state *input, const arrangement *hits, const cp_event_file *file,
+                                   const input_table *showers, uint64_t index, cp_error *error) {
+    cp_context *context = hits->context;
+    char name[256];
+    snprintf(name, sizeof name, "%s_members", showers->name);
+    const cp_file_table *members = cp_find_file_table(file, name);
+    const uint32_t rows = cp_rows(hits->event, showers->table);
+    const double *owner = read_doubles(context, file, members, "cluster", index, error);
+    const double *hit = read_doubles(context, file, members, "hit", index, error);
+    const double *weight = read_doubles(context, file, members, "weight", index, error);
+    const double *energy =
+        read_doubles(context, file, cp_find_file_table(file, hits->table->name), "energy", index, error);
+    double *seen = cp_temporary(context, rows + 1, sizeof *seen),
+           *whole = cp_temporary(context, rows + 1, sizeof *whole);
+    if (!owner || !hit || !weight || !energy || !seen || !whole)
+        return NULL;
+    for (uint64_t m = 0; m < members->offsets[index + 1] - members->offsets[index]; m++) {
+        if (!(owner[m] >= 0 && owner[m] < rows && hit[m] >= 0 && hit[m] < hits->rows)) {
+            cp_file_fail(file->file, error, "/%s names a shower or a hit that its event lacks", name);
+            return NULL;
+        }
+        const double share = weight[m] * energy[(uint32_t)hit[m]];
+        seen[(uint32_t)owner[m]] += share;
+        whole[(uint32_t)owner[m]] +=
+            share / cp_fraction_of(input->sampling_fraction, hits->collection[(uint32_t)hit[m]]);
+    }
+    for (uint32_t row = 0; row < rows; row++)
+        seen[row] = seen[row] != 0 && whole[row] != 0 ? seen[row] / whole[row] : 1;
+    return seen;
+}
+
+static void scale_showers(const input_state *input, const arrangement *hits, const cp_event_file *file,
+                          const input_table *showers, uint64_t index, cp_error *error) {
+    const arrangement at = {showers, hits->context, hits->event, cp_rows(hits->event, showers->table)};
+    const bool one = input->sampling_fraction.count == 1;
+    for (size_t i = 0; i < SCALED && at.rows; i++) {
+        float *values = column_data(&at, scaled_column(input, showers, i));
+        const double *mixed = values && !one ? mix_fractions(input, hits, file, showers, index, error) : NULL;
+        for (uint32_t row = 0; values && (one || mixed) && row < at.rows; row++)
+            values[row] = (float)((double)values[row] / (one ? input->sampling_fraction.value[0] : mixed[row]));
+    }
+}
+
 void arrange_hits(const input_state *input, cp_context *context, const source_file *source, uint64_t index,
                   uint32_t first, uint32_t count, cp_error *error) {
     const input_table *table = input->hits;
@@ -255,9 +326,10 @@ void arrange_hits(const input_state *input, cp_context *context, const source_fi
         at.collection = collections + (offsets[i] - *offsets);
         if (input->rearranges)
             rearrange(&at, source->places);
-        if (input->sampling_fraction.count) {
-            scale(&at, input->sampling_fraction, hit_column(table, "energy"));
-            scale(&at, input->sampling_fraction, hit_column(table, "noise"));
-        }
+        for (size_t k = 0; input->sampling_fraction.count && k < SCALED; k++)
+            scale(&at, input->sampling_fraction, scaled_column(input, table, k));
+        for (const input_table *other = input->tables; other; other = other->next)
+            if (sums_scaled_hits(input, other))
+                scale_showers(input, &at, source->open, other, index + i, error);
     }
 }

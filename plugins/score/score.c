@@ -1,6 +1,8 @@
 /* The module score: compares two clusterings of the same hits or cells by the energy that their clusters share. */
 #include "kernels.h"
 
+#include <calopipe/deposits.h>
+
 static const cp_param params[] = {
     CP_DOUBLE(score, min_shared, "0.5", "", 0, 1,
               "A cluster is linked to its match if the two share more than this part of the energy that it holds."),
@@ -124,6 +126,9 @@ static int configure(void *state, cp_context *context) {
                            "there is no collection \"showers\"; name the truth, as in `truth = NAME`");
     if (self->min_shared == 1)
         return cp_fail_key(context, "min_shared", "min_shared is 1; expected less, since no two clusters share more");
+    if (self->min_energy > 0 &&
+        cp_refuse_unscaled(context, "min_energy", self->sides[TRUTH].clusters, ", or leave min_energy out"))
+        return CP_BAD_JOB;
     if (choose_columns(self, context) || connect_hits(self, context))
         return CP_BAD_JOB;
     if (!self->by_hit && !cp_present(self->cells))

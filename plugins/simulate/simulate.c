@@ -170,6 +170,7 @@ static int configure_material(simulate *self, cp_context *context) {
     for (uint32_t s = 0; s < samplings; s++)
         if (self->readout == READOUT_DEPOSITS && em_signal[s] != 1) {
             cp_set_attribute(context, self->hits, "deposits", "simulated");
+            cp_set_attribute(context, self->showers, "deposits", "simulated");
             break;
         }
     return CP_OK;

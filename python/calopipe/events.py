@@ -19,7 +19,7 @@ _CHUNK_NUMBERS = 1 << 8, 1 << 16  # the least and the most
 ATTRIBUTES = ("deposits", "sampling_fraction", "collections")  # of a table; docs/file-formats.md describes them
 _RESERVED = {"events", "provenance", "results", "skipped"}
 # A table with one of these columns, or with "hits" in its name, is a standard one, whose measures must be in our units.
-_MARKS = {"id", "cell", "seed_cell", "seed_hit", "pdg"}
+_MARKS = {"id", "cell", "seed_cell", "seed_hit", "pdg", "et", "px"}
 _MEASURES = {"energy", "et", "px", "py", "pz", "noise", "time", "x", "y", "z", "phi"}
 
 

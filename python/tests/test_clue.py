@@ -200,3 +200,18 @@ def test_files_that_python_reads_are_neither_replaced_nor_counted_twice(hits, tm
             calopipe.load(files)
     assert len(calopipe.load(some, incomplete=True)) == 25
     assert len(calopipe.Job("calopipe:clue.ini", "input.incomplete=true").run(some)) == 25
+
+
+@pytest.mark.parametrize("fractions", [[0.25], [0.5, 0.25, 0.125, 0.0625]])
+def test_true_showers_are_scaled_with_their_hits(program, shared, convert, fractions):
+    convert(shared / "data/samples/pions-sim.edm4hep.root", "--true-showers", "-o", "in.h5")
+    keys = {"input.sampling_fraction": fractions, "output.collections": "hits showers clusters"}
+    calopipe.run("calopipe:clue.ini", keys, "input.files=in.h5", "output.file=out.h5")
+    for events in calopipe.read("out.h5"), calopipe.Job("calopipe:clue.ini", keys).run("in.h5").events:
+        energy = ak.flatten(events.showers.energy)  # each event has one pion, which made all its hits
+        np.testing.assert_allclose(energy, ak.sum(events.hits.energy, axis=1), 1e-5)
+        np.testing.assert_allclose(ak.flatten(events.showers.et * np.cosh(events.showers.eta)), energy, 1e-5)
+    scalars = calopipe.score("out.h5:showers", "out.h5:clusters", min_energy=1).score_scalars
+    np.testing.assert_allclose(scalars.true_energy, energy, 1e-5)
+    with pytest.raises(calopipe.Error, match="one side holds simulated deposits"):
+        calopipe.score("in.h5:showers", "out.h5:clusters", min_energy=1)

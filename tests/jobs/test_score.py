@@ -181,3 +181,13 @@ def test_what_is_missing_is_named(run_job):
     with h5py.File("in.h5", "a") as file:
         del file["showers"], file["showers_members"]
     assert "`truth = NAME`" in run_job(JOB, status=2).stderr
+
+
+def test_min_energy_counts_in_the_scale_of_the_hits(calopipe, run_job):
+    calopipe("run", "calopipe:granular-gun.ini", "--events=1")
+    keys = "[score]\nmodule = score\nmin_energy = 3 GeV\n[output]\ncollections = score\n"
+    run_job("include = calopipe:clue.ini\n" + keys, "input.sampling_fraction=0.028")
+    deposits = harness.read_events("hits.h5", "hits")[0]["energy"].sum()
+    assert harness.read_events("clusters.h5", "score")[0]["true_energy"] == pytest.approx(deposits / 0.028, rel=1e-4)
+    itself = "[input]\nmodule = hdf5_input\nfiles = hits.h5\n[score]\nmodule = score\nclusters = showers\n"
+    assert "leave min_energy out" in run_job(itself, "score.min_energy=3 GeV", status=2).stderr

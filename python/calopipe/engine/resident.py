@@ -224,8 +224,8 @@ class Job:
             raise Error("the events have no table that the job could take")
         unscaled: dict[str, given.Table] = {}  # as the job must get them when it runs an event again
         if "hits" in tables and (keys := self._known().reading):
-            unscaled = {"hits": dataclasses.replace(tables["hits"], columns=dict(tables["hits"].columns))}
-            deposits.apply(tables["hits"], keys)
+            unscaled = {name: dataclasses.replace(table, columns=dict(table.columns)) for name, table in tables.items()}
+            deposits.apply(tables, keys)
         place = foreign.one_place({table.place: name for name, table in tables.items()})
         if own := {
             name: foreign.send(v, place) if place.gpu is not None else v

@@ -177,6 +177,11 @@ def links(found: Sequence[Account], min_shared: float) -> tuple[Array, Array]:
 
 def counted_rows(rows: Sequence[Collection], min_energy: float | None) -> list[Array]:
     """Flags the rows of each side that are not below that energy."""
+    if min_energy is not None and min_energy > 0 and len({"deposits" in side.attributes for side in rows}) > 1:
+        raise Error(
+            "one side holds simulated deposits, so one least energy cannot serve both; "
+            "let the job that has the sampling_fraction write that collection too"
+        )
     return [np.ones(r.counts.sum(), bool) if min_energy is None else ~(r.columns["energy"] < min_energy) for r in rows]
 
 
