@@ -111,7 +111,7 @@ def samples(data: Path, size: int) -> Iterator[tuple[str, list[str], Path, int]]
 def bench(job: list[str], path: Path, backend: str) -> dict[str, Any]:
     """The report of `calopipe bench`."""
     with tempfile.NamedTemporaryFile(suffix=".json") as report:
-        options = ["--backend", backend, "--seconds", "0.3", "--repeats", "3", "--report", report.name]
+        options = ["--backend", backend, "--seconds", "0.1", "--repeats", "3", "--report", report.name]
         command = [installed.program(), "bench", *job, f"input.files={path}", *options]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return json.loads(Path(report.name).read_text())

@@ -171,7 +171,7 @@ CP_DEVICE candidate search_together(cp_team team, const jet_event *view, bool on
     cp_barrier(team);
     least = board->found[0];
     CP_UNROLL
-    for (uint32_t w = 1; w < team.size / warp.size; w++)
+    for (uint32_t w = 1, warps = team.size / warp.size; w < warps; w++)
         least = comes_before(board->found[w], least) ? board->found[w] : least;
     return least;
 }
@@ -223,8 +223,9 @@ CP_DEVICE void recombine(const jet_finder *self, cp_event event, cp_team team, b
         step now = choose_step(self, &view, on_sphere, first.row);
         now.nearest = search_together(team, &view, on_sphere, &now, board);
         done.merges += now.kind == MERGE;
+        const uint32_t turns = CHORES / warp.count; /* on the CPU, there is one warp for all */
         CP_UNROLL
-        for (uint32_t turn = 0; turn < CHORES / warp.count; turn++) /* on the CPU, there is one warp for all */
+        for (uint32_t turn = 0; turn < turns; turn++)
             do_chore(self, event, warp, &view, on_sphere, turn * warp.count + warp.index, &now, &done, board);
         cp_barrier(team);
     }

@@ -39,7 +39,7 @@ CP_INLINE uint64_t most_nodes(uint32_t rows) {
 CP_DEVICE candidate least_in_group(cp_team team, nodes queue, uint32_t first) {
     candidate least = {NO_DISTANCE, CP_NONE};
     CP_UNROLL
-    for (uint32_t k = 0; k < FAN / team.size; k++) {
+    for (uint32_t k = 0, share = FAN / team.size; k < share; k++) {
         const uint32_t node = first + k * team.size + team.rank, row = queue.row[node];
         const uint64_t distance = queue.distance[node];
         least.row = cp_either(distance < least.distance, row, least.row);
