@@ -110,6 +110,8 @@ static void leave_piece(output_service *self, uint64_t part) {
     if (part == 0)
         self->stream.origin = self->stream.after;
     self->stream.before = self->stream.after;
+    self->record.provenance = (cp_provenance){0};
+    self->record.results = NULL;
     cp_pool_free(&self->piece_pool);
 }
 

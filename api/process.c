@@ -37,6 +37,17 @@ static int expect_source(cp_job *job, bool fed, const char *function, cp_error *
     return error->status;
 }
 
+/* Run 0 would silently get the conditions of some other time. */
+static int expect_runs(cp_job *job, const cp_events *events, cp_error *error) {
+    const detector *place = &job->site.detector;
+    run_interval interval;
+    if (!events->run && (place->interval(place->user, 0, &interval, error) || interval.last_run != UINT32_MAX)) {
+        error->status = CP_OK;
+        cp_error_set(error, CP_ERROR, "the conditions depend on the run, but the events have none; give their `run`");
+    }
+    return error->status;
+}
+
 int cp_job_process(cp_job *job, const cp_events *events, cp_events **result, cp_error *error) {
     IN_OWN_MANNERS;
     const device *where = job->session.device;
@@ -44,6 +55,7 @@ int cp_job_process(cp_job *job, const cp_events *events, cp_events **result, cp_
     if (result)
         *result = NULL;
     if (expect_source(job, true, __func__, error) || check_events(job->order.fed, events, error) ||
+        expect_runs(job, events, error) ||
         (events->location == CP_ON_DEVICE && where->calls->own_memory &&
          where->calls->await(where, events->event, events->stream, error)))
         return error->status;

@@ -49,6 +49,12 @@ def hits_of(path: Path, times: int = 1) -> dict[str, Any]:
     return {"offsets": np.cumsum([0, *counts])} | {name: np.tile(column, times) for name, column in hits.items()}
 
 
+def run_of(path: Path) -> int:
+    """The first event's run, which chooses the conditions."""
+    with h5py.File(path) as file:
+        return int(file["events/run"][0])
+
+
 def atlas(data: Path) -> list[str]:
     """The ATLAS job with its detector."""
     return ["calopipe:atlas-topo.ini", *(f"job.{part}={data}/atlas/{part}.h5" for part in ("geometry", "conditions"))]
@@ -74,8 +80,9 @@ def change_and_run(job: calopipe.Job, path: Path) -> None:
     """A step of an optimiser, on the file's first event."""
     events, thresholds = hits_of(path), iter(np.linspace(4, 4.1, 100_000))
     event = {name: column[: events["offsets"][1]] for name, column in events.items() if name != "offsets"}
-    alone = seconds(lambda: job.run(hits=event))
-    both = seconds(lambda: (job.set({"grown.seed_threshold": next(thresholds)}), job.run(hits=event)))
+    run = run_of(path)
+    alone = seconds(lambda: job.run(hits=event, run=run))
+    both = seconds(lambda: (job.set({"grown.seed_threshold": next(thresholds)}), job.run(hits=event, run=run)))
     print(f"an event of {path.name}: {alone * 1e3:.1f} ms, and with set before it {both * 1e3:.1f} ms")
 
 
@@ -117,9 +124,9 @@ def bench(job: list[str], path: Path, backend: str) -> dict[str, Any]:
         return json.loads(Path(report.name).read_text())
 
 
-def rates(job: calopipe.Job, hits: dict[str, Any], reference: float) -> str:
+def rates(job: calopipe.Job, hits: dict[str, Any], run: int, reference: float) -> str:
     """The rates of calls without labels and with them."""
-    works = lambda: job.run(hits=hits).arrays(), lambda: job.run(hits=hits).labels()
+    works = lambda: job.run(hits=hits, run=run).arrays(), lambda: job.run(hits=hits, run=run).labels()
     plain, labelled = ((len(hits["offsets"]) - 1) / seconds(work, time.perf_counter, 0.1) for work in works)
     return f"{plain:,.0f} events/s, {plain / reference:.0%} of bench; with labels {labelled / reference:.0%}"
 
@@ -128,7 +135,8 @@ def batches(data: Path) -> None:
     """From NumPy on the CPU."""
     for name, job, path, times in samples(data, max(1, len(os.sched_getaffinity(0)) // 2)):
         reference = bench(job, path, "cpu")["events_per_second"]
-        print(f"{name}, NumPy: {rates(calopipe.Job(*job, backend='cpu'), hits_of(path, times), reference)}")
+        found = rates(calopipe.Job(*job, backend="cpu"), hits_of(path, times), run_of(path), reference)
+        print(f"{name}, NumPy: {found}")
 
 
 def gpu(data: Path) -> None:
@@ -142,7 +150,8 @@ def gpu(data: Path) -> None:
             hits = {"offsets": offsets} | {
                 key: tile(foreign.send(column, place), (times,)) for key, column in once.items()
             }
-            print(f"{name}, {len(offsets) - 1} events, {place.library}: {rates(resident, hits, reference)}")
+            found = rates(resident, hits, run_of(path), reference)
+            print(f"{name}, {len(offsets) - 1} events, {place.library}: {found}")
 
 
 def memory(data: Path) -> None:

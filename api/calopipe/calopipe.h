@@ -38,7 +38,7 @@ typedef struct cp_events {
     uint64_t count;
     const cp_table_data *tables; /* in the order of cp_job_feed or cp_job_keep */
     uint32_t table_count;
-    const uint32_t *run;    /* [count], in host memory; NULL gives run 0 */
+    const uint32_t *run;    /* [count], in host memory; NULL gives run 0, if the conditions are alike in all runs */
     const uint64_t *number; /* likewise; NULL numbers the events from 0 */
     cp_location location;   /* of the columns. On a device, they are on the job's */
     /* For columns on a device: the cudaEvent_t after which they are written, or if that is NULL their cudaStream_t. */

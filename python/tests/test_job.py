@@ -276,6 +276,8 @@ def test_a_job_from_a_dict_with_a_detector_from_memory(program):
     geometry = calopipe.make_geometry({"x": x, "y": y, "z": np.full(25, 900)})
     sections = {"cells": {"module": "unpack"}, "clusters": {"module": "topo_grow"}}
     job = calopipe.Job(sections, geometry=geometry, conditions={0: {"noise": np.ones(25)}, 7: {"noise": [90] * 25}})
+    with pytest.raises(calopipe.JobError, match="the conditions depend on the run, but the events have none"):
+        job.run(hits={"energy": np.ones(25)})
     energy = np.zeros((2, 5, 5))
     energy[:, 0, 0] = 100
     labels = job.run(hits={"energy": energy + 0.5}, run=[1, 7]).labels().reshape(2, 25)

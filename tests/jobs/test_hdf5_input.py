@@ -327,7 +327,8 @@ def test_the_latest_hdf5_layout_is_read_or_explained(calopipe):
         file.attrs.update(calopipe_format="events", calopipe_version=1)
         for name, data in clean.items():
             file.create_dataset(name, data=data, compression="gzip")
-    done = calopipe("run", "copy.ini", status=None)
+    leaky = {"LSAN_OPTIONS": "detect_leaks=0"}  # HDF5 1.10 itself loses 64 bytes when it refuses this layout
+    done = calopipe("run", "copy.ini", status=None, env=leaky)
     if done.returncode:
         assert 'libver="latest", leave that out' in done.stderr
     else:
