@@ -71,16 +71,6 @@ CP_DEVICE uint32_t pf_search(const uint32_t *cells, uint32_t count, uint32_t cel
     return place < count && cells[place] == cell ? place : CP_NONE;
 }
 
-/* A team sorts keys, and returns the number of runs with equal upper halves. Run r is from start[r] to start[r + 1]
- * - 1. `opens` and `start` have a row more than the keys. It begins and ends with a barrier. */
-CP_DEVICE uint32_t pf_group_keys(cp_team team, uint64_t *keys, uint64_t *spare, uint8_t *opens, uint32_t *start,
-                                 uint32_t count) {
-    cp_sort(team, keys, spare, count);
-    CP_FOR_RANKS (team, i, count + 1)
-        opens[i] = i == 0 || i == count || keys[i] >> 32 != keys[i - 1] >> 32;
-    return cp_compact(team, opens, start, count + 1) - 1;
-}
-
 typedef struct pf_point {
     double x, y, z;
 } pf_point;

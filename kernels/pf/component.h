@@ -33,8 +33,8 @@ typedef struct __attribute__((aligned(16))) pf_shower {
 } pf_shower;
 
 typedef struct pf_seed {
-    pf_shower shower[2];        /* iterations take turns */
-    pf_point position[2];       /* when the fit is over, the first is final */
+    pf_shower shower[2];        /* iterations take turns; when the fit is over, the first is final */
+    pf_point position[2];       /* likewise */
     uint32_t first_near, nears; /* the slots of its position_neighbours */
     float reach;                /* the distance from the seed beyond which its shower is always 0 */
     float weight;               /* of the seed itself in the centre */

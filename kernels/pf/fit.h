@@ -1,8 +1,9 @@
-/* The iterative fit of one component, by one team of any size from a group up. */
+/* The iterative fit of one component, by one team of any size. */
 #ifndef CP_PF_FIT_H
 #define CP_PF_FIT_H
 
 #include <pf/measure.h>
+#include <pf/movement.h>
 
 /* A thread's hits of one tile, and the sum of the showers there so far. */
 typedef struct pf_sharing {
@@ -61,23 +62,6 @@ CP_DEVICE void pf_share_tile(cp_team group, const pf_model *model, const pf_comp
         tile->inverse[lane] = pf_if(hits.total[own] > hits.least_total[own], 1 / cp_maxf(hits.total[own], 1e-37f));
 }
 
-/* Whether two positions are more than `tolerance` apart in eta and phi. */
-CP_DEVICE bool pf_has_moved(pf_point a, pf_point b, double tolerance) {
-    const pf_direction from = pf_direction_of(a), to = pf_direction_of(b);
-    const double eta = to.eta - from.eta, phi = cp_wrap_phi(to.phi - from.phi);
-    return eta * eta + phi * phi > tolerance * tolerance;
-}
-
-/* A cheap test that implies pf_has_moved, with room for rounding. The distance in eta and phi is never less than the
- * sine of the angle between the positions, divided by the largest sine of the polar angle on the way. */
-CP_DEVICE bool pf_has_clearly_moved(pf_point a, pf_point b, double tolerance) {
-    const double x = a.y * b.z - a.z * b.y, y = a.z * b.x - a.x * b.z, z = a.x * b.y - a.y * b.x;
-    const double across_a = a.x * a.x + a.y * a.y, size_a = across_a + a.z * a.z;
-    const double across_b = b.x * b.x + b.y * b.y, size_b = across_b + b.z * b.z;
-    const double widest = a.z * b.z > 0 ? cp_max(across_a * size_b, across_b * size_a) : size_a * size_b;
-    return x * x + y * y + z * z > 1.1 * tolerance * tolerance * widest + 1e-26 * size_a * size_b;
-}
-
 /* A group takes the next shower of seed k and its position from the fractions of this turn. Beyond the last seed it
  * only keeps in step. */
 CP_DEVICE void pf_update_shower(cp_team group, const pf_model *model, const pf_component *component, uint32_t k,
@@ -88,7 +72,7 @@ CP_DEVICE void pf_update_shower(cp_team group, const pf_model *model, const pf_c
     const pf_totals totals = pf_add_up(group, model, component, &cluster);
     const pf_point centre = pf_centre(group, model, component, &cluster, seed);
     const pf_point offset =
-        model->depth_correction ? pf_shower_maximum(group, model, component, &cluster, totals) : centre;
+        model->depth_correction ? pf_shower_maximum(group, model, component, &cluster, &totals) : centre;
     if (group.rank != 0 || idle)
         return;
     pf_shower next = cluster.shower;
@@ -98,19 +82,6 @@ CP_DEVICE void pf_update_shower(cp_team group, const pf_model *model, const pf_c
     next.dz = (float)centre.z;
     seed->shower[turn ^ 1] = next;
     seed->position[turn ^ 1] = pf_from_seed(&next, offset);
-}
-
-/* Whether any cluster has moved in the last round. */
-CP_DEVICE bool pf_any_moved(cp_team team, const pf_component *component, uint32_t turn, double tolerance) {
-    const pf_seed *seed = component->seed;
-    bool moved = false;
-    CP_FOR_RANKS (team, k, component->seeds)
-        moved = moved || pf_has_clearly_moved(seed[k].position[turn], seed[k].position[turn ^ 1], tolerance);
-    if (cp_team_or(team, moved))
-        return true;
-    CP_FOR_RANKS (team, k, component->seeds)
-        moved = moved || pf_has_moved(seed[k].position[turn], seed[k].position[turn ^ 1], tolerance);
-    return cp_team_or(team, moved);
 }
 
 /* Whether no iteration can change a fraction: every hit is a seed, or there is one seed, and its shower covers all the
@@ -129,33 +100,42 @@ CP_DEVICE bool pf_is_settled(cp_team team, const pf_model *model, const pf_compo
     return !cp_team_or(team, doubtful);
 }
 
-/* Iterates until the positions stand still, and returns the turn whose showers define the fractions.
- * Round 0 shares nothing: it takes the first positions with the same arithmetic as all later ones, so that a cluster in
- * which only the seed has weight moves by exactly 0. */
-CP_DEVICE uint32_t pf_fit(cp_team team, cp_team group, const pf_model *model, const pf_component *component) {
+/* A team gives a component its first fractions, and returns whether it needs a fit. If so, each cluster is its seed
+ * alone. If not, they are final. */
+CP_DEVICE bool pf_start_fit(cp_team team, cp_team group, const pf_model *model, const pf_component *component) {
+    if (pf_is_settled(team, model, component)) {
+        CP_FOR_TEAMS (group, tile, component->tiles)
+            pf_share_tile(group, model, component, tile, 0);
+        return false;
+    }
+    float *const heights = component->height + (size_t)component->first_pair[0] * PF_LANES;
+    CP_FOR_TEAMS (group, pair, component->first_pair[component->seeds] - component->first_pair[0])
+        PF_FOR_LANES (group, own, lane)
+            heights[(size_t)pair * PF_LANES + lane] = 0;
+    return true;
+}
+
+/* Iterates until the positions stand still. The showers that define the fractions are then each seed's first.
+ * Round 0 takes the first positions with the same arithmetic as all later ones, so that a cluster in which only the
+ * seed has weight moves by exactly 0. */
+CP_DEVICE void pf_fit(cp_team team, cp_team group, const pf_model *model, const pf_component *component) {
     const double others = component->seeds > 1 ? component->seeds - 1 : 1;
     const double tolerance = model->stopping_tolerance * others * others;
-    const bool settled = pf_is_settled(team, model, component);
-    for (uint32_t round = 0;; round++) {
-        const uint32_t turn = round % 2;
-        if (round > 0 || settled) {
-            CP_FOR_TEAMS (group, tile, component->tiles)
-                pf_share_tile(group, model, component, tile, turn);
-        } else {
-            float *const heights = component->height + (size_t)component->first_pair[0] * PF_LANES;
-            CP_FOR_TEAMS (group, pair, component->first_pair[component->seeds] - component->first_pair[0])
-                PF_FOR_LANES (group, own, lane)
-                    heights[(size_t)pair * PF_LANES + lane] = 0;
-        }
-        cp_barrier(team);
-        if (settled || round == model->max_iterations)
-            return turn;
+    uint32_t round = 0;
+    PF_ROLLED
+    do {
         PF_FOR_SEEDS (group, k, component->seeds)
-            pf_update_shower(group, model, component, k, turn);
+            pf_update_shower(group, model, component, k, round % 2);
         cp_barrier(team);
-        if (round > 0 && !pf_any_moved(team, component, turn, tolerance))
-            return turn;
-    }
+        if (round > 0 && !pf_any_moved(team, component, tolerance))
+            break;
+        round++;
+        CP_FOR_TEAMS (group, tile, component->tiles)
+            pf_share_tile(group, model, component, tile, round % 2);
+        cp_barrier(team);
+    } while (round < model->max_iterations);
+    CP_FOR_RANKS (team, k, round % 2 ? component->seeds : 0)
+        component->seed[k].shower[0] = component->seed[k].shower[1];
 }
 
 #endif

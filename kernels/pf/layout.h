@@ -3,9 +3,11 @@
 #define CP_PF_LAYOUT_H
 
 #include <pf/component.h>
+#include <pf/grouping.h>
 
-/* A component is fitted by a whole team, by a warp or by a group. Its result does not depend on which. */
-enum { PF_FOR_TEAM, PF_FOR_WARP, PF_FOR_GROUP, PF_CLASSES };
+/* A component is laid out by a whole team, by a warp or by a group. If it needs a fit, a team or a warp makes that. Its
+ * result does not depend on which. */
+enum { PF_LAY_OUT_BY_TEAM, PF_LAY_OUT_BY_WARP, PF_LAY_OUT_BY_GROUP, PF_FIT_BY_TEAM, PF_FIT_BY_WARP, PF_QUEUES };
 enum { PF_WARP_SEEDS = 8, PF_WARP_TILES = 16, PF_GROUP_TILES = 8 };
 
 /* A row for each labelled hit, and one more. `key` and `seeds_before` are in the order of the components. */
@@ -23,10 +25,10 @@ CP_TABLE(pf_order, PF_ORDER_COLUMNS)
 #define PF_WORK_COLUMNS(X)                                                          \
     X(uint64_t, seed, sizeof(pf_seed) / 8, 0, "", "a pf_seed")                      \
     X(uint32_t, extent, sizeof(pf_extent) / 4, 0, "", "a pf_extent")                \
-    X(uint32_t, queue, PF_CLASSES, 0, "", "the components of each class")           \
+    X(uint32_t, queue, PF_QUEUES, 0, "", "the components in each queue")            \
     X(uint32_t, members, 1, 0, "", "by cluster: their number, and later the first") \
-    X(uint32_t, queued, PF_CLASSES, CP_SCALAR, "", "the length of each queue")      \
-    X(uint32_t, taken, PF_CLASSES, CP_SCALAR, "", "how much of it has been handed out")
+    X(uint32_t, queued, PF_QUEUES, CP_SCALAR, "", "the length of each queue")       \
+    X(uint32_t, taken, PF_QUEUES, CP_SCALAR, "", "how much of it has been handed out")
 CP_TABLE(pf_work, PF_WORK_COLUMNS)
 
 #define PF_TILES_COLUMNS(X) X(uint32_t, tile, sizeof(pf_tile) / 4, 0, "", "a pf_tile")
@@ -71,17 +73,28 @@ CP_DEVICE pf_extent *pf_extents_of(pf_work work) {
     return (pf_extent *)work.extent;
 }
 
+/* The same pointer. nvcc would otherwise keep the pool's address and the offset apart, and add them at every access. */
+CP_DEVICE void *pf_fixed(void *pointer) {
+#ifdef __CUDACC__
+    size_t address = __cvta_generic_to_global(pointer);
+    asm("" : "+l"(address));
+    pointer = __cvta_global_to_generic(address);
+#endif
+    return pointer;
+}
+
 CP_DEVICE pf_component pf_open_component(cp_event event, const pf_scratch *scratch, pf_extent extent) {
     uint32_t *words = pf_word_pool_write(event, scratch->words).word;
     const pf_pair_pool pairs = pf_pair_pool_write(event, scratch->pairs);
     const uint32_t tiles = pf_eighth(extent.hits);
     uint32_t *const first_pair = words + extent.first_word, *const first_visit = first_pair + extent.seeds + 1;
+    pf_tile *const tile = (pf_tile *)pf_tile_pool_write(event, scratch->tiles).tile + extent.first_tile;
+    pf_seed *const seed = pf_seeds_of(pf_work_write(event, scratch->work)) + extent.first_seed;
     const pf_component component = {.hits = extent.hits,
                                     .seeds = extent.seeds,
                                     .tiles = tiles,
-                                    .tile =
-                                        (pf_tile *)pf_tile_pool_write(event, scratch->tiles).tile + extent.first_tile,
-                                    .seed = pf_seeds_of(pf_work_write(event, scratch->work)) + extent.first_seed,
+                                    .tile = (pf_tile *)pf_fixed(tile),
+                                    .seed = (pf_seed *)pf_fixed(seed),
                                     .first_pair = first_pair,
                                     .first_visit = first_visit,
                                     .nodes = (pf_node *)(first_visit + tiles + 1),
@@ -101,11 +114,27 @@ CP_DEVICE uint32_t pf_group_hits(cp_team team, pf_order order, uint32_t count) {
     return components;
 }
 
-CP_DEVICE uint32_t pf_class_of(pf_extent extent) {
-    const uint32_t tiles = pf_eighth(extent.hits);
-    if (extent.seeds == 1 && tiles <= PF_GROUP_TILES)
-        return PF_FOR_GROUP;
-    return extent.seeds <= PF_WARP_SEEDS && tiles <= PF_WARP_TILES ? PF_FOR_WARP : PF_FOR_TEAM;
+CP_DEVICE bool pf_suits_warp(pf_extent extent) {
+    return extent.seeds <= PF_WARP_SEEDS && pf_eighth(extent.hits) <= PF_WARP_TILES;
+}
+
+CP_DEVICE uint32_t pf_first_queue(pf_extent extent) {
+    if (extent.seeds == 1 && pf_eighth(extent.hits) <= PF_GROUP_TILES)
+        return PF_LAY_OUT_BY_GROUP;
+    return pf_suits_warp(extent) ? PF_LAY_OUT_BY_WARP : PF_LAY_OUT_BY_TEAM;
+}
+
+CP_DEVICE void pf_enqueue(pf_work work, uint32_t queue, pf_extent extent) {
+    work.queue[(size_t)cp_atomic_add(&work.queued[queue], 1) * PF_QUEUES + queue] = extent.first_seed;
+}
+
+CP_DEVICE pf_extent pf_queued_at(pf_work work, uint32_t queue, uint32_t place) {
+    return pf_extents_of(work)[work.queue[(size_t)place * PF_QUEUES + queue]];
+}
+
+/* A team claims `count` places of a queue, and returns the first. They may lie beyond its end. */
+CP_DEVICE uint32_t pf_claim(cp_team team, pf_work work, uint32_t queue, uint32_t count) {
+    return (uint32_t)cp_team_broadcast(team, team.rank == 0 ? cp_atomic_add(&work.taken[queue], count) : 0, 0);
 }
 
 /* Takes rows of a pool. A request too large for any table stays too large. */
@@ -126,9 +155,8 @@ CP_DEVICE void pf_plan_component(cp_event event, const pf_scratch *scratch, pf_o
                               pf_take(event, scratch->tiles, pf_eighth(end - first)),
                               pf_take(event, scratch->words, pf_component_words(pf_eighth(end - first), seeds))};
     const pf_work work = pf_work_write(event, scratch->work);
-    const uint32_t queue = pf_class_of(extent);
     pf_extents_of(work)[first_seed] = extent;
-    work.queue[(size_t)cp_atomic_add(&work.queued[queue], 1) * PF_CLASSES + queue] = first_seed;
+    pf_enqueue(work, pf_first_queue(extent), extent);
 }
 
 #endif

@@ -102,59 +102,55 @@ CP_DEVICE void load_component(cp_team team, const cluster_state *self, cp_event 
     cp_barrier(team);
 }
 
-/* A group prunes the fractions of seed k, and notes its cluster's energy, position and number of members. Beyond the
- * last seed it only keeps in step. */
-CP_DEVICE void finish_cluster(cp_team group, const cluster_state *self, cp_event event, const pf_component *component,
-                              uint32_t k, uint32_t turn) {
-    const pf_model *model = &self->model;
-    const bool idle = k >= component->seeds;
-    pf_seed *seed = &component->seed[idle ? component->seeds - 1 : k];
-    const pf_cluster cluster = pf_cluster_of(component, idle ? component->seeds - 1 : k, turn, model->min_fraction);
-    const pf_totals totals = pf_add_up(group, model, component, &cluster);
-    const pf_point offset = model->depth_correction ? pf_shower_maximum(group, model, component, &cluster, totals)
-                                                    : pf_centre(group, model, component, &cluster, seed);
-    if (group.rank != 0 || idle)
-        return;
-    seed->position[0] = pf_from_seed(&cluster.shower, offset);
-    fitted_write(event, self->clusters).energy[seed->cluster] = totals.energy;
-    pf_work_write(event, self->scratch.work).members[seed->cluster] = totals.members;
-}
-
-CP_DEVICE void fit_component(cp_team team, cp_team group, const cluster_state *self, cp_event event, pf_extent extent) {
+/* A team or a group lays out one component, and queues it if it needs a fit. */
+CP_DEVICE void lay_out(cp_team team, cp_team group, const cluster_state *self, cp_event event, pf_extent extent) {
     const pf_component component = pf_open_component(event, &self->scratch, extent);
     load_component(team, self, event, extent, &component);
-    if (!pf_list_pairs(team, event, &self->scratch, &self->model, &component))
-        return;
-    const uint32_t turn = pf_fit(team, group, &self->model, &component);
-    PF_FOR_SEEDS (group, k, component.seeds)
-        finish_cluster(group, self, event, &component, k, turn);
+    if (pf_list_pairs(team, event, &self->scratch, &self->model, &component) &&
+        pf_start_fit(team, group, &self->model, &component) && team.rank == 0)
+        pf_enqueue(pf_work_write(event, self->scratch.work), pf_suits_warp(extent) ? PF_FIT_BY_WARP : PF_FIT_BY_TEAM,
+                   extent);
 }
 
-/* Teams take components from a queue until it is empty, so a long fit holds up only its own team. With a constant
- * `by_groups`, a team takes one for each of its groups. */
-CP_DEVICE void fit_queue(cp_team team, const cluster_state *self, cp_event event, uint32_t queue, bool by_groups) {
+/* Teams take components from a queue until it is empty. With a constant `by_groups`, a team takes one for each of its
+ * groups. */
+CP_DEVICE void lay_out_queue(cp_team team, const cluster_state *self, cp_event event, uint32_t queue, bool by_groups) {
     const pf_work work = pf_work_write(event, self->scratch.work);
-    const cp_team taker = pf_alone(team), groups = pf_groups(taker), fitter = by_groups ? groups : taker;
-    for (;;) {
-        const uint32_t own = taker.rank == 0 ? cp_atomic_add(&work.taken[queue], fitter.count) : 0;
-        const uint32_t first = (uint32_t)cp_team_broadcast(taker, own, 0);
-        if (first >= work.queued[queue])
-            return;
-        if (first + fitter.index < work.queued[queue]) {
-            const uint32_t component = work.queue[(size_t)(first + fitter.index) * PF_CLASSES + queue];
-            pf_extent extent = pf_extents_of(work)[component];
-            extent.seeds = by_groups ? 1 : extent.seeds; /* which the compiler cannot know */
-            fit_component(pf_alone(fitter), by_groups ? pf_alone(groups) : cp_in_step(groups), self, event, extent);
-        }
+    const cp_team taker = pf_alone(team), groups = pf_groups(taker), worker = by_groups ? groups : taker;
+    for (uint32_t first; (first = pf_claim(taker, work, queue, worker.count)) < work.queued[queue];) {
+        if (first + worker.index >= work.queued[queue])
+            continue;
+        pf_extent extent = pf_queued_at(work, queue, first + worker.index);
+        extent.seeds = by_groups ? 1 : extent.seeds; /* which the compiler cannot know */
+        lay_out(pf_alone(worker), by_groups ? pf_alone(groups) : groups, self, event, extent);
     }
 }
 
-/* Teams, then warps, then groups empty their queues. */
-CP_DEVICE void fit_queues(cp_team team, const cluster_state *self, cp_event event) {
+/* Teams, then warps, then groups fill the components' tiles and list their pairs. */
+CP_KERNEL_AS(lay_out_fits, cluster_state, CP_SHAPE_WIDE, 512, 2) {
     PF_ROLLED
-    for (uint32_t queue = 0; queue < PF_FOR_GROUP; queue++)
-        fit_queue(queue == PF_FOR_WARP ? cp_split(team, 32) : team, self, event, queue, false);
-    fit_queue(cp_split(team, 32), self, event, PF_FOR_GROUP, true);
+    for (uint32_t queue = PF_LAY_OUT_BY_TEAM; queue <= PF_LAY_OUT_BY_WARP; queue++)
+        lay_out_queue(queue == PF_LAY_OUT_BY_WARP ? cp_split(team, 32) : team, self, event, queue, false);
+    lay_out_queue(cp_split(team, 32), self, event, PF_LAY_OUT_BY_GROUP, true);
+}
+
+/* Teams, and then warps, take components until their queue is empty, so a long fit holds up only its own team. The
+ * largest were laid out last, and teams take them first.
+ *
+ * Each warp is at another place in the loop of pf_fit, so all of that loop must stay in the GPU's small instruction
+ * cache. That is why teams and warps run one copy of it, and why these kernels do nothing else. */
+CP_DEVICE void fit_queues(cp_team team, const cluster_state *self, cp_event event) {
+    const pf_work work = pf_work_write(event, self->scratch.work);
+    PF_ROLLED
+    for (uint32_t queue = PF_FIT_BY_TEAM; queue <= PF_FIT_BY_WARP; queue++) {
+        const cp_team fitter = pf_alone(queue == PF_FIT_BY_WARP ? cp_split(team, 32) : team);
+        const uint32_t queued = work.queued[queue];
+        for (uint32_t place; (place = pf_claim(fitter, work, queue, 1)) < queued;) {
+            const pf_extent extent = pf_queued_at(work, queue, queue == PF_FIT_BY_TEAM ? queued - 1 - place : place);
+            const pf_component component = pf_open_component(event, &self->scratch, extent);
+            pf_fit(fitter, cp_in_step(pf_groups(fitter)), &self->model, &component);
+        }
+    }
 }
 
 CP_KERNEL_AS(fit_components, cluster_state, CP_SHAPE_WIDE, 512, 2) {
@@ -162,8 +158,30 @@ CP_KERNEL_AS(fit_components, cluster_state, CP_SHAPE_WIDE, 512, 2) {
 }
 
 /* A few events wait for their largest fit, so its team gets a whole multiprocessor. */
-CP_KERNEL_AS(fit_few_events, cluster_state, CP_SHAPE_WIDE, 768, 1) {
+CP_KERNEL_AS(fit_few_events, cluster_state, CP_SHAPE_WIDE, 1024, 1) {
     fit_queues(team, self, event);
+}
+
+/* A group prunes one cluster's fractions, and notes its energy, position and number of members. */
+CP_KERNEL_AS(finish_clusters, cluster_state, CP_SHAPE_WIDE, 256, 4) {
+    const pf_model *model = &self->model;
+    const pf_work work = pf_work_write(event, self->scratch.work);
+    const cp_team group = cp_in_step(pf_groups(team));
+    CP_FOR_TEAMS_IN_STEP (group, item, work.rows) {
+        const uint32_t index = item < work.rows ? item : work.rows - 1;
+        pf_seed *seed = &pf_seeds_of(work)[index];
+        const pf_component component = pf_open_component(event, &self->scratch, pf_extents_of(work)[seed->component]);
+        const pf_cluster cluster = pf_cluster_of(&component, index - seed->component, 0, model->min_fraction);
+        const pf_totals totals = pf_add_up(group, model, &component, &cluster);
+        const uint32_t members = pf_count(group, totals.members);
+        const pf_point offset = model->depth_correction ? pf_shower_maximum(group, model, &component, &cluster, &totals)
+                                                        : pf_centre(group, model, &component, &cluster, seed);
+        if (group.rank != 0 || item != index)
+            continue;
+        seed->position[0] = pf_from_seed(&cluster.shower, offset);
+        fitted_write(event, self->clusters).energy[seed->cluster] = totals.energy;
+        work.members[seed->cluster] = members;
+    }
 }
 
 /* One team turns the clusters' numbers of members into their first rows. */

@@ -163,10 +163,12 @@ static int produce(const void *state, cp_context *context) {
     const cluster_state *self = (const cluster_state *)state;
     const uint64_t seeds = cp_capacity(context, self->clusters);
     CP_LAUNCH(context, plan_fits, self, cp_capacity(context, self->labels));
+    CP_LAUNCH(context, lay_out_fits, self, 16 * seeds);
     if (!CP_SERIAL && cp_batch_events(context) < FEW_EVENTS)
         CP_LAUNCH(context, fit_few_events, self, 16 * seeds);
     else
         CP_LAUNCH(context, fit_components, self, 16 * seeds);
+    CP_LAUNCH(context, finish_clusters, self, seeds * PF_LANES);
     CP_LAUNCH(context, place_members, self, seeds);
     CP_LAUNCH(context, write_members, self, seeds * PF_LANES);
     return CP_OK;

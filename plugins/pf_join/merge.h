@@ -4,6 +4,8 @@
 
 #include "state.h"
 
+#include <pf/grouping.h>
+
 /* The first member of a part whose cell is not below `cell`; one past its last if there is none. */
 CP_DEVICE uint32_t member_from(const join_event *view, uint32_t part, uint32_t cell) {
     const uint32_t first = view->part.first[part];
