@@ -55,8 +55,7 @@ int cp_draft_commit(cp_draft *draft, cp_error *error) {
     if (!draft)
         return error->status;
     finish_growing(draft, error);
-    if (draft->sending)
-        pthread_join(draft->sender, NULL);
+    writer_finish(draft, error);
     hdf5_lock();
     hdf5_close(draft->links);
     if (draft->id >= 0)

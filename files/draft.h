@@ -9,6 +9,25 @@
 
 enum { CHUNK_BYTES = 256 << 10 };
 
+/* Packed chunks, and where in the file each stretch of them belongs. */
+typedef struct parcel {
+    char *data;
+    size_t bytes, room;
+    disk_place *places;
+    size_t count, place_room;
+} parcel;
+
+typedef struct draft_writer {
+    parcel filling;
+    pthread_t thread; /* while `writing`, it has the fields from `leaving` on */
+    bool writing;
+    parcel leaving;
+    int failure;      /* errno of the first failed write */
+    pthread_t sender; /* while `sending`, it asks the kernel to send the bytes from `sent` to `send_to` to the disk */
+    bool sending;
+    off_t sent, send_to;
+} draft_writer;
+
 struct cp_draft {
     cp_partial file;
     bool owns_file;
@@ -22,9 +41,7 @@ struct cp_draft {
     struct packer *packers; /* that are not in use */
     pthread_mutex_t packer_lock;
     size_t queued, queue_room;
-    pthread_t sender; /* while `sending`, it asks the kernel to send the bytes from `sent` to `send_to` to the disk */
-    bool sending;
-    off_t sent, send_to;
+    draft_writer writer;
 };
 
 /* With HDF5's lock: fails if a write has, or if `result` of the last HDF5 call, which concerned `name`, is negative. */
@@ -36,8 +53,14 @@ void draft_label(const cp_draft *draft, hid_t object, const char *key, const cha
 hid_t draft_dataset(const cp_draft *draft, const char *name, hid_t type, uint32_t rank, const hsize_t *shape,
                     hid_t creation, const void *data, cp_error *error);
 
-/* Keeps the disk busy while the job runs, so that little is left for the final fsync. It does not wait. */
-void draft_write_back(cp_draft *draft);
+/* Starts a parcel of up to that many bytes. */
+int writer_reserve(cp_draft *draft, size_t bytes, cp_error *error);
+/* With HDF5's lock: the room in the parcel for the bytes of that place, or NULL on failure. */
+char *writer_add(cp_draft *draft, disk_place place, cp_error *error);
+/* Waits until the parcel before is written, and starts writing this one, which may be empty. */
+int writer_send(cp_draft *draft, cp_error *error);
+/* Waits until all is written, and frees the writer. */
+void writer_finish(cp_draft *draft, cp_error *error);
 
 /* Writes what the growing datasets still hold, unless `error` has a failure, and frees them. */
 void finish_growing(cp_draft *draft, cp_error *error);

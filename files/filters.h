@@ -22,6 +22,10 @@ const codec *find_codec(H5Z_filter_t filter);
 /* With HDF5's lock: lets H5Dread decode it too, unless the program has given HDF5 that filter already. */
 void lend_codec(const codec *lent);
 
+/* Both buffers need LZF_SLACK bytes more than is in them, and `packed` a byte more for each 32. Returns its length. */
+enum { LZF_SLACK = 64 };
+size_t pack_lzf(const uint8_t *data, size_t bytes, uint8_t *packed);
+
 /* HDF5's shuffle filter, which stores the first bytes of all `count` numbers, then their second bytes, and so on. */
 void shuffle_bytes(const void *source, void *target, uint64_t count, uint32_t size);
 /* Undoes it for the first `wanted` numbers. */

@@ -108,11 +108,10 @@ static void create(cp_growing *dataset, bool chunked, const void *data, cp_error
         hdf5_close(creation);
 }
 
-/* Returns where in the file the chunk that starts at row `first` is to be written. */
-static uint64_t place_chunk(cp_growing *dataset, uint64_t first, uint64_t bytes, cp_error *error) {
+/* With HDF5's lock: where in the file the chunk that starts at row `first` is to be written. */
+static disk_place place_chunk(cp_growing *dataset, uint64_t first, uint64_t bytes, cp_error *error) {
     cp_draft *draft = dataset->draft;
     const hsize_t start[CP_MAX_RANK] = {first};
-    hdf5_lock();
     if (dataset->id < 0)
         create(dataset, true, NULL, error);
     const void *buffer = defer_chunk(&draft->disk, bytes);
@@ -120,23 +119,22 @@ static uint64_t place_chunk(cp_growing *dataset, uint64_t first, uint64_t bytes,
                         H5Dwrite_chunk(dataset->id, H5P_DEFAULT, 0, start, bytes, buffer) >= 0;
     const disk_place place = draft->disk.place;
     draft_check(draft, placed && place.bytes == bytes ? 0 : -1, dataset->name, error);
-    hdf5_unlock();
-    return place.offset;
-}
-
-static void write_bytes(const cp_draft *draft, disk_place place, const char *data, cp_error *error) {
-    const int failure = error->status ? 0 : disk_write(&draft->disk, place, data);
-    if (failure)
-        cp_partial_fail(&draft->file, failure, error);
+    return place;
 }
 
 /* Writes the next rows, which lie in one chunk, uncompressed. Threads would not help: the kernel takes writes to one
  * file one at a time. */
 static void write_plain(cp_growing *dataset, const char *data, uint64_t rows, cp_error *error) {
     const uint64_t skip = dataset->stored % dataset->chunk_rows, row_bytes = dataset->row_bytes;
-    if (rows && !skip)
-        dataset->offset = place_chunk(dataset, dataset->stored, dataset->chunk_rows * row_bytes, error);
-    write_bytes(dataset->draft, (disk_place){dataset->offset + skip * row_bytes, rows * row_bytes}, data, error);
+    if (rows && !skip) {
+        hdf5_lock();
+        dataset->offset = place_chunk(dataset, dataset->stored, dataset->chunk_rows * row_bytes, error).offset;
+        hdf5_unlock();
+    }
+    const disk_place place = {dataset->offset + skip * row_bytes, rows * row_bytes};
+    const int failure = error->status ? 0 : disk_write(&dataset->draft->disk, place, data);
+    if (failure)
+        cp_partial_fail(&dataset->draft->file, failure, error);
     dataset->stored += rows;
 }
 
@@ -197,14 +195,22 @@ typedef struct packer {
     struct packer *next;
 } packer;
 
-static packer *take_packer(cp_draft *draft, size_t chunk_bytes) {
+static size_t chunk_bytes(const queued_chunk *chunk) {
+    return chunk->dataset->chunk_rows * chunk->dataset->row_bytes;
+}
+
+/* Neither kind of compression makes data grow by as much. */
+static size_t packed_bound(const queued_chunk *chunk) {
+    return chunk_bytes(chunk) + chunk_bytes(chunk) / 8 + 1024;
+}
+
+static packer *take_packer(cp_draft *draft, size_t bytes) {
     pthread_mutex_lock(&draft->packer_lock);
     packer *own = draft->packers ? draft->packers : calloc(1, sizeof *own);
     draft->packers = own ? own->next : NULL;
     pthread_mutex_unlock(&draft->packer_lock);
     if (own && !own->deflater && draft->options.compression != CP_LZF)
         own->deflater = libdeflate_alloc_compressor((int)draft->options.compression);
-    const size_t bytes = 2 * chunk_bytes + chunk_bytes / 8 + 1024; /* neither makes data grow by as much */
     if (own && own->bytes < bytes) {
         free(own->buffer);
         own->buffer = malloc(bytes);
@@ -226,21 +232,25 @@ static size_t pack_chunk(const cp_draft *draft, const packer *own, const queued_
     char *packed = own->buffer + bytes;
     shuffle_bytes(chunk->data, own->buffer, bytes / size, size);
     if (draft->options.compression == CP_LZF)
-        return lzf_compress(own->buffer, (unsigned)bytes, packed, (unsigned)(own->bytes - bytes));
-    return own->deflater ? libdeflate_zlib_compress(own->deflater, own->buffer, bytes, packed, own->bytes - bytes) : 0;
+        return pack_lzf((uint8_t *)own->buffer, bytes, (uint8_t *)packed);
+    return own->deflater ? libdeflate_zlib_compress(own->deflater, own->buffer, bytes, packed, packed_bound(chunk)) : 0;
 }
 
 static int compress_chunk(void *shared, uint64_t index, cp_error *error) {
     cp_draft *draft = shared;
     const queued_chunk *chunk = &draft->queue[index];
-    const uint64_t bytes = chunk->dataset->chunk_rows * chunk->dataset->row_bytes;
-    packer *own = take_packer(draft, bytes);
+    const size_t bytes = chunk_bytes(chunk);
+    packer *own = take_packer(draft, bytes + packed_bound(chunk));
     const size_t length = own && own->buffer ? pack_chunk(draft, own, chunk, bytes) : 0;
-    if (length)
-        write_bytes(draft, (disk_place){place_chunk(chunk->dataset, chunk->first, length, error), length},
-                    own->buffer + bytes, error);
-    else
+    if (length) {
+        hdf5_lock();
+        char *room = writer_add(draft, place_chunk(chunk->dataset, chunk->first, length, error), error);
+        hdf5_unlock();
+        if (room)
+            memcpy(room, own->buffer + bytes, length);
+    } else {
         cp_partial_fail(&draft->file, ENOMEM, error);
+    }
     if (own)
         return_packer(draft, own);
     return error->status;
@@ -249,12 +259,14 @@ static int compress_chunk(void *shared, uint64_t index, cp_error *error) {
 int cp_draft_flush(cp_draft *draft, cp_error *error) {
     if (!draft)
         return error->status;
+    size_t bytes = 0;
+    for (size_t i = 0; i < draft->queued; i++)
+        bytes += packed_bound(&draft->queue[i]);
+    writer_reserve(draft, bytes, error);
     cp_run_tasks(compress_chunk, draft, draft->queued, draft->options.threads, error);
     while (draft->queued)
         free(draft->queue[--draft->queued].owned);
-    if (!draft->options.unsynced)
-        draft_write_back(draft);
-    return error->status;
+    return writer_send(draft, error);
 }
 
 /* Writes or queues the pending rows. */

@@ -130,7 +130,8 @@ CP_API cp_growing *cp_write_list(cp_draft *draft, const char *group, const char 
 CP_API int cp_write_reference(cp_growing *column, const char *table, cp_error *error);
 /* Adds rows. One row is copied at once; more must stay as they are until the next cp_draft_flush or cp_draft_commit. */
 CP_API int cp_write_rows(cp_growing *column, const void *data, uint64_t rows, cp_error *error);
-/* Compresses the chunks that are full, on several threads, and writes them. */
+/* Compresses the chunks that are full, on several threads, and starts to write them. A write that fails is
+ * reported by the next flush or by the commit. */
 CP_API int cp_draft_flush(cp_draft *draft, cp_error *error);
 
 CP_END_C

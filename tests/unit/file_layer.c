@@ -6,7 +6,10 @@
 #include <calopipe/io.h>
 #include <calopipe/tools.h>
 
+#include <lzf.h>
 #include <math.h>
+#include <signal.h>
+#include <sys/resource.h>
 
 static void integers_convert_exactly_or_not_at_all(void) {
     const int64_t wide[] = {0, 255, 256, -1};
@@ -41,6 +44,33 @@ static void unshuffling_undoes_shuffling(void) {
             unshuffle_bytes(shuffled, restored, COUNT, size, wanted);
             CU_ASSERT(memcmp(plain, restored, wanted * size) == 0 && restored[wanted * size] == 0);
         }
+}
+
+/* Noise, runs, and copies from up to twice as far back as a match can reach. */
+static void fill_with_patterns(uint8_t *data, size_t bytes, unsigned *seed) {
+    for (size_t at = 0; at < bytes;) {
+        const size_t end = cp_least(bytes, at + 1 + (size_t)rand_r(seed) % (1u << rand_r(seed) % 11));
+        const size_t distances[] = {0, 1, 8192, 8193, (size_t)rand_r(seed) % 16384};
+        for (const size_t back = distances[(size_t)rand_r(seed) % CP_LENGTH(distances)]; at < end; at++)
+            data[at] = back && back <= at ? data[at - back] : (uint8_t)rand_r(seed);
+    }
+}
+
+static void liblzf_unpacks_what_we_pack(void) {
+    for (unsigned trial = 0, seed = 1; trial < 400; trial++) {
+        const size_t bytes = trial < 300 ? 1 + trial : 1 + (size_t)rand_r(&seed) % 40000;
+        uint8_t *data = calloc(1, bytes + LZF_SLACK), *packed = malloc(bytes + bytes / 32 + LZF_SLACK);
+        uint8_t *restored = malloc(bytes);
+        if (trial % 4)
+            fill_with_patterns(data, bytes, &seed);
+        const size_t length = pack_lzf(data, bytes, packed);
+        CU_ASSERT(lzf_decompress(packed, (unsigned)length, restored, (unsigned)bytes) == bytes &&
+                  memcmp(data, restored, bytes) == 0);
+        CU_ASSERT(trial % 4 || length < 8 + bytes / 80);
+        free(data);
+        free(packed);
+        free(restored);
+    }
 }
 
 enum { ROWS = 200000, PIECE = 777 };
@@ -78,9 +108,10 @@ static void pieces_of_any_size_make_one_column(void) {
     for (uint32_t i = 0; i < NUMBERS; i++)
         values[i] = i;
     enter_scratch_folder();
-    for (unsigned trial = 0, seed = 1; trial < 8; trial++) {
+    for (unsigned trial = 0, seed = 1; trial < 9; trial++) {
         cp_error error = {0};
-        cp_draft *draft = cp_draft_open("a.h5", "events", &(cp_draft_options){trial % 2, 2, true}, &error);
+        const uint32_t compression[] = {0, 1, CP_LZF};
+        cp_draft *draft = cp_draft_open("a.h5", "events", &(cp_draft_options){compression[trial % 3], 2, true}, &error);
         cp_growing *column = cp_write_column(draft, "t", &(cp_column){"c", CP_U32, 3, 0, "", ""}, &error);
         for (uint32_t row = 0, rows; row < ROWS; row += rows) {
             rows = (uint32_t)rand_r(&seed) % (1u << rand_r(&seed) % 17);
@@ -101,6 +132,26 @@ static void pieces_of_any_size_make_one_column(void) {
 
 static void write_list(cp_draft *draft, const char *name, const uint32_t *values, uint64_t count, cp_error *error) {
     cp_write_array(draft, name, CP_U32, 1, &count, "", values, error);
+}
+
+static void a_write_that_fails_behind_the_caller_is_reported(void) {
+    static uint32_t values[ROWS];
+    unsigned seed = 1;
+    fill_with_patterns((uint8_t *)values, sizeof values, &seed);
+    enter_scratch_folder();
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    signal(SIGXFSZ, SIG_IGN);
+    cp_error error = {0};
+    cp_draft *draft = cp_draft_open("a.h5", "events", &(cp_draft_options){CP_LZF, 2, true}, &error);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){sizeof values / 8, before.rlim_max});
+    write_list(draft, "values", values, ROWS, &error);
+    cp_draft_flush(draft, &error);
+    setrlimit(RLIMIT_FSIZE, &before); /* so that closing the file does not fail of itself */
+    cp_draft_commit(draft, &error);
+    CHECK_TEXT(error.text, "a.h5: cannot write it: File too large");
+    CU_ASSERT(access("a.h5", F_OK) != 0);
+    leave_scratch_folder();
 }
 
 static void a_file_that_is_rewritten_while_open_is_refused(void) {
@@ -146,6 +197,7 @@ static void self_links_and_repeats_are_dropped(void) {
 }
 
 CP_SUITE("file layer", CP_TEST(integers_convert_exactly_or_not_at_all), CP_TEST(units_convert_within_a_quantity),
-         CP_TEST(unshuffling_undoes_shuffling), CP_TEST(threads_share_compressed_chunks),
+         CP_TEST(unshuffling_undoes_shuffling), CP_TEST(liblzf_unpacks_what_we_pack),
+         CP_TEST(a_write_that_fails_behind_the_caller_is_reported), CP_TEST(threads_share_compressed_chunks),
          CP_TEST(pieces_of_any_size_make_one_column), CP_TEST(a_file_that_is_rewritten_while_open_is_refused),
          CP_TEST(self_links_and_repeats_are_dropped))
