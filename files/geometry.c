@@ -202,6 +202,10 @@ static int clean_links(const loaded *self, uint16_t *kinds, cp_error *error) {
     const uint32_t cells = self->geometry.cells;
     uint32_t kept = 0;
     for (uint32_t cell = 0, link = 0; cell < cells; cell++) {
+        if (kept == link && cp_links_repeat(&self->geometry, cell)) { /* they are as clean as the ones before */
+            kept = link = offsets[cell + 1];
+            continue;
+        }
         const uint32_t first = kept;
         for (const uint32_t end = offsets[cell + 1]; link < end; link++) {
             const uint32_t other = to[link], how = kind[link];
@@ -255,6 +259,7 @@ static int complete(loaded *self, cp_geometry **geometry, cp_error *error) {
 int geometry_load(const char *path, uint32_t threads, cp_geometry **geometry, cp_error *error) {
     loaded *self = new_geometry(error);
     if (self && (self->file = cp_file_open(path, "geometry", error))) {
+        self->file->pool.huge = true;
         count_rows(self, error);
         load_samplings(self, error);
         cp_run_tasks(load_array, self, CP_LENGTH(arrays), threads, error);

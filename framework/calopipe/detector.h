@@ -35,6 +35,19 @@ typedef struct cp_geometry {
     const uint8_t *link_kind;
 } cp_geometry;
 
+/* Whether a cell has the links of the one before it, each moved on by one cell, as along a row of a grid. */
+static inline bool cp_links_repeat(const cp_geometry *geometry, uint32_t cell) {
+    const uint32_t first = geometry->link_offsets[cell], count = geometry->link_offsets[cell + 1] - first;
+    if (cell == 0 || first - geometry->link_offsets[cell - 1] != count)
+        return false;
+    for (uint32_t link = first; link < first + count; link++)
+        if (geometry->link_cell[link] != geometry->link_cell[link - count] + 1 ||
+            geometry->link_kind[link] != geometry->link_kind[link - count] ||
+            geometry->link_cell[link] >= geometry->cells)
+            return false;
+    return true;
+}
+
 /* One interval of a conditions table: [rows][width] numbers. */
 typedef struct cp_conditions {
     const void *data;

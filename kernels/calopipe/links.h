@@ -97,29 +97,58 @@ static inline void cp_keep_list(cp_link_lists *lists, uint32_t cell, const uint3
     lists->span[cell] = *twin;
 }
 
-/* Whether each chosen link has a twin in the other direction: their fingerprints then cancel. */
-static inline bool cp_links_are_mutual(const cp_geometry *geometry, cp_link_choice choice) {
+/* A bit for each cell, from cp_links_repeat. It stays on the host. */
+static inline int cp_build_repeats(void *value, CP_UNUSED const void *user, cp_context *context) {
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    uint32_t *const repeats = (uint32_t *)cp_alloc(context, geometry->cells / 32 + 1, sizeof *repeats);
+    for (uint32_t cell = 0; repeats && cell < geometry->cells; cell++)
+        repeats[cell / 32] |= (uint32_t)cp_links_repeat(geometry, cell) << cell % 32;
+    *(const uint32_t **)value = repeats;
+    return repeats ? CP_OK : CP_ERROR;
+}
+
+/* How many cells in a row, from this one on, are known to have its list. */
+static inline uint32_t cp_cells_alike(const uint32_t *repeats, cp_link_choice choice, uint32_t cell) {
+    uint32_t end = cell + 1;
+    while (repeats[end / 32] >> end % 32 & 1 && (!choice.kinds_for || choice.kinds_for[end] == choice.kinds_for[cell]))
+        end++;
+    return end - cell;
+}
+
+static inline uint64_t cp_scramble_pair(uint64_t one, uint64_t other) {
+    uint64_t bits = (cp_least(one, other) << 32 | cp_most(one, other)) * 0x9E3779B97F4A7C15u;
+    bits = (bits ^ bits >> 29) * 0xBF58476D1CE4E5B9u;
+    return (bits ^ bits >> 32) * 0x94D049BB133111EBu;
+}
+
+/* Whether each chosen link has a twin in the other direction: their fingerprints then cancel. That of a link (a, b) is
+ * the scrambled pair (a + 1, b + 1) less the scrambled (a, b), so along a row of cells only the two ends remain. */
+static inline bool cp_links_are_mutual(const cp_geometry *geometry, const uint32_t *repeats, cp_link_choice choice) {
     uint64_t balance = 0;
-    for (uint32_t cell = 0; cell < geometry->cells; cell++)
+    for (uint32_t cell = 0, alike; cell < geometry->cells; cell += alike) {
+        alike = cp_cells_alike(repeats, choice, cell);
         for (uint32_t link = geometry->link_offsets[cell]; link < geometry->link_offsets[cell + 1]; link++) {
-            const uint64_t other = geometry->link_cell[link];
-            uint64_t print = (cp_least(cell, other) << 32 | cp_most(cell, other)) * 0x9E3779B97F4A7C15u;
-            print = (print ^ print >> 29) * 0xBF58476D1CE4E5B9u;
-            print = (print ^ print >> 32) * 0x94D049BB133111EBu;
+            const uint32_t other = geometry->link_cell[link];
+            const uint64_t print = cp_scramble_pair(cell + alike, other + alike) - cp_scramble_pair(cell, other);
             balance += !cp_link_chosen(geometry, choice, cell, link) ? 0 : cell < other ? print : 0 - print;
         }
+    }
     return balance == 0;
 }
 
 /* Only the steps that are kept ever take memory. */
-static inline void cp_list_links(const cp_geometry *geometry, cp_link_choice choice, cp_link_lists *lists) {
-    for (uint32_t cell = 0; cell < geometry->cells; cell++) {
+static inline void cp_list_links(const cp_geometry *geometry, const uint32_t *repeats, cp_link_choice choice,
+                                 cp_link_lists *lists) {
+    for (uint32_t cell = 0, alike; cell < geometry->cells; cell += alike) {
         uint32_t *const list = lists->step + lists->size, count = 0;
         for (uint32_t link = geometry->link_offsets[cell]; link < geometry->link_offsets[cell + 1]; link++) {
             list[count] = geometry->link_cell[link] - cell;
             count += cp_link_chosen(geometry, choice, cell, link);
         }
         cp_keep_list(lists, cell, list, count);
+        alike = cp_cells_alike(repeats, choice, cell);
+        for (uint32_t i = 1; i < alike; i++)
+            lists->span[cell + i] = lists->span[cell];
     }
 }
 
@@ -159,7 +188,10 @@ static inline int cp_build_links(void *value, const void *user, cp_context *cont
     const cp_geometry *const geometry = cp_get_geometry(context);
     const cp_link_choice choice = *(const cp_link_choice *)user;
     const cp_link_choice forward = {choice.kinds, choice.kinds_for, false};
-    if (choice.reverse && cp_links_are_mutual(geometry, choice))
+    const uint32_t *repeats = NULL;
+    if (cp_share(context, "calopipe/repeats", NULL, 0, cp_build_repeats, NULL, &repeats, sizeof repeats))
+        return CP_ERROR;
+    if (choice.reverse && cp_links_are_mutual(geometry, repeats, choice))
         return cp_make_links(context, forward, (cp_links *)value);
     cp_link_lists lists = {
         (cp_span *)cp_alloc(context, geometry->cells, sizeof(cp_span)),
@@ -170,7 +202,7 @@ static inline int cp_build_links(void *value, const void *user, cp_context *cont
     if (choice.reverse)
         cp_list_reverse_links(geometry, choice, lists.span, lists.step);
     else
-        cp_list_links(geometry, choice, &lists);
+        cp_list_links(geometry, repeats, choice, &lists);
     for (uint32_t cell = 0; choice.reverse && cell < geometry->cells; cell++)
         cp_keep_list(&lists, cell, lists.step + lists.span[cell].first, lists.span[cell].count);
     return cp_upload_links(context, lists.span, lists.step, lists.size, (cp_links *)value);

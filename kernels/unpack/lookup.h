@@ -5,6 +5,7 @@
 
 #include <calopipe/cells.h>
 #include <calopipe/scan.h>
+#include <calopipe/tools.h>
 
 /* Open addressing: a slot holds a geometry index, or CP_NONE. */
 typedef struct cp_id_table {
@@ -33,6 +34,7 @@ enum { LARGE_DETECTOR = 1 << 20 };
 static inline int cp_build_id_table(void *value, CP_UNUSED const void *user, cp_context *context) {
     cp_id_table *const table = (cp_id_table *)value;
     const cp_geometry *const geometry = cp_get_geometry(context);
+    enum { CELLS_AHEAD = 32 }; /* whose slots are on their way to the cache */
     const size_t slots_for_cell = geometry->cells < LARGE_DETECTOR ? 4 : 2;
     for (table->bits = 4; (size_t)1 << table->bits < slots_for_cell * geometry->cells;)
         table->bits++;
@@ -43,6 +45,8 @@ static inline int cp_build_id_table(void *value, CP_UNUSED const void *user, cp_
     for (size_t slot = 0; slot < size; slot++)
         slots[slot] = CP_NONE;
     for (uint32_t cell = 0; cell < geometry->cells; cell++) {
+        __builtin_prefetch(
+            &slots[cp_id_slot(geometry->id[cp_least(cell + CELLS_AHEAD, geometry->cells - 1)], table->bits)]);
         size_t slot = cp_id_slot(geometry->id[cell], table->bits);
         while (slots[slot] != CP_NONE)
             slot = (slot + 1) % size;
