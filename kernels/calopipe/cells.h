@@ -90,6 +90,28 @@ CP_INLINE uint32_t cp_cell_row(cp_cell_finder finder, uint32_t cell) {
     return low < finder.rows && finder.cell[low] == cell ? low : CP_NONE;
 }
 
+/* Turns cells into their rows; CP_NONE stays. A GPU overlaps the loads, and there `count` is a constant of at most 8.
+ */
+CP_DEVICE void cp_cells_to_rows(cp_cell_finder finder, uint32_t *cells, uint32_t count) {
+    if (finder.identity)
+        return;
+#ifdef __CUDACC__
+    if (finder.words) {
+        uint32_t leaf[8];
+        CP_UNROLL
+        for (uint32_t k = 0; k < count; k++)
+            leaf[k] = cp_lookup_step(cells[k] == CP_NONE ? 0 : finder.words[cells[k] / 1024], cells[k] / 32 % 32);
+        CP_UNROLL
+        for (uint32_t k = 0; k < count; k++)
+            cells[k] = cp_lookup_step(leaf[k] == CP_NONE ? 0 : finder.words[leaf[k]], cells[k] % 32);
+        return;
+    }
+    CP_UNROLL
+#endif
+    for (uint32_t k = 0; k < count; k++)
+        cells[k] = cells[k] == CP_NONE ? CP_NONE : cp_cell_row(finder, cells[k]);
+}
+
 /* Runs `statement` with a `finder`. There is a second copy for full readout, in which the look-ups vanish. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define CP_WITH_FINDER(finder, value, statement)                           \

@@ -50,11 +50,7 @@ CP_DEVICE bool cp_linked_rows(cp_links links, cp_cell_finder finder, uint32_t ce
     CP_UNROLL
     for (uint32_t k = 0; k < CP_AT_ONCE; k++)
         rows[k] = k == 0 || link + k * stride < last ? cell + links.step[link + k * stride] : CP_NONE;
-    if (!finder.identity) {
-        CP_UNROLL
-        for (uint32_t k = 0; k < CP_AT_ONCE; k++)
-            rows[k] = k == 0 || rows[k] != CP_NONE ? cp_cell_row(finder, rows[k]) : CP_NONE;
-    }
+    cp_cells_to_rows(finder, rows, CP_AT_ONCE);
     return true;
 }
 
@@ -105,6 +101,13 @@ static inline int cp_build_repeats(void *value, CP_UNUSED const void *user, cp_c
         repeats[cell / 32] |= (uint32_t)cp_links_repeat(geometry, cell) << cell % 32;
     *(const uint32_t **)value = repeats;
     return repeats ? CP_OK : CP_ERROR;
+}
+
+/* Those bits, or NULL after a failure. */
+static inline const uint32_t *cp_get_repeats(cp_context *context) {
+    const uint32_t *repeats = NULL;
+    cp_share(context, "calopipe/repeats", NULL, 0, cp_build_repeats, NULL, &repeats, sizeof repeats);
+    return repeats;
 }
 
 /* How many cells in a row, from this one on, are known to have its list. */
@@ -170,6 +173,26 @@ static inline void cp_list_reverse_links(const cp_geometry *geometry, cp_link_ch
         }
 }
 
+/* The chosen lists on the host, until the callback returns. `span` is zero for each cell, or NULL after a failure. */
+static inline int cp_collect_links(cp_context *context, cp_link_choice choice, cp_span *span, cp_link_lists *lists) {
+    const cp_geometry *const geometry = cp_get_geometry(context);
+    const uint32_t *const repeats = cp_get_repeats(context);
+    lists->span = span;
+    lists->seen = (cp_span *)cp_temporary(context, 1u << CP_SEEN_LIST_BITS, sizeof(cp_span));
+    lists->step =
+        (uint32_t *)cp_temporary(context, (size_t)geometry->link_offsets[geometry->cells] + 1, sizeof(uint32_t));
+    lists->size = 0;
+    if (!repeats || !span || !lists->seen || !lists->step)
+        return CP_ERROR;
+    if (choice.reverse)
+        cp_list_reverse_links(geometry, choice, span, lists->step);
+    else
+        cp_list_links(geometry, repeats, choice, lists);
+    for (uint32_t cell = 0; choice.reverse && cell < geometry->cells; cell++)
+        cp_keep_list(lists, cell, lists->step + span[cell].first, span[cell].count);
+    return CP_OK;
+}
+
 /* Uploads `span`, which is from cp_alloc, and a copy of the `size` steps. */
 static inline int cp_upload_links(cp_context *context, const cp_span *span, const uint32_t *steps, size_t size,
                                   cp_links *links) {
@@ -188,23 +211,14 @@ static inline int cp_build_links(void *value, const void *user, cp_context *cont
     const cp_geometry *const geometry = cp_get_geometry(context);
     const cp_link_choice choice = *(const cp_link_choice *)user;
     const cp_link_choice forward = {choice.kinds, choice.kinds_for, false};
-    const uint32_t *repeats = NULL;
-    if (cp_share(context, "calopipe/repeats", NULL, 0, cp_build_repeats, NULL, &repeats, sizeof repeats))
+    const uint32_t *const repeats = cp_get_repeats(context);
+    if (!repeats)
         return CP_ERROR;
     if (choice.reverse && cp_links_are_mutual(geometry, repeats, choice))
         return cp_make_links(context, forward, (cp_links *)value);
-    cp_link_lists lists = {
-        (cp_span *)cp_alloc(context, geometry->cells, sizeof(cp_span)),
-        (cp_span *)cp_temporary(context, 1u << CP_SEEN_LIST_BITS, sizeof(cp_span)),
-        (uint32_t *)cp_temporary(context, (size_t)geometry->link_offsets[geometry->cells] + 1, sizeof(uint32_t)), 0};
-    if (!lists.span || !lists.seen || !lists.step)
+    cp_link_lists lists;
+    if (cp_collect_links(context, choice, (cp_span *)cp_alloc(context, geometry->cells, sizeof(cp_span)), &lists))
         return CP_ERROR;
-    if (choice.reverse)
-        cp_list_reverse_links(geometry, choice, lists.span, lists.step);
-    else
-        cp_list_links(geometry, repeats, choice, &lists);
-    for (uint32_t cell = 0; choice.reverse && cell < geometry->cells; cell++)
-        cp_keep_list(&lists, cell, lists.step + lists.span[cell].first, lists.span[cell].count);
     return cp_upload_links(context, lists.span, lists.step, lists.size, (cp_links *)value);
 }
 

@@ -138,10 +138,9 @@ CP_KERNEL_AS(moments_finish, moments_state, CP_SHAPE_WIDE, 32, 0) {
         axis_moments(self, event, cluster);
 }
 
-/* A few lanes for each cluster: center_lambda. */
-CP_DEVICE void moments_depths(const moments_state *self, cp_event event, cp_team team) {
+/* A team of `lanes` for each cluster: center_lambda. */
+CP_DEVICE void moments_depths(const moments_state *self, cp_event event, cp_team lanes) {
     const moment_sums_const sums = moment_sums_read(event, self->sums);
-    const cp_team lanes = cp_split(team, 8);
     const size_t stride = sums.capacity, count = cp_rows(event, self->clusters);
     const double *const etas = sums.shape + SHAPE_ETA * stride, *const phis = sums.shape + SHAPE_PHI * stride;
     CP_FOR_TEAMS (lanes, cluster, (uint32_t)count) {
@@ -162,8 +161,9 @@ CP_DEVICE void moments_depths(const moments_state *self, cp_event event, cp_team
     }
 }
 
-CP_KERNEL_AS(moments_depth, moments_state, CP_SHAPE_WIDE, 128, 0) {
-    moments_depths(self, event, team);
+/* In a batch, one thread for each cluster wastes the least. */
+CP_KERNEL_AS(moments_depth, moments_state, CP_SHAPE_WIDE, 64, 0) {
+    moments_depths(self, event, cp_split(team, 1));
 }
 
 #endif

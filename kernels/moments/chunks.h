@@ -18,7 +18,7 @@ CP_KERNEL(moments_index, moments_state) {
     const cp_members_const members = cp_members_read(event, self->members);
     const cp_cell_finder finder = cp_find_cells(event, self->cells);
     uint32_t *const owners = moment_owners_write(event, self->owners).member;
-    CP_FOR (team, row, self->wants_isolation ? finder.rows : 0)
+    CP_FOR (team, row, self->wants_isolation ? moment_find_owners(self, event, finder).rows : 0)
         owners[row] = CP_NONE;
     cp_member_ranges(team, members, cp_rows(event, self->clusters), moment_ranges_write(event, self->ranges).first);
     CP_FOR (team, m, finder.identity ? 0 : members.rows)
@@ -29,7 +29,7 @@ CP_KERNEL(moments_index, moments_state) {
 /* A row's owner is its member of the largest weight, and of equals the first. */
 CP_DEVICE void moments_claim_rows(const moments_state *self, cp_event event, cp_team team) {
     const cp_members_const members = cp_members_read(event, self->members);
-    const cp_cell_finder finder = cp_find_cells(event, self->cells);
+    const cp_cell_finder finder = moment_find_owners(self, event, cp_find_cells(event, self->cells));
     uint32_t *const owners = moment_owners_write(event, self->owners).member;
     CP_FOR_TILES (team, tile, members.rows) {
         uint32_t row[CP_TILE], seen[CP_TILE];
@@ -51,7 +51,7 @@ CP_DEVICE void moments_claim_rows(const moments_state *self, cp_event event, cp_
     }
 }
 
-/* Cuts the clusters into chunks, lists the large ones, and gives the rows their owners. */
+/* Cuts the clusters into chunks, queues them by size, and gives the rows their owners. */
 CP_KERNEL(moments_plan, moments_state) {
     const moment_ranges ranges = moment_ranges_write(event, self->ranges);
     const cp_clusters_const clusters = cp_clusters_read(event, self->clusters);
@@ -67,8 +67,11 @@ CP_KERNEL(moments_plan, moments_state) {
             span[1] = size - done < CP_SUM_BLOCK ? size - done : (uint32_t)CP_SUM_BLOCK;
             span[2] = seed;
         }
-        if (CP_SERIAL || size > MOMENTS_WARP_CLUSTER)
-            ranges.large[cp_count_up(ranges.large_count, 0)] = cluster;
+        const uint32_t own = (size >= self->tier_start[TIER_WARP]) + (size >= self->tier_start[TIER_TEAM]);
+        CP_UNROLL
+        for (uint32_t tier = 0; tier < TIERS; tier++) /* so that a warp shares each atomic */
+            if (tier == own)
+                ranges.queue[TIERS * (size_t)cp_atomic_add(&ranges.queued[tier], 1) + tier] = cluster;
     }
     if (self->wants_isolation)
         moments_claim_rows(self, event, team);
@@ -124,10 +127,7 @@ CP_DEVICE void chunk_gather(const moments_state *self, cp_event event, cp_team t
         items->row[j] = items->cell[j] = members.cell[m];
         weight[j] = members.weight[m] * (float)(i < count);
     }
-    if (!finder.identity) {
-        CHUNK_FOR_ITEMS (j, count)
-            items->row[j] = cp_cell_row(finder, items->cell[j]);
-    }
+    cp_cells_to_rows(finder, items->row, chunk_items_in(count));
     CHUNK_FOR_ITEMS (j, count) {
         if (CP_SERIAL && first + j + 2 * CP_SUM_BLOCK < members.rows)
             chunk_prefetch(self, cells, finder, members.cell[first + j + 2 * CP_SUM_BLOCK]);

@@ -6,7 +6,6 @@
 #include "topo/noise.h"
 #include <calopipe/links.h>
 #include <calopipe/list.h>
-#include <calopipe/set.h>
 #include <calopipe/sum.h>
 
 /* In the order of the steps that make them, so that a step's columns are a range. The extra ones come last. */
@@ -58,17 +57,27 @@
     X(float, log_phi, 1, CP_OPTIONAL, "rad", "extra: phi of that position")
 CP_TABLE(moment_columns, MOMENTS_COLUMNS)
 
-/* The largest cluster for whose samplings a warp is enough. */
-enum { MOMENTS_WARP_CLUSTER = 80 };
+/* Samplings that are tallied in one pass. */
+enum { LAYER_WINDOW = 32 };
 
-#define RANGES_COLUMNS(X)                                               \
-    X(uint32_t, first, 1, 0, "", "a cluster's first member")            \
-    X(uint32_t, chunk, 1, 0, "", "its first chunk")                     \
-    X(uint32_t, large, 1, 0, "", "the clusters that take a whole team") \
-    X(uint32_t, large_count, 1, CP_SCALAR, "", "")
+/* A cluster gets a few lanes, a warp or a team, by its size. Those of the first tier have one chunk. */
+enum { TIER_LANES, TIER_WARP, TIER_TEAM, TIERS };
+
+#define RANGES_COLUMNS(X)                                      \
+    X(uint32_t, first, 1, 0, "", "a cluster's first member")   \
+    X(uint32_t, chunk, 1, 0, "", "its first chunk")            \
+    X(uint32_t, queue, TIERS, 0, "", "a cluster of each tier") \
+    X(uint32_t, queued, TIERS, CP_SCALAR, "", "")
 CP_TABLE(moment_ranges, RANGES_COLUMNS)
 
-#define OWNERS_COLUMNS(X) X(uint32_t, member, 1, 0, "", "for each row, the member that owns it, or CP_NONE")
+/* Cluster i, counted through the tiers from the largest. */
+CP_DEVICE uint32_t moment_queued(moment_ranges_const ranges, uint32_t i) {
+    const uint32_t large = ranges.queued[TIER_TEAM], others = large + ranges.queued[TIER_WARP];
+    const uint32_t tier = i < large ? TIER_TEAM : i < others ? TIER_WARP : TIER_LANES;
+    return ranges.queue[TIERS * (size_t)(i - (i < large ? 0 : i < others ? large : others)) + tier];
+}
+
+#define OWNERS_COLUMNS(X) X(uint32_t, member, 1, 0, "", "the member that owns a cell, or CP_NONE")
 CP_TABLE(moment_owners, OWNERS_COLUMNS)
 
 /* The sums over a chunk, with e for a positive member's energy and d for its position from the seed. */
@@ -156,21 +165,32 @@ typedef struct moments_state {
     cp_samplings em_samplings, tile_samplings, untimed_samplings, two_gaussian_samplings, barrel_front_samplings,
         endcap_front_samplings;
 
-    cp_table clusters, members, columns, ranges, owners, chunks, sums, pool;
+    cp_table clusters, members, columns, ranges, owners, chunks, sums;
     cp_cells_input cells;
 
     bool wants_axis, wants_noise, wants_layers, wants_isolation, wants_positions;
     bool has_direction;
     double origin[3], direction[3];
     uint32_t samplings, detector_cells;
+    uint32_t tier_start[TIERS]; /* the least members; set for each batch */
     const moment_cell *cell;
     const uint16_t *traits; /* by cell: sampling << 8 | roles */
-    cp_links side_links;
+    cp_links rim_rules;     /* see rim.h */
     cp_noise noise;
     moment_fronts fronts;
 } moments_state;
 
 enum { MOMENTS_NO_NOISE, MOMENTS_NO_HIT };
+
+/* The owners go by the rows of the cells. The CPU spares itself the look-ups with an owner for each cell of the
+ * detector, unless that has more than MOMENTS_SPARSEST for each member. */
+enum { MOMENTS_SPARSEST = 64 };
+
+CP_DEVICE cp_cell_finder moment_find_owners(const moments_state *self, cp_event event, cp_cell_finder finder) {
+    const cp_cell_finder by_cell = {NULL, NULL, self->detector_cells, true};
+    const bool dense = self->detector_cells / MOMENTS_SPARSEST <= cp_rows(event, self->members);
+    return CP_SERIAL && dense && cp_row_capacity(event, self->owners) >= self->detector_cells ? by_cell : finder;
+}
 
 CP_DEVICE void moment_put(float *column, uint32_t cluster, double value) {
     if (column)

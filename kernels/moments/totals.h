@@ -4,12 +4,13 @@
 
 #include "moments/state.h"
 
-/* A warp for each cluster: adds its later chunks to its first. */
+/* A warp for each cluster with several chunks: adds the later ones to the first. */
 CP_KERNEL(moments_add_chunks, moments_state) {
     const moment_ranges_const ranges = moment_ranges_read(event, self->ranges);
     const moment_chunks chunks = moment_chunks_write(event, self->chunks);
     const cp_team warp = cp_split(team, 32);
-    CP_FOR_TEAMS (warp, cluster, cp_rows(event, self->clusters)) {
+    CP_FOR_TEAMS (warp, i, ranges.queued[TIER_TEAM] + ranges.queued[TIER_WARP]) {
+        const uint32_t cluster = moment_queued(ranges, i);
         const size_t count = (ranges.first[cluster + 1] - ranges.first[cluster] + CP_SUM_BLOCK - 1) / CP_SUM_BLOCK;
         double *const sums = chunks.sums + (size_t)ranges.chunk[cluster] * SUM_COUNT;
         moment_leaders *const parts = (moment_leaders *)chunks.leaders + ranges.chunk[cluster];

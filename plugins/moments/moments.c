@@ -3,6 +3,7 @@
 #include "moments/front_index.h"
 #include "moments/layers.h"
 #include "moments/positions.h"
+#include "moments/rim_rules.h"
 #include "moments/sums.h"
 #include <strings.h>
 
@@ -65,7 +66,6 @@ static const cp_port ports[] = {CP_CLUSTERS_INPUT(moments_state),
                                 CP_SCRATCH(moments_state, owners, moment_owners),
                                 CP_SCRATCH(moments_state, chunks, moment_chunks),
                                 CP_SCRATCH(moments_state, sums, moment_sums),
-                                CP_SCRATCH(moments_state, pool, cp_pool),
                                 CP_PORTS_END};
 
 static const char *const errors[] = {CP_NOISE_ERROR, "cell {} is in a cluster but has no hit", NULL};
@@ -195,15 +195,15 @@ static int setup_cells(moments_state *self, cp_context *context) {
 
 static int setup(void *state, cp_context *context) {
     moments_state *const self = (moments_state *)state;
-    const cp_link_choice sides = {CP_2D_LINKS, NULL, false};
-
     self->wants_axis = uses_any(self, context, MOMENT(delta_alpha), MOMENT(center_lambda));
     self->wants_noise = uses_any(self, context, MOMENT(significance), MOMENT(cell_sig_sampling));
 
     self->wants_layers = uses_any(self, context, MOMENT(isolation), MOMENT(energy_sampling));
     self->wants_isolation = cp_has_column(context, self->columns, MOMENT(isolation));
     self->wants_positions = uses_any(self, context, MOMENT(x), MOMENT(log_phi));
-    return setup_cells(self, context) || (self->wants_isolation && cp_make_links(context, sides, &self->side_links)) ||
+    return (self->wants_isolation &&
+            cp_share(context, NULL, NULL, 0, rim_build_rules, NULL, &self->rim_rules, sizeof self->rim_rules)) ||
+           setup_cells(self, context) ||
            (cp_has_column(context, self->columns, MOMENT(center_lambda)) &&
             front_setup(context, &self->barrel_front_samplings, &self->endcap_front_samplings, &self->fronts));
 }
@@ -217,10 +217,11 @@ static int prepare(void *state, cp_context *context) {
 static int size(const void *state, cp_context *context) {
     const moments_state *const self = (const moments_state *)state;
     const bool isolation = cp_has_column(context, self->columns, MOMENT(isolation));
+    const bool by_cell = CP_SERIAL && self->detector_cells / MOMENTS_SPARSEST <= cp_capacity(context, self->members);
+    const uint32_t owners = by_cell ? self->detector_cells : cp_capacity(context, self->cells.table);
     cp_reserve(context, self->ranges, (uint64_t)cp_capacity(context, self->clusters) + 1);
     cp_reserve(context, self->chunks, cp_capacity(context, self->members) / 20 + 256);
-    cp_reserve(context, self->owners, isolation ? cp_capacity(context, self->cells.table) : 0);
-    cp_reserve(context, self->pool, isolation ? rim_pool_words(self, cp_capacity(context, self->members)) : 0);
+    cp_reserve(context, self->owners, isolation ? owners : 0);
     return CP_OK;
 }
 
@@ -231,19 +232,29 @@ CP_KERNEL_AS(moments_depth_and_layers, moments_state, CP_SHAPE_WIDE, LAYER_THREA
     part.count = team.index < sounding ? sounding : team.count - sounding;
     part.index -= team.index < sounding ? 0 : sounding;
     if (team.index < sounding || !sounding)
-        moments_depths(self, event, part);
+        moments_depths(self, event, cp_split(part, 8));
     if (team.index >= sounding)
         moments_layers_body(self, event, part);
 }
 
+/* Small teams waste less, and large ones are sooner done. The CPU takes all clusters as the last tier. */
+static moments_state with_tiers(const void *state, uint32_t events) {
+    moments_state self = *(const moments_state *)state;
+    if (!CP_SERIAL) {
+        self.tier_start[TIER_WARP] = events > 2 ? CP_SUM_BLOCK + 1 : 0;
+        self.tier_start[TIER_TEAM] = events > 2 ? 5 * 32 + 1 : 2 * 32 + 1;
+    }
+    return self;
+}
+
 static int produce(const void *state, cp_context *context) {
-    const moments_state *const self = (const moments_state *)state;
+    const moments_state tiered = with_tiers(state, cp_batch_events(context)), *const self = &tiered;
     const uint64_t clusters = cp_capacity(context, self->clusters);
     const uint32_t members = cp_capacity(context, self->members);
     CP_LAUNCH(context, moments_index, self, members / 2 + cp_capacity(context, self->owners) / 16);
     CP_LAUNCH(context, moments_plan, self, members / 2);
     CP_LAUNCH(context, moments_sum, self, CHUNK_THREADS * (uint64_t)cp_capacity(context, self->chunks));
-    CP_LAUNCH(context, moments_add_chunks, self, 16 * clusters);
+    CP_LAUNCH(context, moments_add_chunks, self, 8 * clusters);
     CP_LAUNCH(context, moments_finish, self, clusters);
     if (self->wants_positions)
         CP_LAUNCH(context, moments_locate, self, 32 * clusters);
@@ -252,7 +263,7 @@ static int produce(const void *state, cp_context *context) {
         return CP_OK;
     }
     if (self->fronts.count)
-        CP_LAUNCH(context, moments_depth, self, 8 * clusters);
+        CP_LAUNCH(context, moments_depth, self, clusters);
     if (self->wants_layers)
         CP_LAUNCH(context, moments_layers, self, 32 * clusters);
     return CP_OK;
