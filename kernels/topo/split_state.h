@@ -56,10 +56,6 @@ CP_TABLE(split_parts, PARTS_COLUMNS)
  * first of the two. */
 #define WEIGHT_PENDING 0x80000000u
 
-typedef struct __attribute__((aligned(16))) split_position {
-    float x, y, z, unused;
-} split_position;
-
 typedef struct topo_split {
     CP_TOPO_FIELDS;
     cp_samplings primary_samplings, secondary_samplings;
@@ -76,7 +72,7 @@ typedef struct topo_split {
     cp_links inward_links, outward_links;      /* only if some cell's column is not listed */
     cp_links ridge_in, ridge_out, ridge_sides; /* only with a ridge_fraction */
     const uint8_t *sampling;
-    const split_position *position;
+    const float *x, *y, *z;
 } topo_split;
 
 enum { SPLIT_NO_HIT, SPLIT_OVERLAP, SPLIT_NO_SEED };

@@ -4,6 +4,15 @@
 
 #include "topo/split_state.h"
 
+typedef struct split_position {
+    float x, y, z;
+} split_position;
+
+CP_DEVICE split_position split_position_of(const topo_split *self, uint32_t cell) {
+    const split_position at = {self->x[cell], self->y[cell], self->z[cell]};
+    return at;
+}
+
 CP_DEVICE uint32_t split_group_needs(const topo_split *self, cp_event event, cp_group group) {
     return group.size ? split_parts_read(event, self->parts).needs[group.index] : (uint32_t)NEEDS_NOTHING;
 }
@@ -15,7 +24,7 @@ CP_DEVICE void split_centre_group(const topo_split *self, cp_event event, cp_tea
         return;
     group.size = needs == NEEDS_NOTHING ? 0 : group.size;
     if (shares)
-        cp_prefetch_group(&self->build, event, team, group, self->position, sizeof *self->position);
+        cp_prefetch_group(&self->build, event, team, group, self->x, sizeof *self->x);
     cp_sort_group(&self->build, event, team, group);
     if (!shares && !team.in_step)
         return;
@@ -25,7 +34,7 @@ CP_DEVICE void split_centre_group(const topo_split *self, cp_event event, cp_tea
     double total[5];
     CP_SUM (team, total, terms, i, shares ? group.size : 0) {
         const uint32_t row = (uint32_t)(items[i] >> 32);
-        const split_position at = self->position[cp_row_cell(finder, row)];
+        const split_position at = split_position_of(self, cp_row_cell(finder, row));
         const double energy = (double)cp_bits_float(cp_float_bits(energies[row]) & (((uint32_t)items[i] >> 31) - 1));
         const double size = cp_abs(energy);
         terms[0] += size * (double)at.x;
@@ -61,7 +70,7 @@ CP_DEVICE float split_weight(const topo_split *self, const double *centres, uint
     const bool second = pending % 2;
     const double *const a = centres + 4 * (size_t)cp_either(second, other, group);
     const double *const b = centres + 4 * (size_t)cp_either(second, group, other);
-    const split_position at = self->position[cell];
+    const split_position at = split_position_of(self, cell);
     const double lead = (split_distance(at, a) - split_distance(at, b)) / self->shower_scale;
     const double share_a = a[3], share_b = b[3] * cp_exp(cp_min(cp_max(lead, -10), 10));
     const float smaller = (float)(cp_min(share_a, share_b) / (share_a + share_b));

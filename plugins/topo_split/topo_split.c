@@ -81,26 +81,14 @@ static int setup_links(topo_split *self, cp_context *context) {
                         cp_make_links(context, outward, &self->outward_links)));
 }
 
-static int build_positions(void *value, CP_UNUSED const void *user, cp_context *context) {
-    const cp_geometry *const geometry = cp_get_geometry(context);
-    split_position *const position = (split_position *)cp_alloc(context, geometry->cells, sizeof *position);
-    if (!position)
-        return CP_ERROR;
-    for (uint32_t cell = 0; cell < geometry->cells; cell++) {
-        position[cell].x = geometry->x[cell];
-        position[cell].y = geometry->y[cell];
-        position[cell].z = geometry->z[cell];
-    }
-    *(const void **)value = cp_upload(context, position, geometry->cells * sizeof *position);
-    return CP_OK;
-}
-
 static int setup(void *state, cp_context *context) {
     topo_split *const self = (topo_split *)state;
     const cp_geometry *const geometry = cp_get_geometry(context);
-    if (setup_links(self, context) ||
-        cp_share(context, NULL, NULL, 0, build_positions, NULL, &self->position, sizeof(void *)))
+    if (setup_links(self, context))
         return CP_ERROR;
+    self->x = (const float *)cp_upload(context, geometry->x, geometry->cells * sizeof *self->x);
+    self->y = (const float *)cp_upload(context, geometry->y, geometry->cells * sizeof *self->y);
+    self->z = (const float *)cp_upload(context, geometry->z, geometry->cells * sizeof *self->z);
     self->sampling = (const uint8_t *)cp_upload(context, geometry->sampling, geometry->cells);
     return cp_setup_stages(context, &self->build);
 }
