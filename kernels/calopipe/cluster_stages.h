@@ -136,22 +136,51 @@ CP_DEVICE void cp_queue_group(cp_groups groups, cp_group group) {
     }
 }
 
-/* Counts the entries of each group, moves their items side by side, and queues the groups by size. */
-CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
+/* `sizes` starts as 0 for each group. It and `ends` are the groups' own columns, or one array in shared memory. */
+CP_DEVICE void cp_gather_with(const cp_cluster_stages *self, cp_event event, cp_team team, uint32_t *sizes,
+                              uint32_t *ends) {
     const cp_entries entries = cp_entries_write(event, self->entries);
     const cp_groups groups = cp_groups_write(event, self->groups);
-    CP_FOR (team, i, entries.rows)
-        cp_count_up(groups.size, entries.group[i]);
+    CP_FOR_TILES (team, tile, entries.rows) {
+        uint32_t group[CP_TILE];
+        CP_FOR_TILE (tile, k, i)
+            group[k] = entries.group[i];
+        CP_FOR_TILE (tile, k, i)
+            cp_count_up(sizes, group[k]);
+    }
     cp_event_barrier(team);
     CP_FOR (team, group, groups.rows) {
-        const cp_group made = {group, cp_atomic_add(groups.gathered, groups.size[group]), groups.size[group]};
-        groups.end[group] = made.first;
+        const cp_group made = {group, cp_atomic_add(groups.gathered, sizes[group]), sizes[group]};
+        groups.size[group] = made.size;
+        groups.end[group] = made.first + made.size;
+        ends[group] = made.first;
         cp_queue_group(groups, made);
     }
     cp_event_barrier(team);
-    CP_FOR (team, i, entries.rows) {
-        const uint64_t item = entries.item[i];
-        entries.gathered[cp_count_up(groups.end, entries.group[i])] = item;
+    CP_FOR_TILES (team, tile, entries.rows) {
+        uint32_t group[CP_TILE];
+        uint64_t item[CP_TILE];
+        CP_FOR_TILE (tile, k, i) {
+            group[k] = entries.group[i];
+            item[k] = entries.item[i];
+        }
+        CP_FOR_TILE (tile, k, i)
+            entries.gathered[cp_count_up(ends, group[k])] = item[k];
+    }
+}
+
+/* Counts the entries of each group, moves their items side by side, and queues the groups by size. */
+CP_JOINT_KERNEL(cp_gather_groups, cp_cluster_stages) {
+    enum { ROOM = CP_SERIAL ? 1 : 4096 };
+    CP_SHARED(team, uint32_t, near, ROOM);
+    const cp_groups groups = cp_groups_write(event, self->groups);
+    if (CP_SERIAL || team.count > 1 || groups.rows > ROOM) {
+        cp_gather_with(self, event, team, groups.size, groups.end);
+    } else {
+        CP_FOR (team, group, groups.rows)
+            near[group] = 0;
+        cp_barrier(team);
+        cp_gather_with(self, event, team, near, near);
     }
 }
 
@@ -256,23 +285,38 @@ CP_TEAM_KERNEL(cp_order_groups, cp_cluster_stages) {
 
 /* The same by brute force, which is sooner done when a few events have the card to themselves: a warp for each group
  * counts those before it. */
-CP_KERNEL(cp_rank_groups, cp_cluster_stages) {
+CP_KERNEL_AS(cp_rank_groups, cp_cluster_stages, CP_SHAPE_WIDE, 512, 0) {
     const cp_groups groups = cp_groups_write(event, self->groups);
+    enum { TILE = 2048 };
+    CP_SHARED(team, uint64_t, keys, TILE);
+    CP_SHARED(team, uint32_t, sizes, TILE);
     const cp_team warp = cp_split(team, 32);
-    CP_FOR_TEAMS (warp, group, groups.rows + 1) {
+    const uint32_t warps = team.size / warp.size;
+    CP_FOR_TEAMS (team, turn, groups.rows / warps + 1) {
+        const uint32_t group = turn * warps + team.rank / warp.size;
         const uint64_t key = group < groups.rows ? groups.key[group] : ~(uint64_t)0;
         uint32_t row = 0, first = 0;
-        CP_FOR_RANKS (warp, other, key ? groups.rows : 0) {
-            const uint32_t before = groups.key[other] - 1 < key - 1, size = groups.size[other];
-            row += before;
-            first += before * size;
+        for (uint32_t base = 0; base < groups.rows; base += TILE) {
+            const uint32_t count = groups.rows - base < TILE ? groups.rows - base : (uint32_t)TILE;
+            cp_barrier(team);
+            CP_UNROLL
+            for (uint32_t k = 0; k < TILE / team.size; k++) {
+                const uint32_t i = team.rank + k * team.size, other = base + (i < count ? i : 0);
+                keys[i] = groups.key[other] - 1; /* so that 0 comes last */
+                sizes[i] = groups.size[other];
+            }
+            cp_barrier(team);
+            CP_FOR_RANKS (warp, other, count) {
+                row += keys[other] < key - 1;
+                first += keys[other] < key - 1 ? sizes[other] : 0;
+            }
         }
         row = cp_team_add(warp, row);
         first = cp_team_add(warp, first);
         if (warp.rank == 0 && group < groups.rows) {
             groups.row[group] = row;
             groups.first[group] = first;
-        } else if (warp.rank == 0) {
+        } else if (warp.rank == 0 && group == groups.rows) {
             cp_set_rows(event, self->clusters, row);
             cp_set_rows(event, self->members, first);
         }

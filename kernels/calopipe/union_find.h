@@ -8,13 +8,24 @@
 
 #include <calopipe/atomic.h>
 
+/* In shared memory it is an atomic, which costs little there, since racecheck would take a store for a race. */
+CP_DEVICE void cp_shorten(uint32_t *parent, uint32_t node, uint32_t ancestor) {
+#ifdef __CUDA_ARCH__
+    if (__isShared(parent)) {
+        cp_atomic_min(&parent[node], ancestor);
+        return;
+    }
+#endif
+    cp_store(&parent[node], ancestor);
+}
+
 /* The root of `node`. Each node on the way is pointed at its grandparent; a race can only lose such a shortcut. */
 CP_DEVICE uint32_t cp_find(uint32_t *parent, uint32_t node) {
     uint32_t current = cp_peek(&parent[node]);
     if (current == node)
         return node;
     for (uint32_t next; (next = cp_peek(&parent[current])) < current; node = current, current = next)
-        cp_store(&parent[node], next);
+        cp_shorten(parent, node, next);
     return current;
 }
 

@@ -1,9 +1,8 @@
-/* Growing, second part: from the seeds to one group of cells for each connected core. */
+/* Growing, second part: from the seeds through the core cells, which claim their neighbours. */
 #ifndef CP_TOPO_GROW_FLOOD_H
 #define CP_TOPO_GROW_FLOOD_H
 
 #include "topo/grow_seeds.h"
-#include <calopipe/union_find.h>
 
 /* One team takes a front of up to this many cells in one step, so from then on the others would only slow it down. */
 enum { GROW_SMALL_FRONT = CP_SERIAL ? 0 : 128 };
@@ -115,70 +114,6 @@ CP_DEVICE void grow_rounds(const topo_grow *self, cp_event event, cp_team team, 
 /* Afterwards each clustered row's tag names a core cell of its cluster. */
 CP_JOINT_KERNEL(grow_flood, topo_grow) {
     CP_WITH_FINDER(finder, cp_find_cells(event, self->build.cells), grow_rounds(self, event, team, finder));
-}
-
-/* A thread for each join. */
-CP_KERNEL(grow_unite, topo_grow) {
-    const grow_joins_const joins = grow_joins_read(event, self->joins);
-    uint32_t *const parent = grow_core_write(event, self->core).parent;
-    CP_FOR (team, i, joins.rows)
-        cp_unite(parent, joins.entry[2 * (size_t)i], joins.entry[2 * (size_t)i + 1]);
-}
-
-/* A thread for each core cell: finds its root, and makes a group of each root. */
-CP_KERNEL(grow_make_groups, topo_grow) {
-    const grow_core core = grow_core_write(event, self->core);
-    const cp_groups groups = cp_groups_write(event, self->build.groups);
-    cp_list list = cp_list_open(event, self->build.groups);
-    CP_FOR (team, entry, core.rows) {
-        const uint32_t root = cp_root(core.parent, entry);
-        uint32_t at;
-        cp_store(&core.parent[entry], root);
-        if (root == entry && cp_list_take(&list, true, &at)) {
-            core.group[entry] = at;
-            groups.seed[at] = groups.size[at] = 0;
-        }
-    }
-    cp_list_close(&list);
-}
-
-/* Makes an entry of each row that was claimed, and makes each group's best core cell its seed. */
-CP_KERNEL(grow_collect, topo_grow) {
-    const uint32_t *const tags = grow_tags_read(event, self->tags).tag;
-    const grow_core_const core = grow_core_read(event, self->core);
-    const cp_entries entries = cp_entries_write(event, self->build.entries);
-    cp_list list = cp_list_open(event, self->build.entries);
-    CP_FOR_TILES (team, tile, core.rows ? cp_rows(event, self->build.cells.table) : 0) {
-        uint32_t places[CP_TILE], group[CP_TILE], claimed = 0, at;
-        const uint32_t first = list.next[0];
-        CP_FOR_TILE (tile, k, row)
-            places[k] = tags[row];
-        CP_FOR_TILE (tile, k, row)
-            claimed |= cp_list_bit(places[k] >>= 2, k);
-        CP_FOR_TILE (tile, k, row)
-            group[k] = !CP_SERIAL && places[k] ? core.parent[places[k] - 1] : places[k];
-        CP_FOR_TILE (tile, k, row)
-            group[k] = !CP_SERIAL && places[k] ? core.group[group[k]] : places[k];
-        cp_list_book(&list, claimed, CP_AT_ONCE);
-        CP_FOR_TILE (tile, k, row)
-            if (cp_list_put(&list, k, places[k], &at)) {
-                entries.group[at] = CP_SERIAL ? places[k] : group[k];
-                entries.item[at] = cp_item((uint32_t)row, 1);
-            }
-        for (at = first; CP_SERIAL && at < list.next[0] && at < list.capacity;
-             at++) /* only for the rows that were kept */
-            entries.group[at] = core.group[core.parent[entries.group[at] - 1]];
-    }
-    cp_list_close(&list);
-    const cp_cells_const cells = cp_cells_read(event, self->build.cells.table);
-    uint64_t *const seeds = cp_groups_write(event, self->build.groups).seed;
-    CP_FOR (cp_reversed(team), entry, core.rows) {
-        const uint32_t row = core.row[entry];
-        const bool seed = tags[row] & TAG_FIXED; /* its own origin */
-        cp_atomic_max64(&seeds[core.group[core.parent[entry]]],
-                        seed ? core.origin[entry]
-                             : grow_rank(self, grow_row_significance(self, event, cells, row), cells.cell[row]));
-    }
 }
 
 #endif

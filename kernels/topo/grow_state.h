@@ -21,7 +21,7 @@ CP_TABLE(grow_tags, TAGS_COLUMNS)
     X(uint32_t, row, 1, 0, "", "")                                     \
     X(uint64_t, origin, 1, 0, "", "rank key of the nearest best seed") \
     X(uint32_t, parent, 1, 0, "", "union-find over the entries")       \
-    X(uint32_t, group, 1, 0, "", "of a root")
+    X(uint32_t, group, 1, 0, "", "the same for all of one core")
 CP_TABLE(grow_core, CORE_COLUMNS)
 
 #define JOINS_COLUMNS(X) X(uint32_t, entry, 2, 0, "", "two core cells of one cluster")

@@ -1,6 +1,7 @@
 /* The module topo_grow: ATLAS's topological clusters before splitting. */
 #include "topo/grow_explain.h"
 #include "topo/grow_flood.h"
+#include "topo/grow_groups.h"
 #include <calopipe/by_sampling.h>
 
 enum { THRESHOLDS_IN_NOISE, THRESHOLDS_IN_ENERGY };
@@ -189,8 +190,12 @@ static int produce(const void *state, cp_context *context) {
     else
         CP_LAUNCH(context, grow_classify_any, self, rows);
     CP_LAUNCH(context, grow_flood, self, cp_capacity(context, self->core));
-    CP_LAUNCH(context, grow_unite, self, cp_capacity(context, self->joins) / 2);
-    CP_LAUNCH(context, grow_make_groups, self, cp_capacity(context, self->core) / 2);
+    if (cp_batch_events(context) >= GROW_MANY_EVENTS) {
+        CP_LAUNCH(context, grow_unite_near, self, cp_capacity(context, self->joins));
+    } else {
+        CP_LAUNCH(context, grow_unite, self, cp_capacity(context, self->joins) / 2);
+        CP_LAUNCH(context, grow_make_groups, self, cp_capacity(context, self->core) / 2);
+    }
     CP_LAUNCH(context, grow_collect, self, rows / CP_AT_ONCE);
     cp_launch_stages(context, &self->build);
     grow_launch_reasons(self, context);

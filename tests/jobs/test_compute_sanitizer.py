@@ -1,4 +1,4 @@
-"""Both experiments' chains under NVIDIA's checkers, on a few small recorded events."""
+"""Both experiments' chains under NVIDIA's checkers, on a few small recorded events. Batches of 16 take other kernels."""
 
 import shutil
 import subprocess
@@ -13,13 +13,13 @@ CHAINS = {
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("experiment", CHAINS)
+@pytest.mark.parametrize(("experiment", "events"), [("atlas", "2"), ("atlas", "16"), ("cms", "2")])
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
-def test_the_checker_finds_nothing(shared, experiment, tool):
+def test_the_checker_finds_nothing(shared, experiment, events, tool):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("compute-sanitizer is absent")
     job = [word.format(shared / "data" / experiment) for word in (*CHAINS[experiment], "job.geometry={}/geometry.h5")]
     checker = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", "--print-limit", "4"]
-    command = [*checker, PROGRAM, "run", *job, "output.file=out.h5", "--backend", "cuda", "--events", "2"]
+    command = [*checker, PROGRAM, "run", *job, "output.file=out.h5", "--backend", "cuda", "--events", events]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0 and "0 errors" in done.stdout, done.stdout + done.stderr

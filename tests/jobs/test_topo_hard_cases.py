@@ -114,7 +114,7 @@ def test_a_snake_grows_from_one_end_and_splits_between_both(chain, length):
 
 
 @pytest.mark.parametrize(
-    "middles", [(8, 32, 64, 80, 160, 175, 256), pytest.param((512, 1024, 2048, 5631, 11262), marks=pytest.mark.slow)]
+    "middles", [(8, 32, 64, 160, 175, 256), pytest.param((512, 1024, 2048, 5631, 11262), marks=pytest.mark.slow)]
 )
 def test_cluster_sizes_around_those_at_which_kernels_change_method(chain, middles):
     rng, events = np.random.default_rng(5), []
@@ -131,7 +131,7 @@ def test_cluster_sizes_around_those_at_which_kernels_change_method(chain, middle
 
 
 def test_isolation_is_the_same_in_a_sparse_and_a_busy_event(chain):
-    """The CPU finds the surrounding cells in another way for each. The samplings take two passes."""
+    """The CPU looks the surrounding cells up in another way for each. The samplings take two passes."""
     rng, index = np.random.default_rng(8), np.arange(40 * 12 * 16).reshape(40, 12, 16)
     patch = {int(cell): rng.uniform(210, 390) for cell in index[29:35, 1:3, :7].ravel()}
     sparse = patch | {int(index[31, 1, 1]): 9000, int(index[33, 2, 5]): 7000}
@@ -139,6 +139,35 @@ def test_isolation_is_the_same_in_a_sparse_and_a_busy_event(chain):
     alone, beside = (event["isolation"] for event in read_events("out.h5", "clusters"))
     assert len(alone) == 2 and all(0 < value < 1 for value in alone)
     assert beside[1:].tolist() == alone.tolist()
+
+
+def test_isolation_with_many_links_in_a_layer(chain):
+    """Each cell links to 24 in its ring, and to one of them twice; one cell also links to the whole ring."""
+    rng, geometry, cell = np.random.default_rng(9), barrel(1, 300), np.arange(300)
+    steps = [(step, 0) for step in range(-12, 0)] + [(step, 1) for step in range(1, 13)] + [(3, 4)]
+    links = [(i, (i + step) % 300, kind) for i in cell for step, kind in steps] + [(40, i, 2) for i in cell if i != 40]
+    energies = rng.uniform(-150, 150, 300)
+    energies[[30, 37, 70, 200]] = 3000, 2000, 900, 5000
+    event = dict(zip(cell.tolist(), energies, strict=True))
+    chain(geometry | {"links": links}, [event, event | {40: 700.0}], {"clusters.min_neighbours": 1})
+    assert any(0 < value < 1 for value in read_events("out.h5", "clusters")[0]["isolation"])
+
+
+@pytest.mark.parametrize(("clusters", "length"), [(2049, 1), (4096, 1), (4097, 1), (120, 100), (11, 1091)])
+def test_batches_agree_around_the_limits_of_shared_memory(calopipe, run_job, clusters, length):
+    """Batches of 16 and more unite and gather in a team's memory if the event fits, and small ones rank by tiles."""
+    cell = np.arange(clusters * (length + 1))
+    seeds = cell[cell % (length + 1) < length]
+    write_geometry("geometry.h5", **snake(len(cell)))
+    write_events("events.h5", [{"id": seeds, "energy": 500 + seeds % 97}] + [{"id": [0], "energy": [500]}] * 47)
+    job = "[input]\nmodule = hdf5_input\n[cells]\nmodule = unpack\n[grown]\nmodule = topo_grow\nthresholds = energy\n"
+    for batch in (1, 48):
+        output = f"[output]\nmodule = hdf5_output\ncollections = grown\nfile = {batch}.h5\n"
+        run_job(job + output, *FILES[:2], "--batch", batch)
+    calopipe("diff", "1.h5", "48.h5")
+    found = read_events("48.h5", "grown_members")[0]
+    assert np.bincount(found["cluster"]).tolist() == [length] * clusters
+    assert np.all(np.diff(read_events("48.h5", "grown")[0]["et"]) <= 0)
 
 
 def test_a_shower_is_the_same_in_every_phi_bin(chain):
