@@ -121,8 +121,9 @@ CP_KERNEL(cp_sort_runs, cp_sort_pass) {
     cp_barrier(team);
 }
 
-/* A thread finds a key's place by bisecting all the runs that are merged, side by side. */
-CP_SWEEP_KERNEL(cp_merge_runs, cp_sort_pass) {
+/* A thread finds a key's place by bisecting all the runs that are merged, side by side. Asking for only four teams
+ * on a multiprocessor leaves the compiler the registers to overlap the runs' loads. */
+CP_KERNEL_AS(cp_merge_runs, cp_sort_pass, CP_SHAPE_SWEEP, 256, 4) {
     const cp_keys keys = cp_keys_write(event, self->keys);
     const uint64_t *const from = self->to_spare ? keys.key : keys.spare;
     uint64_t *const to = self->to_spare ? keys.spare : keys.key;
@@ -133,18 +134,25 @@ CP_SWEEP_KERNEL(cp_merge_runs, cp_sort_pass) {
             to[i] = key;
             continue;
         }
-        uint32_t below[CP_MERGED_RUNS] = {0}, place = first;
-        for (uint32_t step = self->run; step > 0; step /= 2) {
+        /* Each other run has a mark, which moves on over its smaller keys. */
+        uint32_t mark[CP_MERGED_RUNS - 1], place = first + (i & (self->run - 1));
+        CP_UNROLL
+        for (uint32_t k = 0; k < CP_MERGED_RUNS - 1; k++) {
+            const uint32_t start = (i & ~(self->run - 1)) ^ (k + 1) * self->run;
+            mark[k] = start < keys.rows ? start : keys.rows;
+            place -= mark[k];
+        }
+        for (uint32_t left = self->run; left > 0; left /= 2) {
+            const uint32_t step = (left + 1) / 2;
             CP_UNROLL
-            for (uint32_t k = 0; k < CP_MERGED_RUNS; k++) {
-                const uint32_t tried = below[k] + step, at = first + k * self->run + tried - 1;
-                const bool there = tried <= self->run && at < keys.rows;
-                below[k] = (from[there ? at : i] < key) ? tried : below[k];
+            for (uint32_t k = 0; k < CP_MERGED_RUNS - 1; k++) {
+                const uint32_t tried = mark[k] + step < keys.rows ? mark[k] + step : keys.rows;
+                mark[k] = from[tried - 1] < key ? tried : mark[k];
             }
         }
         CP_UNROLL
-        for (uint32_t k = 0; k < CP_MERGED_RUNS; k++)
-            place += below[k];
+        for (uint32_t k = 0; k < CP_MERGED_RUNS - 1; k++)
+            place += mark[k];
         to[place] = key;
     }
 }
