@@ -159,7 +159,7 @@ CP_DEVICE void cp_gather_with(const cp_cluster_stages *self, cp_event event, cp_
     cp_event_barrier(team);
     CP_FOR_TILES (team, tile, entries.rows) {
         uint32_t group[CP_TILE];
-        uint64_t item[CP_TILE];
+        uint64_t item[CP_TILE] = {0};
         CP_FOR_TILE (tile, k, i) {
             group[k] = entries.group[i];
             item[k] = entries.item[i];
