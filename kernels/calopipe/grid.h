@@ -147,7 +147,20 @@ CP_SWEEP_KERNEL(cp_count_grid, cp_space) {
             arrival[row] = cp_atomic_add(&count[cp_bucket(self, self->kind, bits, cp_spot_of_hit(&hits, row))], 1);
 }
 
-/* A thread copies each hit to its place, now that the counts are the buckets' starts. */
+/* On a GPU scattered reads cost far less than scattered writes, so in a large event only the rows are written to their
+ * places, and a further kernel fetches the points. */
+CP_INLINE bool cp_fetches_points(uint32_t hits) {
+    return !CP_SERIAL && hits > 1u << 16;
+}
+
+CP_DEVICE void cp_set_point(const cp_points *points, uint32_t place, cp_spot spot) {
+    const cp_point point = {{spot.at[0], spot.at[1], spot.at[2]}, spot.value};
+    ((cp_point *)points->point)[place] = point;
+    if (points->layer)
+        points->layer[place] = (int32_t)spot.layer;
+}
+
+/* A thread gives each hit its place, now that the counts are the buckets' starts. */
 CP_SWEEP_KERNEL(cp_fill_grid, cp_space) {
     const cp_hit_view hits = cp_view_hits(event, &self->hits);
     const uint32_t *const start = cp_counts_read(event, self->buckets.counts).count;
@@ -157,13 +170,18 @@ CP_SWEEP_KERNEL(cp_fill_grid, cp_space) {
         if (!cp_hit_is_used(&hits, row))
             continue;
         const cp_spot spot = cp_spot_of_hit(&hits, row);
-        const cp_point point = {{spot.at[0], spot.at[1], spot.at[2]}, spot.value};
         const uint32_t place = points.arrival[row] + start[cp_bucket(self, self->kind, bits, spot)];
-        ((cp_point *)points.point)[place] = point;
         points.row[place] = row;
-        if (points.layer)
-            points.layer[place] = hits.layer[row];
+        if (!cp_fetches_points(hits.rows))
+            cp_set_point(&points, place, spot);
     }
+}
+
+CP_SWEEP_KERNEL(cp_fetch_points, cp_space) {
+    const cp_hit_view hits = cp_view_hits(event, &self->hits);
+    const cp_points points = cp_points_write(event, self->points);
+    CP_FOR (team, place, cp_fetches_points(hits.rows) ? cp_view_grid(event, self, self->kind).points : 0)
+        cp_set_point(&points, place, cp_spot_of_hit(&hits, points.row[place]));
 }
 
 /* The widths that cover a distance, in a space whose widths are all alike. */
@@ -318,6 +336,8 @@ static inline void cp_build_grid(cp_context *context, const cp_space *space) {
     CP_LAUNCH(context, cp_count_grid, space, rows);
     cp_launch_wide_scan(context, &space->buckets);
     CP_LAUNCH(context, cp_fill_grid, space, rows);
+    if (cp_fetches_points(rows))
+        CP_LAUNCH(context, cp_fetch_points, space, rows);
 }
 
 #endif
