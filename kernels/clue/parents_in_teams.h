@@ -25,22 +25,31 @@ CP_DEVICE choice choose_neighbour(const family *all, uint32_t i, float limit, ui
     return best;
 }
 
+/* False if point i has no parent among its neighbours, and may look farther. */
+CP_DEVICE bool decide_nearby(const clue_state *self, cp_event event, const family *all, uint32_t i, uint32_t near) {
+    const bool dense = is_dense(self, all, i);
+    const radius reach = reach_of(self, dense);
+    const choice best = choose_neighbour(all, i, smaller_of(reach, self->density_reach).square, near);
+    if (best.point == CP_NONE && reach.size > self->density_reach.size)
+        return false;
+    decide(self, event, all, i, dense, best.point, self->shows ? __builtin_sqrtf(best.square) : 0);
+    return true;
+}
+
+/* A team lists its orphans together and in order, so that neighbouring threads later search the same runs. */
 CP_DEVICE void find_near_parents_in(const clue_state *self, cp_event event, cp_team team, uint32_t kind) {
     const family all = view_family(self, event, kind);
     const uint32_t *const near = densities_read(event, self->densities).near;
-    cp_list list = cp_list_open(event, self->orphans);
-    CP_FOR (team, i, all.grid.points) {
-        const bool dense = is_dense(self, &all, i);
-        const radius reach = reach_of(self, dense);
-        const choice best = choose_neighbour(&all, i, smaller_of(reach, self->density_reach).square, near[i]);
-        const bool orphan = best.point == CP_NONE && reach.size > self->density_reach.size;
-        uint32_t at;
-        if (cp_list_take(&list, orphan, &at))
-            orphans_write(event, self->orphans).point[at] = i;
-        if (!orphan)
-            decide(self, event, &all, i, dense, best.point, self->shows ? __builtin_sqrtf(best.square) : 0);
+    CP_FOR_TEAMS (team, tile, (all.grid.points + team.size - 1) / team.size) {
+        const uint32_t i = tile * team.size + team.rank;
+        const bool orphan = i < all.grid.points && !decide_nearby(self, event, &all, i, near[i]);
+        uint32_t count;
+        const uint32_t before = cp_team_scan(team, orphan, &count);
+        const uint32_t booked = team.rank == 0 ? cp_add_rows(event, self->orphans, count) : 0;
+        const uint32_t first = (uint32_t)cp_team_broadcast(team, booked, 0);
+        if (orphan && first != CP_NONE)
+            orphans_write(event, self->orphans).point[first + before] = i;
     }
-    cp_list_close(&list);
 }
 
 /* A thread decides each point whose parent is a neighbour, or whose reach ends there, and lists the others. */
