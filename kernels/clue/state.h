@@ -47,6 +47,6 @@ typedef struct clue_state {
 } clue_state;
 
 /* The searches wait for memory, so they gain more from a full multiprocessor than from registers. */
-#define SEARCH_KERNEL(name) CP_KERNEL_AS(name, clue_state, CP_SHAPE_SWEEP, 128, 12)
+#define SEARCH_KERNEL(name) CP_KERNEL_AS(name, clue_state, CP_SHAPE_SWEEP, 128, 16)
 
 #endif

@@ -109,7 +109,8 @@ static inline void cp_launch_cuda(const void *kernel, const void *self, const cp
         if (teams > 8)
             cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
     }
-    if (hopper && grid->events == 1 && cp_driver_starts_early()) {
+    /* a sweep's many waiting blocks would slow the kernel before it */
+    if (hopper && shape != CP_SHAPE_SWEEP && grid->events == 1 && cp_driver_starts_early()) {
         cudaLaunchAttribute *const early = &attributes[config.numAttrs++];
         early->id = cudaLaunchAttributeProgrammaticStreamSerialization;
         early->val.programmaticStreamSerializationAllowed = 1;
