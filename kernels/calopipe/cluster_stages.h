@@ -142,7 +142,7 @@ CP_DEVICE void cp_gather_with(const cp_cluster_stages *self, cp_event event, cp_
     const cp_entries entries = cp_entries_write(event, self->entries);
     const cp_groups groups = cp_groups_write(event, self->groups);
     CP_FOR_TILES (team, tile, entries.rows) {
-        uint32_t group[CP_TILE];
+        uint32_t group[CP_TILE] = {0};
         CP_FOR_TILE (tile, k, i)
             group[k] = entries.group[i];
         CP_FOR_TILE (tile, k, i)
@@ -158,7 +158,7 @@ CP_DEVICE void cp_gather_with(const cp_cluster_stages *self, cp_event event, cp_
     }
     cp_event_barrier(team);
     CP_FOR_TILES (team, tile, entries.rows) {
-        uint32_t group[CP_TILE];
+        uint32_t group[CP_TILE] = {0};
         uint64_t item[CP_TILE] = {0};
         CP_FOR_TILE (tile, k, i) {
             group[k] = entries.group[i];
