@@ -1,4 +1,4 @@
-"""Both experiments' chains under NVIDIA's checkers, on a few small recorded events. Batches of 16 take other kernels."""
+"""Both experiments' chains under NVIDIA's checkers, on small recorded events. Batches of 16 take other kernels."""
 
 import shutil
 import subprocess
