@@ -226,10 +226,10 @@ static void return_packer(cp_draft *draft, packer *own) {
     pthread_mutex_unlock(&draft->packer_lock);
 }
 
-/* Leaves the result after the first `bytes` of the buffer, and returns its length, or 0. */
+/* Leaves the result LZF_SLACK after the first `bytes` of the buffer, and returns its length, or 0. */
 static size_t pack_chunk(const cp_draft *draft, const packer *own, const queued_chunk *chunk, size_t bytes) {
     const uint32_t size = cp_type_size(chunk->dataset->type);
-    char *packed = own->buffer + bytes;
+    char *packed = own->buffer + bytes + LZF_SLACK;
     shuffle_bytes(chunk->data, own->buffer, bytes / size, size);
     if (draft->options.compression == CP_LZF)
         return pack_lzf((uint8_t *)own->buffer, bytes, (uint8_t *)packed);
@@ -240,14 +240,14 @@ static int compress_chunk(void *shared, uint64_t index, cp_error *error) {
     cp_draft *draft = shared;
     const queued_chunk *chunk = &draft->queue[index];
     const size_t bytes = chunk_bytes(chunk);
-    packer *own = take_packer(draft, bytes + packed_bound(chunk));
+    packer *own = take_packer(draft, bytes + LZF_SLACK + packed_bound(chunk));
     const size_t length = own && own->buffer ? pack_chunk(draft, own, chunk, bytes) : 0;
     if (length) {
         hdf5_lock();
         char *room = writer_add(draft, place_chunk(chunk->dataset, chunk->first, length, error), error);
         hdf5_unlock();
         if (room)
-            memcpy(room, own->buffer + bytes, length);
+            memcpy(room, own->buffer + bytes + LZF_SLACK, length);
     } else {
         cp_partial_fail(&draft->file, ENOMEM, error);
     }
