@@ -26,8 +26,8 @@ CP_DEVICE void grow_number_roots(const topo_grow *self, cp_event event, cp_team 
     cp_list_close(&list);
     cp_event_barrier(team);
     CP_FOR (team, entry, core.rows)
-        if (parent[entry] != entry)
-            core.group[entry] = core.group[cp_root(parent, entry)];
+        if (parent[entry] != entry) /* a lone thread has already been at the parent, which is an earlier entry */
+            core.group[entry] = core.group[CP_SERIAL ? parent[entry] : cp_root(parent, entry)];
 }
 
 /* A thread for each join. */

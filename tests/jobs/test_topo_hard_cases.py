@@ -141,6 +141,13 @@ def test_isolation_is_the_same_in_a_sparse_and_a_busy_event(chain):
     assert beside[1:].tolist() == alone.tolist()
 
 
+def test_a_snake_with_one_way_links_is_one_cluster(chain):
+    """No link leads back, so nothing shortens the way from a core cell to the seed."""
+    geometry = snake(300) | {"links": [(i, i + 1, 1) for i in range(299)]}
+    chain(geometry, [dict.fromkeys(range(300), 250.0) | {0: 900.0}])
+    assert sizes("grown") == [[300]]
+
+
 def test_isolation_with_many_links_in_a_layer(chain):
     """Each cell links to 24 in its ring, and to one of them twice; one cell also links to the whole ring."""
     rng, geometry, cell = np.random.default_rng(9), barrel(1, 300), np.arange(300)
