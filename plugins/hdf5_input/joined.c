@@ -297,9 +297,11 @@ static void scale_showers(const input_state *input, const arrangement *hits, con
                           const input_table *showers, uint64_t index, cp_error *error) {
     const arrangement at = {showers, hits->context, hits->event, cp_rows(hits->event, showers->table)};
     const bool one = input->sampling_fraction.count == 1;
+    const double *mixed = NULL;
     for (size_t i = 0; i < SCALED && at.rows; i++) {
         float *values = column_data(&at, scaled_column(input, showers, i));
-        const double *mixed = values && !one ? mix_fractions(input, hits, file, showers, index, error) : NULL;
+        if (values && !one && !mixed)
+            mixed = mix_fractions(input, hits, file, showers, index, error);
         for (uint32_t row = 0; values && (one || mixed) && row < at.rows; row++)
             values[row] = (float)((double)values[row] / (one ? input->sampling_fraction.value[0] : mixed[row]));
     }
