@@ -4,6 +4,7 @@
 
 #include <RZip.h>
 #include <libdeflate.h>
+#include <zstd.h>
 
 namespace {
 
@@ -14,7 +15,20 @@ size_t three_bytes(const char *at) {
     return byte[0] | byte[1] << 8 | byte[2] << 16;
 }
 
-/* libdeflate unpacks zlib, podio's default, about twice as fast as ROOT does. */
+/* With a constant size the compiler makes vector code of this, which ROOT's loop is not. */
+template <size_t SIZE>
+void join_planes(const char *__restrict planes, size_t plane, char *__restrict values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0; k < SIZE; k++)
+            values[i * SIZE + k] = planes[k * plane + i];
+}
+
+WIDE_LOOPS void join_planes(const char *planes, size_t plane, char *values, size_t count, uint32_t size) {
+    return size == 4 ? join_planes<4>(planes, plane, values, count) : join_planes<8>(planes, plane, values, count);
+}
+
+/* libdeflate unpacks zlib, podio's default, about twice as fast as ROOT does. For zstd, ROOT would make a new state for
+ * each record. */
 bool inflate_record(const char *record, size_t packed, char *target, size_t size, const std::string &what) {
     if (record[0] == 'Z' && record[1] == 'L') {
         thread_local const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor *)> state(
@@ -23,6 +37,12 @@ bool inflate_record(const char *record, size_t packed, char *target, size_t size
             throw std::bad_alloc();
         return libdeflate_zlib_decompress(state.get(), record + RECORD_HEADER, packed - RECORD_HEADER, target, size,
                                           nullptr) == LIBDEFLATE_SUCCESS;
+    }
+    if (record[0] == 'Z' && record[1] == 'S') {
+        thread_local const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx *)> state(ZSTD_createDCtx(), ZSTD_freeDCtx);
+        if (!state)
+            throw std::bad_alloc();
+        return ZSTD_decompressDCtx(state.get(), target, size, record + RECORD_HEADER, packed - RECORD_HEADER) == size;
     }
     int in = (int)packed, out = (int)size, done = 0;
     with_root(what + " is damaged", [&] {
@@ -33,6 +53,13 @@ bool inflate_record(const char *record, size_t packed, char *target, size_t size
 }
 
 } // namespace
+
+void Block::copy(size_t first, size_t count, uint32_t size, char *target) const {
+    if (plane)
+        join_planes(values.data() + first, plane, target, count, size);
+    else
+        std::copy_n(values.data() + first * size, count * size, target);
+}
 
 void Series::damaged(const std::string &cause) const {
     throw Failure(text(what, " is damaged: ", cause));
@@ -66,6 +93,7 @@ void BlockCache::unpack(Series &series, size_t index, Lock &lock) {
     try {
         block = block ? block : std::make_shared<Block>();
         block->starts.clear();
+        block->plane = 0;
         series.unpack(index, *block);
     } catch (...) {
         failure = std::current_exception();

@@ -39,6 +39,12 @@ class Bytes {
 struct Block {
     Bytes values;                 /* in this machine's byte order */
     std::vector<uint32_t> starts; /* where each item's values start, and the last one's end; or empty */
+    /* If not 0, `values` has the first bytes of that many values, then their second bytes, and so on. They are joined
+     * on their way to the event, which spares a pass through memory. */
+    size_t plane = 0;
+
+    /* Writes `count` values of `size` bytes, from the one with the number `first`. */
+    void copy(size_t first, size_t count, uint32_t size, char *target) const;
 };
 
 /* The blocks of one branch or column. An item is an entry of a TTree, or an element of an RNTuple's column. */

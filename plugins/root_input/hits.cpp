@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 /* Hits that follow each other in one chosen collection and lie in one store. */
 struct HitReader::Piece {
@@ -26,8 +27,10 @@ struct HitReader::Piece {
                 to[i] = make(from[i]);
     }
     template <class T> void copy(Reader &reader, const Column *column, T *to) const {
-        if (to)
+        if (to && rows)
             gather(member<T>(reader, *column, stored).data, to, [](T value) { return value; });
+        else if (to && reader.copy(*column, type_of<T>(), {to + first, count}) != count)
+            refuse_length(reader, *column);
     }
 };
 
@@ -49,46 +52,49 @@ struct HitReader::Columns {
 
 namespace {
 
+WIDE_LOOPS void hash_ids(const uint64_t *__restrict ids, size_t count, int bits, uint32_t *__restrict hashes) {
+    for (size_t i = 0; i < count; i++) { /* large odd factors; vectors multiply 32 bits at a time */
+        const uint32_t mixed = (uint32_t)ids[i] * 0x9E3779B1u + (uint32_t)(ids[i] >> 32) * 0x85EBCA77u;
+        hashes[i] = (mixed ^ mixed >> 15) * 0xC2B2AE3Du >> (32 - bits);
+    }
+}
+
 /* For each hit, the last one before it with the same id, or CP_NONE. Empty if no id is repeated, as is usual. */
 std::vector<uint32_t> find_repeats(const uint64_t *ids, size_t count) {
-    constexpr uint64_t SPREAD = 0x9E3779B97F4A7C15u; /* 2^64 over the golden ratio: its multiples lie far apart */
-    constexpr int BITS_FOR_EACH = 5;                 /* 32 to 64 bits for each hit, so that few hits meet */
-    thread_local std::vector<uint64_t> bitmap;
-    thread_local std::vector<uint32_t> met;
-    const int bits = std::min(64 - __builtin_clzll(count | 2) + BITS_FOR_EACH, 32);
-    const auto place = [&](uint64_t id) { return (uint32_t)((id ^ id >> 29) * SPREAD >> (64 - bits)); };
-    bitmap.assign(size_t{1} << (bits - 6), 0);
-    met.resize(std::max(met.size(), count + 1));
-    uint64_t *const words = bitmap.data();
-    uint32_t *const suspects = met.data();
+    thread_local Bytes room;
+    const int bits = std::min(64 - __builtin_clzll(count | 1) + 2, 32);
+    const size_t hashes = size_t{1} << bits; /* 4 to 8 for each hit, so that few share one */
+    uint32_t *const before = reinterpret_cast<uint32_t *>(room.reserve((2 * count + 1 + hashes) * sizeof(uint32_t)));
+    uint32_t *const suspects = before + count, *const latest = suspects + count + 1;
+    std::fill_n(latest, hashes, CP_NONE);
+    hash_ids(ids, count, bits, before);
     size_t found = 0;
-    for (size_t i = 0; i < count; i++) { /* marks the hits' places, and lists those that were taken */
-        const uint32_t own = place(ids[i]);
-        suspects[found] = own;
-        found += words[own / 64] >> own % 64 & 1;
-        words[own / 64] |= uint64_t{1} << own % 64;
+    for (uint32_t i = 0; i < count; i++) { /* links each hit to the last one with its hash, without a branch */
+        const uint32_t other = before[i] = std::exchange(latest[before[i]], i);
+        suspects[found] = i;
+        found += other != CP_NONE;
     }
-    for (size_t i = 0; i < found; i++)
-        words[suspects[i] / 64] &= ~(uint64_t{1} << suspects[i] % 64);
-    found = 0;
-    for (size_t i = 0; i < count; i++) { /* lists the hits of those places */
-        const uint32_t own = place(ids[i]);
-        suspects[found] = (uint32_t)i;
-        found += ~words[own / 64] >> own % 64 & 1;
-    }
-    std::vector<uint32_t> earlier, latest(size_t{4} << (64 - __builtin_clzll(found | 1)), CP_NONE);
-    for (size_t i = 0; i < found; i++) {
-        const uint32_t row = suspects[i];
-        size_t slot = (ids[row] * SPREAD ^ ids[row] * SPREAD >> 32) & (latest.size() - 1);
-        while (latest[slot] != CP_NONE && ids[latest[slot]] != ids[row])
-            slot = (slot + 1) & (latest.size() - 1);
-        if (latest[slot] != CP_NONE) {
+    std::vector<uint32_t> earlier;
+    for (const uint32_t row : View<uint32_t>{suspects, found}) {
+        uint32_t other = before[row];
+        while (other != CP_NONE && ids[other] != ids[row])
+            other = before[other];
+        if (other != CP_NONE) {
             earlier.resize(count, CP_NONE);
-            earlier[row] = latest[slot];
+            earlier[row] = other;
         }
-        latest[slot] = row;
     }
     return earlier;
+}
+
+WIDE_LOOPS void to_mev(float *energies, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        energies[i] *= 1000.0f;
+}
+
+WIDE_LOOPS void read_field(BitField field, const uint64_t *__restrict ids, size_t count, int32_t *__restrict values) {
+    for (size_t i = 0; i < count; i++)
+        values[i] = (int32_t)field.of(ids[i]);
 }
 
 } // namespace
@@ -190,6 +196,10 @@ void HitReader::gather_times(Reader &reader, const std::vector<Piece> &pieces, c
     std::vector<View<float>> times(step_times.size());
     for (const Piece &piece : pieces) {
         const Store &store = stores[piece.store];
+        if (!flagged) {
+            piece.copy(reader, store.time, to.time);
+            continue;
+        }
         std::vector<float> &first = earliest[piece.store];
         if (!store.time && first.empty()) {
             first.assign(piece.stored, NAN);
@@ -201,29 +211,29 @@ void HitReader::gather_times(Reader &reader, const std::vector<Piece> &pieces, c
         }
         const float *values = store.time ? member<float>(reader, *store.time, piece.stored).data : first.data();
         if (to.time)
-            piece.gather(values, to.time,
-                         [all = !flagged](float time) { return all || std::isfinite(time) ? time : 0; });
+            piece.gather(values, to.time, [](float time) { return std::isfinite(time) ? time : 0; });
         if (to.flags)
             piece.gather(values, to.flags,
                          [](float time) -> uint8_t { return std::isfinite(time) ? CP_HIT_TIMED : 0; });
     }
 }
 
-void HitReader::gather(Reader &reader, const std::vector<Piece> &pieces, const Columns &to) const {
+/* `ids` are those of all pieces, and need not be in `to`. */
+void HitReader::gather(Reader &reader, const std::vector<Piece> &pieces, const uint64_t *ids, const Columns &to) const {
     for (const Piece &piece : pieces) {
         const Store &store = stores[piece.store];
-        piece.copy(reader, store.id, to.id);
+        if (to.id && to.id != ids)
+            std::copy_n(ids + piece.first, piece.count, to.id + piece.first);
+        piece.copy(reader, store.energy, to.energy);
         if (to.energy)
-            piece.gather(member<float>(reader, *store.energy, piece.stored).data, to.energy,
-                         [](float energy) { return energy * 1000.0f; });
+            to_mev(to.energy + piece.first, piece.count);
         piece.copy(reader, store.position[0], to.x);
         piece.copy(reader, store.position[1], to.y);
         piece.copy(reader, store.position[2], to.z);
         if (store.layer)
             piece.copy(reader, store.layer, to.layer);
         else if (to.layer)
-            piece.gather(member<uint64_t>(reader, *store.id, piece.stored).data, to.layer,
-                         [field = store.fields.at("layer")](uint64_t id) { return (int32_t)field.of(id); });
+            read_field(store.fields.at("layer"), ids + piece.first, piece.count, to.layer + piece.first);
         if (to.collection)
             std::fill_n(to.collection + piece.first, piece.count, piece.part);
         if (to.store)
@@ -253,8 +263,8 @@ bool HitReader::is_copy(const Columns &all, uint32_t later, uint32_t earlier, co
 
 /* The slow way, for an event that may have copies or whose hits are used again. `row_of` comes from find_repeats, and
  * becomes each hit's row in the table. */
-void HitReader::fill_by_rows(Reader &reader, const std::vector<Piece> &pieces, const Columns &to, const Target &target,
-                             std::vector<uint32_t> &row_of, JoinedHits *joined) const {
+void HitReader::fill_by_rows(Reader &reader, const std::vector<Piece> &pieces, const uint64_t *ids, const Columns &to,
+                             const Target &target, std::vector<uint32_t> &row_of, JoinedHits *joined) const {
     const size_t total = row_of.size();
     std::vector<Bytes> rooms;
     Columns all = {};
@@ -264,7 +274,7 @@ void HitReader::fill_by_rows(Reader &reader, const std::vector<Piece> &pieces, c
     all.x = placed ? all.x : nullptr, all.y = placed ? all.y : nullptr, all.z = placed ? all.z : nullptr;
     all.layer = layered ? all.layer : nullptr;
     all.time = timed ? all.time : nullptr, all.flags = flagged ? all.flags : nullptr;
-    gather(reader, pieces, all);
+    gather(reader, pieces, ids, all);
     std::vector<uint32_t> kept;
     for (uint32_t i = 0; i < total; i++) {
         const bool copy = row_of[i] != CP_NONE && is_copy(all, i, row_of[i], target);
@@ -299,31 +309,29 @@ void HitReader::fill(Reader &reader, const Target &target, size_t origins, Joine
     const std::vector<Piece> pieces = find_pieces(reader);
     const size_t total = pieces.empty() ? 0 : pieces.back().first + pieces.back().count;
     const auto floats = [&](const char *name) { return target.column<float>(HITS, name); };
-    Columns to = {target.column<uint64_t>(HITS, "id"),
-                  floats("energy"),
-                  floats("x"),
-                  floats("y"),
-                  floats("z"),
-                  floats("time"),
-                  target.column<int32_t>(HITS, "layer"),
-                  target.column<uint8_t>(HITS, "flags"),
-                  target.column<uint8_t>(HITS, "collection"),
-                  target.column<uint32_t>(origins, "store"),
-                  target.column<uint32_t>(origins, "index")};
-    uint64_t *ids = to.id;
-    std::vector<uint32_t> earlier;
+    const Columns to = {target.column<uint64_t>(HITS, "id"),
+                        floats("energy"),
+                        floats("x"),
+                        floats("y"),
+                        floats("z"),
+                        floats("time"),
+                        target.column<int32_t>(HITS, "layer"),
+                        target.column<uint8_t>(HITS, "flags"),
+                        target.column<uint8_t>(HITS, "collection"),
+                        target.column<uint32_t>(origins, "store"),
+                        target.column<uint32_t>(origins, "index")};
     const bool may_have_copies = !simulated || parts.size() > 1;
-    if (may_have_copies) {
-        ids = ids ? ids : reinterpret_cast<uint64_t *>(own_ids.reserve(total * sizeof *ids));
-        gather(reader, pieces, {ids});
-        earlier = find_repeats(ids, total);
-    }
+    uint64_t *ids = to.id;
+    if (!ids && (may_have_copies || joined || to.layer))
+        ids = reinterpret_cast<uint64_t *>(own_ids.reserve(total * sizeof *ids));
+    for (const Piece &piece : pieces)
+        piece.copy(reader, stores[piece.store].id, ids);
+    std::vector<uint32_t> earlier = may_have_copies ? find_repeats(ids, total) : std::vector<uint32_t>();
     if (joined || !earlier.empty()) {
         earlier.resize(total, CP_NONE);
-        fill_by_rows(reader, pieces, to, target, earlier, joined);
+        fill_by_rows(reader, pieces, ids, to, target, earlier, joined);
     } else {
-        to.id = may_have_copies ? nullptr : to.id;
-        gather(reader, pieces, to);
+        gather(reader, pieces, ids, to);
         for (const Piece &piece : pieces)
             cp_scale_deposits(to.energy ? to.energy + piece.first : nullptr, piece.count,
                               file.options.sampling_fraction, piece.part);

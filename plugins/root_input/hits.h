@@ -68,11 +68,11 @@ class HitReader {
     struct Piece;
     struct Columns;
     std::vector<Piece> find_pieces(Reader &reader) const;
-    void gather(Reader &reader, const std::vector<Piece> &pieces, const Columns &to) const;
+    void gather(Reader &reader, const std::vector<Piece> &pieces, const uint64_t *ids, const Columns &to) const;
     void gather_times(Reader &reader, const std::vector<Piece> &pieces, const Columns &to) const;
     bool is_copy(const Columns &all, uint32_t later, uint32_t earlier, const Target &target) const;
-    void fill_by_rows(Reader &reader, const std::vector<Piece> &pieces, const Columns &to, const Target &target,
-                      std::vector<uint32_t> &row_of, JoinedHits *joined) const;
+    void fill_by_rows(Reader &reader, const std::vector<Piece> &pieces, const uint64_t *ids, const Columns &to,
+                      const Target &target, std::vector<uint32_t> &row_of, JoinedHits *joined) const;
 
     const Layout &file;
     std::vector<Part> parts;

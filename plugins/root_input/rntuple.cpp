@@ -36,17 +36,6 @@ const std::map<std::string, Plain> plain_types = {{"bool", {CP_U8, typeid(bool),
                                                   {"double", {CP_F64, typeid(double), Encoding::kSplitReal64}}};
 const Plain list_ends = {CP_U64, typeid(ROOT::Internal::RColumnIndex), Encoding::kUnknown};
 
-/* With a constant size the compiler makes vector code of this, which ROOT's loop is not. */
-template <size_t SIZE> void join_planes(const char *__restrict planes, char *__restrict values, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        for (size_t k = 0; k < SIZE; k++)
-            values[i * SIZE + k] = planes[k * count + i];
-}
-
-WIDE_LOOPS void join_planes(const char *planes, char *values, size_t count, uint32_t size) {
-    return size == 4 ? join_planes<4>(planes, values, count) : join_planes<8>(planes, values, count);
-}
-
 class PageSeries : public Series {
   public:
     std::vector<uint64_t> cluster_edges = {0}; /* each cluster's first element, and the last one's end */
@@ -88,10 +77,16 @@ class PageSeries : public Series {
         if (!ROOT::Internal::RPageStorage::RSealedPage(packed, sealed_size, count, page->HasChecksum())
                  .VerifyChecksumIfEnabled())
             damaged("a page has the wrong checksum");
-        const char *stored = inflate(packed, packed_size, (count * column->GetBitsOnStorage() + 7) / 8, room);
+        const bool split = column->GetType() == plain.split && column->GetBitsOnStorage() == 8 * value_bytes;
+        const size_t size = (count * column->GetBitsOnStorage() + 7) / 8;
+        const char *stored = inflate(packed, packed_size, size, split ? block.values : room);
         char *values = block.values.reserve(count * value_bytes);
-        if (column->GetType() == plain.split && column->GetBitsOnStorage() == 8 * value_bytes)
-            return join_planes(stored, values, count, value_bytes);
+        if (split) {
+            block.plane = count;
+            if (stored != values) /* it was not packed */
+                memcpy(values, stored, size);
+            return;
+        }
         with_root(what + " cannot be read", [&, column = column] {
             const auto element = ROOT::Internal::GenerateColumnElement(plain.in_memory, column->GetType());
             element->SetBitsOnStorage(column->GetBitsOnStorage());
@@ -122,11 +117,11 @@ struct Level {
     uint64_t length;
 };
 
-std::pair<const char *, size_t> take(Reader &reader, PageSeries &series, Range range) {
+std::pair<const char *, size_t> take(Reader &reader, PageSeries &series, Range range, Room room = {}) {
     const uint64_t base = series.cluster_edges[range.cluster];
     if (range.first > range.end || range.end > series.cluster_edges[range.cluster + 1] - base)
         series.damaged(text("it lacks the values of entry ", reader.entry()));
-    return reader.take(series, base + range.first, base + range.end);
+    return reader.take(series, base + range.first, base + range.end, room);
 }
 
 Range items_of(Reader &reader, const Level &level, Range outer) {
@@ -157,9 +152,9 @@ struct FieldColumn : Column {
             range = items_of(reader, level, range);
         return range;
     }
-    Numbers read(Reader &reader, uint64_t start, uint64_t stop) const override {
+    Numbers read(Reader &reader, uint64_t start, uint64_t stop, Room room) const override {
         const auto [data, found] =
-            is_list ? take(reader, *values, locate(reader, start)) : reader.take(*values, start, stop);
+            is_list ? take(reader, *values, locate(reader, start), room) : reader.take(*values, start, stop, room);
         return {type, data, found};
     }
     size_t count(Reader &reader, uint64_t entry) const override {

@@ -95,10 +95,10 @@ const Reader::Held &Reader::hold(Series &series, uint64_t item) {
     return own;
 }
 
-std::pair<const char *, size_t> Reader::take(Series &series, uint64_t first, uint64_t end) {
+std::pair<const char *, size_t> Reader::take(Series &series, uint64_t first, uint64_t end, Room room) {
     if (first > end || end > series.edges.back())
         series.damaged(text("it lacks the values of entry ", start));
-    std::vector<std::pair<const char *, size_t>> parts;
+    std::vector<std::tuple<const Block *, size_t, size_t>> parts;
     size_t total = 0;
     for (uint64_t item = first; item < end;) {
         const Held &own = hold(series, item);
@@ -106,23 +106,26 @@ std::pair<const char *, size_t> Reader::take(Series &series, uint64_t first, uin
             return own.block->starts.empty() ? (at - own.first) * series.width : own.block->starts[at - own.first];
         };
         const size_t from = place(item), count = place(std::min(end, own.end)) - from;
-        const char *values = own.block->values.data() + from * series.value_bytes;
-        if (item == first && end <= own.end)
-            return {values, count};
-        parts.emplace_back(values, count * series.value_bytes);
+        if (item == first && end <= own.end && !own.block->plane)
+            return {own.block->values.data() + from * series.value_bytes, count};
+        parts.emplace_back(own.block.get(), from, count);
         total += count;
         item = own.end;
     }
-    char *const whole = scratch(total * series.value_bytes), *target = whole;
-    for (const auto &[values, bytes] : parts)
-        target = std::copy_n(values, bytes, target);
+    char *const whole =
+        room.data && room.count == total ? static_cast<char *>(room.data) : scratch(total * series.value_bytes);
+    char *target = whole;
+    for (const auto &[block, from, count] : parts) {
+        block->copy(from, count, series.value_bytes, target);
+        target += count * series.value_bytes;
+    }
     return {whole, total};
 }
 
 Reader::Known &Reader::know(const Column &column) {
     Known &own = known[&column];
     if (own.visit != visit) {
-        own.stored = own.converted = column.read(*this, start, stop);
+        own.stored = own.converted = column.read(*this, start, stop, {});
         own.visit = visit;
     }
     return own;
@@ -130,6 +133,13 @@ Reader::Known &Reader::know(const Column &column) {
 
 Numbers Reader::numbers(const Column &column) {
     return know(column).stored;
+}
+
+size_t Reader::copy(const Column &column, cp_type type, Room room) {
+    const Numbers found = column.read(*this, start, stop, column.type == type ? room : Room{});
+    if (found.count == room.count && found.data != room.data)
+        convert(found, type, room.data, 1, column.what);
+    return found.count;
 }
 
 Numbers Reader::converted(const Column &column, cp_type type) {

@@ -33,6 +33,12 @@ template <class T> constexpr cp_type type_of() {
     return (cp_type)((sizeof(T) == 1 ? 0 : sizeof(T) == 2 ? 2 : sizeof(T) == 4 ? 4 : 6) + std::is_signed_v<T>);
 }
 
+/* Where values go that have to be put together, if they are exactly that many. */
+struct Room {
+    void *data = nullptr;
+    size_t count = 0;
+};
+
 class Reader;
 
 /* A branch or field of numbers. Lists of lists are read row by row. */
@@ -44,7 +50,7 @@ class Column {
 
     virtual ~Column() = default;
     /* The values of these entries. A list is read one entry at a time. */
-    virtual Numbers read(Reader &reader, uint64_t start, uint64_t stop) const = 0;
+    virtual Numbers read(Reader &reader, uint64_t start, uint64_t stop, Room room) const = 0;
     /* The length of an entry's list, which is often known without its values. */
     virtual size_t count(Reader &reader, uint64_t entry) const = 0;
 };
@@ -115,9 +121,11 @@ class Reader {
         const Numbers found = converted(column, type_of<T>());
         return {static_cast<const T *>(found.data), found.count};
     }
+    /* Writes the values of `as`, if they are as many as the room is for. Returns their number. */
+    size_t copy(const Column &column, cp_type type, Room room);
 
     /* For columns: the values of the items from `first` up to `end`, and their number. */
-    std::pair<const char *, size_t> take(Series &series, uint64_t first, uint64_t end);
+    std::pair<const char *, size_t> take(Series &series, uint64_t first, uint64_t end, Room room);
 
   private:
     struct Held {

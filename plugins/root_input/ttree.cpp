@@ -223,15 +223,15 @@ struct BranchColumn : Column {
     const Column *counter = nullptr;
     uint32_t each = 1; /* values for each that the counter counts */
 
-    Numbers read(Reader &reader, uint64_t start, uint64_t stop) const override {
-        const auto [data, found] = reader.take(*values, start, stop);
+    Numbers read(Reader &reader, uint64_t start, uint64_t stop, Room room) const override {
+        const auto [data, found] = reader.take(*values, start, stop, room);
         return {type, data, found};
     }
     size_t count(Reader &reader, uint64_t entry) const override {
         if (values->width || !counter)
-            return values->width ? values->width : read(reader, entry, entry + 1).count;
+            return values->width ? values->width : read(reader, entry, entry + 1, {}).count;
         uint32_t items = 0;
-        convert(counter->read(reader, entry, entry + 1), CP_U32, &items, 1, counter->what);
+        convert(counter->read(reader, entry, entry + 1, {}), CP_U32, &items, 1, counter->what);
         return (size_t)items * each;
     }
 };
