@@ -156,8 +156,8 @@ static void *open_library(const char *path, char *cause, size_t size) {
 static int open_build(job_config *config, const job_section *section, const char *path, bool cuda, job_plugin *plugin,
                       cp_error *error) {
     char cause[sizeof error->text];
-    void *library = open_library(path, cause, sizeof cause);
-    if (!library)
+    void *library = dlopen(path, RTLD_NOW | RTLD_NOLOAD); /* as after each cp_job_set */
+    if (!library && !(library = open_library(path, cause, sizeof cause)))
         return refuse_library(section, path, cause, error);
     const cp_module *exported = dlsym(library, "cp_plugin_module");
     cp_module *module = cp_pool_alloc(&config->pool, 1, sizeof *module, error);

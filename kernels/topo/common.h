@@ -2,6 +2,7 @@
 #ifndef CP_TOPO_COMMON_H
 #define CP_TOPO_COMMON_H
 
+#include <calopipe/by_sampling.h>
 #include <calopipe/cluster_stages.h>
 #include <calopipe/links.h>
 
@@ -57,12 +58,13 @@ static inline int cp_topo_link_choice(cp_context *context, uint32_t neighbours, 
     if (choice->kinds == CP_2D_LINKS || !(restricted->entries || forward->entries))
         return CP_OK;
     uint16_t *const kinds = (uint16_t *)cp_temporary(context, geometry->cells, sizeof *kinds);
-    for (uint32_t cell = 0; kinds && cell < geometry->cells; cell++) {
-        const uint32_t sampling = geometry->sampling[cell];
-        const bool beyond = cp_has_sampling(forward, sampling) && cp_absf(geometry->eta[cell]) > forward_eta;
-        kinds[cell] =
-            (uint16_t)(beyond || cp_has_sampling(restricted, sampling) ? 1u << CP_LINK_LAYER_OUT : choice->kinds);
+    uint16_t by_sampling[CP_MAX_SAMPLINGS][2]; /* within forward_eta, and beyond it */
+    for (uint32_t s = 0; s < geometry->samplings; s++) {
+        by_sampling[s][0] = (uint16_t)(cp_has_sampling(restricted, s) ? 1u << CP_LINK_LAYER_OUT : choice->kinds);
+        by_sampling[s][1] = cp_has_sampling(forward, s) ? (uint16_t)(1u << CP_LINK_LAYER_OUT) : by_sampling[s][0];
     }
+    for (uint32_t cell = 0; kinds && cell < geometry->cells; cell++)
+        kinds[cell] = by_sampling[geometry->sampling[cell]][cp_absf(geometry->eta[cell]) > forward_eta];
     choice->kinds_for = kinds;
     return kinds ? CP_OK : CP_ERROR;
 }

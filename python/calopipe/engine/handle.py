@@ -56,14 +56,20 @@ class Output:
         """A table's offsets, on the host."""
         return view(self, table.offsets, (self.events.count + 1,), library.DTYPES[7])
 
-    def column(self, table: library.TableData, index: int) -> Any:
-        """A column, as an array of the caller's library."""
-        column, count = table.schema.columns[index], self.events.count
-        rows = count if column.flags & library.SCALAR else int(self.offsets(table)[count])
-        shape = (rows,) if column.width == 1 else (rows, column.width)
+    def columns(self, table: library.TableData, indices: Iterable[int]) -> list[Any]:
+        """Those columns, as arrays of the caller's library."""
         if (stream := foreign.side_stream(self.place)) is not None and stream not in self._streams:
             self._streams.append(stream)
-        return foreign.adopt(view(self, table.columns[index], shape, library.DTYPES[column.type]), self.place)
+        count, arrays = self.events.count, []
+        all_rows = int(self.offsets(table)[count])
+        for index in indices:
+            column = table.schema.columns[index]
+            rows = count if column.flags & library.SCALAR else all_rows
+            shape = (rows,) if column.width == 1 else (rows, column.width)
+            arrays.append(
+                foreign.adopt(view(self, table.columns[index], shape, library.DTYPES[column.type]), self.place)
+            )
+        return arrays
 
 
 def table_data(offsets: Array, columns: Iterable[Any], place: Place, held: list[object]) -> library.TableData:

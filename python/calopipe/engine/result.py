@@ -103,7 +103,7 @@ class Result:
     def _columns(self, kept: Kept, scalars: bool) -> dict[str, Any]:
         table = self._output.events.tables[kept.index]
         chosen = [i for i, (*_, flags) in enumerate(kept.columns) if table.columns[i] and bool(flags) == scalars]
-        return {kept.columns[i][0]: self._output.column(table, i) for i in chosen}
+        return {kept.columns[i][0]: array for i, array in zip(chosen, self._output.columns(table, chosen), strict=True)}
 
     def arrays(self, table: str = "clusters", point: PointChoice = None) -> dict[str, Any]:
         """A table, such as "clusters" or "clusters_members", as "offsets", its columns and any "scalars"."""
@@ -147,12 +147,12 @@ class Result:
         A hit that several clusters share takes the one with the largest share, and among equals the first.
         """
         labelled = self._labels(clusters, point)
-        return labelled.column(labelled.events.tables[0], 0)
+        return labelled.columns(labelled.events.tables[0], [0])[0]
 
     def weights(self, clusters: str = "clusters", point: PointChoice = None) -> Any:
         """A float32 for each hit: its share in the cluster that `labels` names, or 0."""
         labelled = self._labels(clusters, point)
-        return labelled.column(labelled.events.tables[0], 1)
+        return labelled.columns(labelled.events.tables[0], [1])[0]
 
     def hit_labels(self, clusters: str = "clusters", point: PointChoice = None) -> Any:
         """`labels` and `weights` as an awkward array, [event][hit], of records with `label` and `weight`."""
@@ -160,8 +160,8 @@ class Result:
 
         labelled = self._labels(clusters, point)
         table = labelled.events.tables[0]
-        columns = {name: foreign.to_host(labelled.column(table, i)) for i, name in enumerate(("label", "weight"))}
-        return ak.unflatten(ak.zip(columns), np.diff(labelled.offsets(table)))
+        label, weight = map(foreign.to_host, labelled.columns(table, [0, 1]))
+        return ak.unflatten(ak.zip({"label": label, "weight": weight}), np.diff(labelled.offsets(table)))
 
     def _on_host(self, kept: Kept, scalars: bool) -> dict[str, Array]:
         types = {name: dtype for name, dtype, *_ in kept.columns}

@@ -154,11 +154,15 @@ def _wanted(description: library.Description, recipe: Recipe, known: Outline, fe
     return [name for name in present if name in ends - fed]
 
 
+def _references(table: library.TableInfo) -> dict[str, str]:
+    columns, targets = table.schema.columns, table.references[: table.schema.count]
+    return {os.fsdecode(columns[i].name): os.fsdecode(target) for i, target in enumerate(targets) if target}
+
+
 def _kept(index: int, table: library.TableInfo) -> Kept:
     columns = table.schema.columns[: table.schema.count]
     described = tuple((os.fsdecode(c.name), library.DTYPES[c.type], c.width, c.flags & library.SCALAR) for c in columns)
-    targets = table.references[: len(columns)]
-    return Kept(index, described, {c[0]: os.fsdecode(t) for c, t in zip(described, targets, strict=True) if t})
+    return Kept(index, described, _references(table))
 
 
 def _labeller(handle: Handle, description: library.Description, earlier: Labeller | None) -> Labeller:
@@ -170,8 +174,8 @@ def _labeller(handle: Handle, description: library.Description, earlier: Labelle
 
 
 def _selections(tables: dict[str, library.TableInfo], names: list[str]) -> list[str]:
-    targets = {_kept(0, tables[name]).references.get("hit") for name in names} - {"hits", *names}
-    return [name for name in tables if name in targets and "source_row" in _kept(0, tables[name]).references]
+    targets = {_references(tables[name]).get("hit") for name in names} - {"hits", *names}
+    return [name for name in tables if name in targets and "source_row" in _references(tables[name])]
 
 
 def describe(handle: Handle, layout: Layout, names: list[str], labeller: Labeller | None) -> Wiring:
