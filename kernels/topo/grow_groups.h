@@ -12,7 +12,7 @@ CP_DEVICE void grow_follow_joins(const topo_grow *self, cp_event event, cp_team 
 }
 
 /* Makes a group of each root, and gives each core cell that of its root. */
-CP_DEVICE void grow_number_roots(const topo_grow *self, cp_event event, cp_team team, const uint32_t *parent) {
+CP_DEVICE void grow_number_roots(const topo_grow *self, cp_event event, cp_team team, uint32_t *parent) {
     const grow_core core = grow_core_write(event, self->core);
     const cp_groups groups = cp_groups_write(event, self->build.groups);
     cp_list list = cp_list_open(event, self->build.groups);
@@ -25,9 +25,11 @@ CP_DEVICE void grow_number_roots(const topo_grow *self, cp_event event, cp_team 
     }
     cp_list_close(&list);
     cp_event_barrier(team);
-    CP_FOR (team, entry, core.rows)
-        if (parent[entry] != entry) /* a lone thread has already been at the parent, which is an earlier entry */
-            core.group[entry] = core.group[CP_SERIAL ? parent[entry] : cp_root(parent, entry)];
+    CP_FOR (team, entry, core.rows) { /* a lone thread has already been at the parent, which is an earlier entry */
+        const uint32_t known = CP_SERIAL ? parent[entry] : cp_find(parent, entry);
+        if (known != entry)
+            core.group[entry] = core.group[known];
+    }
 }
 
 /* A thread for each join. */
@@ -36,7 +38,7 @@ CP_KERNEL(grow_unite, topo_grow) {
 }
 
 CP_JOINT_KERNEL(grow_make_groups, topo_grow) {
-    grow_number_roots(self, event, team, grow_core_read(event, self->core).parent);
+    grow_number_roots(self, event, team, grow_core_write(event, self->core).parent);
 }
 
 /* A batch of this many events keeps a GPU busy with one team for each. */
@@ -48,8 +50,8 @@ CP_TEAM_KERNEL(grow_unite_near, topo_grow) {
     CP_SHARED(team, uint32_t, near, ROOM);
     const grow_core core = grow_core_write(event, self->core);
     uint32_t *const parent = core.rows <= ROOM ? near : core.parent;
-    CP_FOR (team, entry, core.rows)
-        parent[entry] = core.parent[entry];
+    CP_FOR (team, entry, parent == near ? core.rows : 0)
+        near[entry] = core.parent[entry];
     cp_barrier(team);
     if (parent == near)
         grow_follow_joins(self, event, team, near);
