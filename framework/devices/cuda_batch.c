@@ -56,7 +56,8 @@ static size_t imported_bytes(const batch_slot *slot) {
 static int wait_for_gpu(batch_slot *slot, const chain_module *culprit) {
     const lane *own = slot->lane;
     const uint32_t mode = slot->run->settings->wait;
-    const bool spin = mode == WAIT_AUTO ? slot->input->events == 1 || slot->awaited : mode == WAIT_SPIN;
+    const bool urgent = slot->input->events == 1 || slot->awaited || slot->input->results == RESULTS_ON_DEVICE;
+    const bool spin = mode == WAIT_AUTO ? urgent : mode == WAIT_SPIN;
     const char *failure = own->driver->wait(own->queue, spin);
     if (failure && culprit)
         cp_error_set(&slot->error, CP_ERROR, "[%s] failed on the GPU, on %s: %s", culprit->name,

@@ -1,4 +1,5 @@
 /* driver.h's table, on the runtime library that the plugins share. */
+#include "devices/copies.h"
 #include "devices/export.h"
 
 #include <pthread.h>
@@ -148,9 +149,7 @@ static void release(const device *gpu, memory_space space, void *data) {
 
 static const char *copy_now(const device *gpu, const device_copy *copies, size_t count) {
     cudaSetDevice(gpu->index);
-    for (const device_copy *one = copies; one < copies + count; one++)
-        if (one->bytes)
-            cudaMemcpyAsync(one->to, one->from, one->bytes, cudaMemcpyDefault, cudaStreamPerThread);
+    queue_copies(gpu->index, copies, count, cudaStreamPerThread);
     return reason(cudaStreamSynchronize(cudaStreamPerThread));
 }
 
