@@ -132,10 +132,12 @@ if __name__ == "__main__":
     Path("read.ini").write_text(READING)
     for name in ("ttree", "rntuple", "flat"):
         job = ["read.ini", f"input.files={name}.root", *[ENCODING] * (name != "flat")]
-        (seconds, clock, memory), both = best(*job), best(*job, threads=2)
+        seconds, clock, memory = best(*job)
         theirs = min(with_uproot(f"{name}.root") for _ in range(REPEATS))
         print(f"{name:8} uproot {millions / theirs:.1f}, root_input {millions / seconds:.1f}; {memory:.0f} MB")
-        print(f"{'':8} on two threads {millions / both[0]:.1f}, and {clock / both[1]:.2f} times as fast", flush=True)
+        for threads in sorted({2, len(os.sched_getaffinity(0))} - {1}):
+            _, shorter, memory = best(*job, threads=threads)
+            print(f"{'':8} on {threads} threads {clock / shorter:.2f} times as fast; {memory:.0f} MB", flush=True)
     job = ["calopipe:clue.ini", "input.files=ttree.root", ENCODING, "output.file=out.edm4hep.root"]
     seconds, _, memory = best(*job, "clusters.min_density=0", aside="clusters")
     print(f"ttree    read, and written with its clusters: {millions / seconds:.1f}; {memory:.0f} MB")

@@ -4,6 +4,7 @@
 
 #include <RZip.h>
 #include <libdeflate.h>
+#include <sys/mman.h>
 #include <zstd.h>
 
 namespace {
@@ -54,6 +55,20 @@ bool inflate_record(const char *record, size_t packed, char *target, size_t size
 
 } // namespace
 
+/* Threads that fault small pages in wait for each other. */
+void Bytes::grow(size_t bytes) {
+    constexpr size_t HUGE_PAGE = 2 << 20;
+    const size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : alignof(max_align_t);
+    bytes = cp_round_up(bytes, alignment);
+    room = 0;
+    memory.reset(static_cast<char *>(aligned_alloc(alignment, bytes)));
+    if (!memory)
+        throw std::bad_alloc();
+    if (alignment == HUGE_PAGE)
+        madvise(memory.get(), bytes, MADV_HUGEPAGE);
+    room = bytes;
+}
+
 void Block::copy(size_t first, size_t count, uint32_t size, char *target) const {
     if (plane)
         join_planes(values.data() + first, plane, target, count, size);
@@ -87,7 +102,11 @@ const char *Series::inflate(const char *packed, size_t packed_size, size_t size,
 /* A failure waits in the slot, since the block may never be needed. */
 void BlockCache::unpack(Series &series, size_t index, Lock &lock) {
     Series::Slot &slot = series.slots[index];
-    std::shared_ptr<Block> block = std::move(series.spare);
+    std::shared_ptr<Block> block;
+    if (!series.spares.empty()) {
+        block = std::move(series.spares.back());
+        series.spares.pop_back();
+    }
     std::exception_ptr failure;
     lock.unlock();
     try {
@@ -101,21 +120,32 @@ void BlockCache::unpack(Series &series, size_t index, Lock &lock) {
     lock.lock();
     slot.block = failure ? nullptr : block;
     slot.failure = failure;
-    unpacked.notify_all();
+    changed.notify_all();
 }
 
-/* Takes the nearest block that no thread has started, looking only as far ahead as keeps all threads busy. */
-bool BlockCache::unpack_another(bool only_serial, Lock &lock) {
-    const size_t reach = readers < 2 || active.empty() ? 0 : 1 + readers / active.size();
-    for (size_t step = 0; step < reach; step++)
-        for (Series *series : active) {
-            const size_t index = series->next + step;
-            if ((series->serial || !only_serial) && index + 1 < series->edges.size() && !series->slots.count(index)) {
-                unpack(*series, index, lock);
-                return true;
+/* Looks ahead until each thread has twice the work of the largest block, so that all finish at about the same time. A
+ * serial caller is ahead of the others, and gets one block more. */
+void BlockCache::start_round() {
+    constexpr uint64_t LEAST_BLOCK = 512 << 10; /* rounds of smaller ones would be too short to pay */
+    uint64_t total = 0, largest = LEAST_BLOCK;
+    size_t steps = 0;
+    do {
+        for (const Series *series : active)
+            if (series->next + steps + 1 < series->edges.size()) {
+                const uint64_t bytes = series->stored_bytes(series->next + steps);
+                total += bytes;
+                largest = std::max(largest, bytes);
             }
-        }
-    return false;
+    } while (++steps < readers && total < 2 * largest * readers);
+    for (Series *series : active) {
+        const size_t end = std::min(series->next + steps + series->serial, series->edges.size() - 1);
+        for (size_t index = std::max(series->next, series->horizon); index < end; index++)
+            round.push_back({series->stored_bytes(index), series, index});
+        series->horizon = std::max(series->horizon, end);
+    }
+    std::sort(round.begin(), round.end(), [](const Task &a, const Task &b) { return a.bytes < b.bytes; });
+    round_due = false;
+    changed.notify_all();
 }
 
 std::shared_ptr<const Block> BlockCache::get(Series &series, size_t index, uint64_t entry, bool serial) {
@@ -124,26 +154,31 @@ std::shared_ptr<const Block> BlockCache::get(Series &series, size_t index, uint6
         active.push_back(&series);
     series.active = true;
     series.serial |= serial;
+    if (readers > 1 && index >= series.next) {
+        series.next = index;
+        round_due |= index + serial >= series.horizon;
+    }
+    if (round_due && !serial)
+        start_round();
     series.next = std::max(series.next, index + 1);
     for (;;) {
         const auto found = series.slots.find(index);
-        if (found == series.slots.end()) {
+        if (!serial && !round.empty()) {
+            const Task task = round.back();
+            round.pop_back();
+            if (!task.series->slots.count(task.index))
+                unpack(*task.series, task.index, lock);
+        } else if (found == series.slots.end()) {
             unpack(series, index, lock);
         } else if (found->second.failure) {
             std::rethrow_exception(found->second.failure);
         } else if (found->second.block) {
             found->second.since = std::min(found->second.since, entry);
             return found->second.block;
-        } else if (!unpack_another(false, lock)) { /* neighbouring batches want the same blocks at the same time */
-            unpacked.wait(lock);
+        } else {
+            changed.wait(lock);
         }
     }
-}
-
-void BlockCache::work_ahead() {
-    Lock lock(mutex);
-    while (unpack_another(true, lock))
-        continue;
 }
 
 /* Items ascend with the entries, so all that lies before a block which a passed entry needed is done with. */
@@ -156,7 +191,7 @@ void BlockCache::pass(uint64_t entry) {
         for (auto at = series->slots.begin(); at != series->slots.end() && at->first < kept;) {
             const bool busy = !at->second.block && !at->second.failure;
             if (at->second.block.use_count() == 1)
-                series->spare = at->second.block;
+                series->spares.push_back(at->second.block);
             at = busy ? std::next(at) : series->slots.erase(at);
         }
     }
@@ -166,10 +201,12 @@ void BlockCache::restart(uint32_t threads) {
     const Lock lock(mutex);
     for (Series *series : active) {
         series->slots.clear();
-        series->spare = nullptr;
-        series->next = 0;
+        series->spares.clear();
+        series->next = series->horizon = 0;
         series->active = series->serial = false;
     }
     active.clear();
+    round.clear();
+    round_due = false;
     readers = threads;
 }

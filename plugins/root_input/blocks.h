@@ -19,16 +19,15 @@
 
 /* Memory that is used again and again, and so neither shrinks nor is cleared. */
 class Bytes {
-    std::unique_ptr<char[]> memory;
+    std::unique_ptr<char, void (*)(void *)> memory{nullptr, free};
     size_t room = 0;
+    void grow(size_t bytes);
 
   public:
     /* The contents are lost if it grows. */
     char *reserve(size_t bytes) {
-        if (bytes >= room) {
-            memory.reset(new char[bytes + bytes / 8 + 1]);
-            room = bytes + bytes / 8 + 1;
-        }
+        if (bytes >= room)
+            grow(bytes + bytes / 8 + 1);
         return memory.get();
     }
     const char *data() const {
@@ -56,6 +55,8 @@ class Series {
     std::vector<uint64_t> edges = {0}; /* each block's first item, and the last one's end */
 
     virtual ~Series() = default;
+    /* A block's bytes in the file, which tell how long it takes to unpack. */
+    virtual uint64_t stored_bytes(size_t index) const = 0;
     /* Any thread. */
     virtual void unpack(size_t index, Block &block) const = 0;
     [[noreturn]] void damaged(const std::string &cause) const;
@@ -71,17 +72,18 @@ class Series {
         uint64_t since = UINT64_MAX; /* the first entry that it was needed for */
     };
     std::map<size_t, Slot> slots;
-    std::shared_ptr<Block> spare;
-    size_t next = 0; /* after the last block that was asked for */
+    std::vector<std::shared_ptr<Block>> spares;
+    size_t next = 0;    /* after the last block that was asked for */
+    size_t horizon = 0; /* after the last block that a round has taken on */
     bool active = false, serial = false;
 };
 
+/* Batches end in order, so a thread that unpacks a large block soon holds up all others. They therefore unpack in
+ * rounds: whoever needs a new block lists the next ones of all series, and all who come work that list off. */
 class BlockCache {
   public:
-    /* `serial` says that other threads wait for the caller. */
+    /* `serial` says that other threads wait for the caller, who then unpacks nothing but this block. */
     std::shared_ptr<const Block> get(Series &series, size_t index, uint64_t entry, bool serial);
-    /* Unpacks what serial callers will want next. */
-    void work_ahead();
     /* No entry before this one is read again. */
     void pass(uint64_t entry);
     /* Forgets all blocks, and which series were in use. From here on `threads` threads read. */
@@ -89,12 +91,19 @@ class BlockCache {
 
   private:
     using Lock = std::unique_lock<std::mutex>;
+    struct Task {
+        uint64_t bytes;
+        Series *series;
+        size_t index;
+    };
     void unpack(Series &series, size_t index, Lock &lock);
-    bool unpack_another(bool only_serial, Lock &lock);
+    void start_round();
 
     std::mutex mutex;
-    std::condition_variable unpacked;
+    std::condition_variable changed;
     std::vector<Series *> active;
+    std::vector<Task> round; /* the largest last, to be taken first */
+    bool round_due = false;
     uint32_t readers = 1;
 };
 

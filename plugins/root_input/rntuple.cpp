@@ -63,6 +63,10 @@ class PageSeries : public Series {
         }
     }
 
+    uint64_t stored_bytes(size_t index) const override {
+        return pages[index].first->GetLocator().GetNBytesOnStorage();
+    }
+
     void unpack(size_t index, Block &block) const override {
         thread_local Bytes room;
         const auto &[page, column] = pages[index];

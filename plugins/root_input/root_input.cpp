@@ -144,7 +144,6 @@ class Input {
                    state.sampling_fraction,
                    0,
                    [this](const std::string &sentence) { note(sentence); }};
-        threads = (uint32_t)std::stoul(cp_job_info(context, "threads"));
         if (!state.files.count)
             throw Failure("names no file to read", "files");
         std::vector<cp_piece_place> pieces;
@@ -164,6 +163,13 @@ class Input {
             throw Failure(error.text, "files");
         declare(context, names_of(state.files));
         tell_notes(context);
+    }
+
+    /* A job of few events has no more threads than those, and must not unpack ahead for more. */
+    void count_threads(cp_context *context) {
+        const char *taken = cp_job_info(context, "events");
+        threads = (uint32_t)cp_least(std::stoul(cp_job_info(context, "threads")), taken ? std::stoull(taken) : 1);
+        current->tree->cache.restart(threads);
     }
 
     void reserve(cp_context *context) const {
@@ -202,8 +208,6 @@ class Input {
         const Batch batch = waiting.at(position);
         lock.unlock();
         const Source &source = *batch.file->source;
-        if (threads > 1)
-            batch.file->tree->cache.work_ahead();
         {
             Reader reader(*batch.file->tree);
             for (uint32_t i = first; i < first + count; i++) {
@@ -328,7 +332,7 @@ class Input {
     }
 
     Options options;
-    uint32_t threads;
+    uint32_t threads = 1;
     std::vector<File> files;
     Names contents, stores;
     std::string scaled_by; /* as in the first file that says so */
@@ -350,6 +354,10 @@ Input &input_of(const void *state) {
 int configure(void *state, cp_context *context) {
     auto *self = static_cast<input_state *>(state);
     return guarded(context, [&] { self->input = new Input(*self, context); });
+}
+
+int setup(void *state, cp_context *context) {
+    return guarded(context, [&] { input_of(state).count_threads(context); });
 }
 
 int size(const void *state, cp_context *context) {
@@ -384,6 +392,7 @@ CP_MODULE = {CP_MODULE_HEAD,
              .state_size = sizeof(input_state),
              .params = params,
              .configure = configure,
+             .setup = setup,
              .size = size,
              .count = count,
              .claim = claim,

@@ -100,6 +100,13 @@ class BranchSeries : public Series {
             edges.push_back(basket_edges[std::min(i + together, basket_edges.size() - 1)]);
     }
 
+    uint64_t stored_bytes(size_t index) const override {
+        uint64_t bytes = 0;
+        for (size_t i = index * together; i < std::min((index + 1) * together, basket_edges.size() - 1); i++)
+            bytes += is_plain(i) ? (uint32_t)branch->GetBasketBytes()[i] : 0;
+        return bytes;
+    }
+
     void unpack(size_t index, Block &block) const override {
         thread_local std::vector<Bytes> rooms;
         const size_t first = index * together, end = std::min(first + together, basket_edges.size() - 1);

@@ -197,6 +197,38 @@ def test_the_branches_that_root_writes(compare, written_by_root, tree, mapped):
     compare(written_by_root, tree=tree, map=mapped, unit="GeV,ns" if "time" in mapped else "GeV")
 
 
+@pytest.mark.parametrize("threads", [1, 7])
+def test_events_that_span_pages_and_repeat_hits(compare, tmp_path, threads):
+    """Columns are split into planes, and their pages end at other hits. Those of the ids cannot be packed."""
+    root_files.run_root(
+        tmp_path,
+        """
+        gInterpreter->Declare("struct Place { float x, y, z; };"
+                              "struct Hit { uint64_t cellID; float energy, time; Place position; };");
+        struct Own { uint64_t id; float values[5]; };
+        auto model = ROOT::RNTupleModel::Create();
+        model->AddField(ROOT::RFieldBase::Create("ECal", "std::vector<Hit>").Unwrap());
+        auto hits = (std::vector<Own> *)model->GetDefaultEntry().GetPtr<void>("ECal").get();
+        ROOT::RNTupleWriteOptions options;
+        options.SetInitialUnzippedPageSize(64); options.SetMaxUnzippedPageSize(1000);
+        auto writer = ROOT::RNTupleWriter::Recreate(std::move(model), "events", "pages.root", options);
+        TRandom3 random(1);
+        for (int event = 0; event < 90; event++) {
+            hits->resize(event % 9 * 70);
+            for (Own &hit : *hits) {
+                const float cell = random.Integer(event % 2 ? 900 : 9000000);
+                hit = {(uint64_t)cell * 0x9E3779B97F4A7C15, {cell + random.Integer(2), 1, cell / 7, -cell, 3}};
+            }
+            writer->Fill();
+            if (event % 40 == 39) writer->CommitCluster();
+        }
+        writer.reset();
+        """,
+    )
+    compare("pages.root", f"job.threads={threads}", "job.batch=2", encoding="system:8,layer:-7")
+    assert 23000 < len(datasets("out.h5")["hits/id"]) < 24500  # of 25,200
+
+
 def test_hits_without_ids_need_neither_z_nor_an_event(compare):
     values = np.random.default_rng(1).random((3, 50))
     compare(write("in.root", {"x": values[0], "y": values[1], "weight": values[2]}), unit="cm,keV")
