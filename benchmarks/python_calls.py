@@ -3,7 +3,7 @@
 
     benchmarks/python_calls.py DATA [calls] [batches] [gpu] [memory]
 
-DATA is the folder of recorded data. `calls` uses one thread's CPU time; `batches` and `gpu` need an idle machine.
+DATA is the folder of recorded data. `calls` uses one thread's CPU time but for `set`; the rest needs an idle machine.
 """
 
 import importlib.util
@@ -76,14 +76,20 @@ def peers(points: Any, energies: Any) -> Iterator[tuple[str, Callable[[], object
         yield "DBSCAN", lambda: model.fit_predict(points, sample_weight=energies)
 
 
-def change_and_run(job: calopipe.Job, path: Path) -> None:
-    """A step of an optimiser, on the file's first event."""
-    events, thresholds = hits_of(path), iter(np.linspace(4, 4.1, 100_000))
-    event = {name: column[: events["offsets"][1]] for name, column in events.items() if name != "offsets"}
-    run = run_of(path)
-    alone = seconds(lambda: job.run(hits=event, run=run))
-    both = seconds(lambda: (job.set({"grown.seed_threshold": next(thresholds)}), job.run(hits=event, run=run)))
-    print(f"an event of {path.name}: {alone * 1e3:.1f} ms, and with set before it {both * 1e3:.1f} ms")
+def change_and_run(data: Path, backend: str) -> None:
+    """A step of an optimiser, on the first event of a zero-suppressed file and of one in full readout."""
+    for path in data / "atlas/recorded-2011.h5", data / "atlas/simulated-typical.h5":
+        job, events, run = calopipe.Job(*atlas(data), backend=backend, threads=1), hits_of(path), run_of(path)
+        event = {name: column[: events["offsets"][1]] for name, column in events.items() if name != "offsets"}
+        moments = []
+        for threshold in np.linspace(4, 4.1, 100):
+            start = time.perf_counter()
+            job.set({"grown.seed_threshold": threshold})
+            changed = time.perf_counter()
+            job.run(hits=event, run=run)
+            moments.append((changed - start, time.perf_counter() - start))
+        alone, both = np.median(moments, axis=0) * 1e3
+        print(f"{backend}: set takes {alone:.1f} ms, and with the next event of {path.name} {both:.1f} ms")
 
 
 def calls(data: Path) -> None:
@@ -99,8 +105,7 @@ def calls(data: Path) -> None:
         }
         for name, work in [*ours.items(), *peers(points, energies)]:
             print(f"{rows} hits of {sample}.h5, {name}: {seconds(work) * 1e6:.0f} µs")
-    for sample in "recorded-2011", "simulated-typical":
-        change_and_run(calopipe.Job(*atlas(data), backend="cpu", threads=1), data / f"atlas/{sample}.h5")
+    change_and_run(data, "cpu")
     script = "import time; start = time.process_time(); import calopipe; {}; print(time.process_time() - start)"
     for use in "pass", "calopipe.Job":
         spent = float(subprocess.check_output([sys.executable, "-c", script.format(use)]))
@@ -152,6 +157,7 @@ def gpu(data: Path) -> None:
             }
             found = rates(resident, hits, run_of(path), reference)
             print(f"{name}, {len(offsets) - 1} events, {place.library}: {found}")
+    change_and_run(data, "cuda")
 
 
 def memory(data: Path) -> None:

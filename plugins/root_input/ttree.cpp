@@ -38,7 +38,8 @@ template <class T> T big_endian(const char *at) {
     return value;
 }
 
-template <class T> void copy_swapped(const char *__restrict from, char *__restrict to, size_t count) {
+/* The two may overlap if `to` is not after `from`. */
+template <class T> void copy_swapped(const char *from, char *to, size_t count) {
     for (size_t i = 0; i < count; i++)
         reinterpret_cast<T *>(to)[i] = big_endian<T>(from + i * sizeof(T));
 }
@@ -120,8 +121,8 @@ class BranchSeries : public Series {
         size_t bytes = 0;
         for (size_t i = first; i < end; i++) {
             const uint32_t size = is_plain(i) ? branch->GetBasketBytes()[i] : 0;
-            baskets.push_back(is_plain(i) ? open_basket(packed, size, i, rooms[i - first])
-                                          : ask_root(i, rooms[i - first]));
+            Bytes &room = end - first == 1 ? block.values : rooms[i - first]; /* a lone basket is decoded in place */
+            baskets.push_back(is_plain(i) ? open_basket(packed, size, i, room) : ask_root(i, room));
             packed += size;
             bytes += baskets.back().last - baskets.back().key_size;
         }
