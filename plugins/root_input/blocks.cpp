@@ -4,7 +4,6 @@
 
 #include <RZip.h>
 #include <libdeflate.h>
-#include <sys/mman.h>
 #include <zstd.h>
 
 namespace {
@@ -55,20 +54,6 @@ bool inflate_record(const char *record, size_t packed, char *target, size_t size
 
 } // namespace
 
-/* Threads that fault small pages in wait for each other. */
-void Bytes::grow(size_t bytes) {
-    constexpr size_t HUGE_PAGE = 2 << 20;
-    const size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : alignof(max_align_t);
-    bytes = cp_round_up(bytes, alignment);
-    room = 0;
-    memory.reset(static_cast<char *>(aligned_alloc(alignment, bytes)));
-    if (!memory)
-        throw std::bad_alloc();
-    if (alignment == HUGE_PAGE)
-        madvise(memory.get(), bytes, MADV_HUGEPAGE);
-    room = bytes;
-}
-
 void Block::copy(size_t first, size_t count, uint32_t size, char *target) const {
     if (plane)
         join_planes(values.data() + first, plane, target, count, size);
@@ -103,16 +88,10 @@ const char *Series::inflate(const char *packed, size_t packed_size, size_t size,
 void BlockCache::unpack(Series &series, size_t index, Lock &lock) {
     Series::Slot &slot = series.slots[index];
     std::shared_ptr<Block> block;
-    if (!series.spares.empty()) {
-        block = std::move(series.spares.back());
-        series.spares.pop_back();
-    }
     std::exception_ptr failure;
     lock.unlock();
     try {
-        block = block ? block : std::make_shared<Block>();
-        block->starts.clear();
-        block->plane = 0;
+        block = std::make_shared<Block>();
         series.unpack(index, *block);
     } catch (...) {
         failure = std::current_exception();
@@ -190,8 +169,6 @@ void BlockCache::pass(uint64_t entry) {
             kept = slot.since < entry ? index : kept;
         for (auto at = series->slots.begin(); at != series->slots.end() && at->first < kept;) {
             const bool busy = !at->second.block && !at->second.failure;
-            if (at->second.block.use_count() == 1)
-                series->spares.push_back(at->second.block);
             at = busy ? std::next(at) : series->slots.erase(at);
         }
     }
@@ -201,7 +178,6 @@ void BlockCache::restart(uint32_t threads) {
     const Lock lock(mutex);
     for (Series *series : active) {
         series->slots.clear();
-        series->spares.clear();
         series->next = series->horizon = 0;
         series->active = series->serial = false;
     }

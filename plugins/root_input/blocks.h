@@ -3,6 +3,7 @@
 #ifndef ROOT_INPUT_BLOCKS_H
 #define ROOT_INPUT_BLOCKS_H
 
+#include "bytes.h"
 #include "plugins/root/failure.h"
 
 #include <condition_variable>
@@ -16,24 +17,6 @@
 #else
 #define WIDE_LOOPS
 #endif
-
-/* Memory that is used again and again, and so neither shrinks nor is cleared. */
-class Bytes {
-    std::unique_ptr<char, void (*)(void *)> memory{nullptr, free};
-    size_t room = 0;
-    void grow(size_t bytes);
-
-  public:
-    /* The contents are lost if it grows. */
-    char *reserve(size_t bytes) {
-        if (bytes >= room)
-            grow(bytes + bytes / 8 + 1);
-        return memory.get();
-    }
-    const char *data() const {
-        return memory.get();
-    }
-};
 
 struct Block {
     Bytes values;                 /* in this machine's byte order */
@@ -72,7 +55,6 @@ class Series {
         uint64_t since = UINT64_MAX; /* the first entry that it was needed for */
     };
     std::map<size_t, Slot> slots;
-    std::vector<std::shared_ptr<Block>> spares;
     size_t next = 0;    /* after the last block that was asked for */
     size_t horizon = 0; /* after the last block that a round has taken on */
     bool active = false, serial = false;

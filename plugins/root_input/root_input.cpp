@@ -331,6 +331,7 @@ class Input {
         untold.clear();
     }
 
+    Bytes::Reuse reuse;
     Options options;
     uint32_t threads = 1;
     std::vector<File> files;
