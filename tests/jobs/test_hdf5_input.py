@@ -7,11 +7,10 @@ from pathlib import Path
 
 import h5py
 import harness
+import hdf5plugin
 import numpy as np
 import pytest
 from event_files import CELLS, assert_same, contents, outputs, put, random_hits, replace, write_inputs
-
-hdf5plugin = pytest.importorskip("hdf5plugin")
 
 HITS = ["hits/" + name for name in ("id", "energy", "time", "gain", "quality")]
 

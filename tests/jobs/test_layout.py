@@ -62,8 +62,7 @@ def test_the_engine_reaches_a_device_only_by_its_table():
 def test_the_command_links_the_library_alone():
     dynamic = subprocess.check_output(["readelf", "--dynamic", harness.PROGRAM], text=True)
     needed = set(re.findall(r"NEEDED.*\[(\w+)\.so", dynamic)) - {"libm"}
-    # With ROOT, these only have to be loaded first; see make/root.m4. A packed build has lost its ROOT plugins.
-    if any((harness.PREFIX / sign).exists() for sign in ("lib/calopipe/root_input.so", "bundled")):
+    if any(harness.PREFIX.glob("lib/calopipe/root_input.so*")):  # these only have to be loaded first; see make/root.m4
         needed -= {"libssl", "libcrypto", "libdeflate", "libzstd"}
     assert needed == {"libcalopipe", "libc"}
     assert all(name.startswith("cp_") for name in imports_beside_libc(harness.PROGRAM))
