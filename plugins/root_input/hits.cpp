@@ -218,12 +218,10 @@ void HitReader::gather_times(Reader &reader, const std::vector<Piece> &pieces, c
     }
 }
 
-/* `ids` are those of all pieces, and need not be in `to`. */
+/* Writes every column but the ids, which the caller has gathered. */
 void HitReader::gather(Reader &reader, const std::vector<Piece> &pieces, const uint64_t *ids, const Columns &to) const {
     for (const Piece &piece : pieces) {
         const Store &store = stores[piece.store];
-        if (to.id && to.id != ids)
-            std::copy_n(ids + piece.first, piece.count, to.id + piece.first);
         piece.copy(reader, store.energy, to.energy);
         if (to.energy)
             to_mev(to.energy + piece.first, piece.count);
@@ -274,6 +272,7 @@ void HitReader::fill_by_rows(Reader &reader, const std::vector<Piece> &pieces, c
     all.x = placed ? all.x : nullptr, all.y = placed ? all.y : nullptr, all.z = placed ? all.z : nullptr;
     all.layer = layered ? all.layer : nullptr;
     all.time = timed ? all.time : nullptr, all.flags = flagged ? all.flags : nullptr;
+    std::copy_n(ids, total, all.id);
     gather(reader, pieces, ids, all);
     std::vector<uint32_t> kept;
     for (uint32_t i = 0; i < total; i++) {

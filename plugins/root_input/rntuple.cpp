@@ -75,7 +75,7 @@ class PageSeries : public Series {
             memset(block.values.reserve(count * value_bytes), 0, count * value_bytes);
             return;
         }
-        const uint32_t packed_size = (uint32_t)page->GetLocator().GetNBytesOnStorage();
+        const uint32_t packed_size = (uint32_t)stored_bytes(index);
         const uint32_t sealed_size = packed_size + (page->HasChecksum() ? sizeof(uint64_t) : 0);
         const char *packed = tree.fetch({{page->GetLocator().GetPosition<uint64_t>(), sealed_size}}, what);
         if (!ROOT::Internal::RPageStorage::RSealedPage(packed, sealed_size, count, page->HasChecksum())

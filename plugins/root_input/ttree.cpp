@@ -103,24 +103,24 @@ class BranchSeries : public Series {
 
     uint64_t stored_bytes(size_t index) const override {
         uint64_t bytes = 0;
-        for (size_t i = index * together; i < std::min((index + 1) * together, basket_edges.size() - 1); i++)
-            bytes += is_plain(i) ? (uint32_t)branch->GetBasketBytes()[i] : 0;
+        for (size_t i = index * together; i < end_of(index); i++)
+            bytes += plain_bytes(i);
         return bytes;
     }
 
     void unpack(size_t index, Block &block) const override {
         thread_local std::vector<Bytes> rooms;
-        const size_t first = index * together, end = std::min(first + together, basket_edges.size() - 1);
+        const size_t first = index * together, end = end_of(index);
         std::vector<Extent> extents;
         for (size_t i = first; i < end; i++)
             if (is_plain(i))
-                extents.push_back({(uint64_t)branch->GetBasketSeek((int)i), (uint32_t)branch->GetBasketBytes()[i]});
+                extents.push_back({(uint64_t)branch->GetBasketSeek((int)i), plain_bytes(i)});
         const char *packed = tree.fetch(extents, what);
         rooms.resize(std::max(rooms.size(), end - first));
         std::vector<Basket> baskets;
         size_t bytes = 0;
         for (size_t i = first; i < end; i++) {
-            const uint32_t size = is_plain(i) ? branch->GetBasketBytes()[i] : 0;
+            const uint32_t size = plain_bytes(i);
             Bytes &room = end - first == 1 ? block.values : rooms[i - first]; /* a lone basket is decoded in place */
             baskets.push_back(is_plain(i) ? open_basket(packed, size, i, room) : ask_root(i, room));
             packed += size;
@@ -137,6 +137,16 @@ class BranchSeries : public Series {
     bool is_plain(size_t basket) const {
         return (int)basket < branch->GetWriteBasket() && branch->GetBasketSeek((int)basket) &&
                !branch->GetIOFeatures().Test(ROOT::Experimental::EIOFeatures::kGenerateOffsetMap);
+    }
+
+    /* 0 for a basket that ROOT has to read. */
+    uint32_t plain_bytes(size_t basket) const {
+        return is_plain(basket) ? branch->GetBasketBytes()[basket] : 0;
+    }
+
+    /* After the block's last basket. */
+    size_t end_of(size_t index) const {
+        return std::min((index + 1) * together, basket_edges.size() - 1);
     }
 
     /* The key has its total size at byte 0, the unpacked size at 6 and its own at 14. It ends with the number of
